@@ -1,0 +1,13 @@
+# Kimi K2.x with tensor parallelism over 8 H200s.
+card: h200
+arch: sm90
+model:  # Kimi K2.x
+  experts: 384
+  top_k: 8
+  hidden_size: 7168
+  expert_width: 2048
+tp: 8
+layouts: [indexed]
+bench:
+  - {layout: indexed, phase: decode, sizes: [1, 8, 64]}
+  - {layout: indexed, phase: mix, sizes: [1024, 2048, 4096, 8192, 16384]}

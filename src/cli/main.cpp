@@ -1,0 +1,54 @@
+#include <iostream>
+
+#include "api/error.hpp"
+#include "commands.hpp"
+#include "gpu/gpu_backend.hpp"
+#include "worker/worker.hpp"
+
+namespace chord::cli {
+namespace {
+
+Action worker_command(CLI::App& command) {
+  command.group("");  // hidden: `chord tune` starts it
+  return [] {
+    serve([] { return std::make_unique<GpuBackend>(); });
+    return kSuccess;
+  };
+}
+
+ExitCode run(int argc, char** argv) {
+  CLI::App app("Tunes, checks and times chord's W4A16 Mixture-of-Experts kernels.", "chord");
+  app.set_version_flag("--version", chord_version());
+  app.require_subcommand(1);
+  std::map<std::string, Action> actions;
+  const auto add = [&](const char* name, const char* help, Action (*command)(CLI::App&)) {
+    actions[name] = command(*app.add_subcommand(name, help));
+  };
+  add("tune", "Measure schedules on the GPU, then write the table and its header", tune_command);
+  add("generate", "Write the resolver headers from the tables", generate_command);
+  add("verify", "Check the tables and headers, then the kernels against the reference", verify_command);
+  add("bench", "Time the library beside the card's floor", bench_command);
+  add("worker", "", worker_command);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kSuccess : kBadInput;
+  }
+  return actions.at(app.get_subcommands().front()->get_name())();
+}
+
+ExitCode exit_code_of(chord_status status) {
+  if (status == CHORD_INVALID_ARGUMENT || status == CHORD_INVALID_SETTING) return kBadInput;
+  return status == CHORD_UNSUPPORTED_DEVICE ? kNoGpu : kCheckFailed;
+}
+
+}  // namespace
+}  // namespace chord::cli
+
+int main(int argc, char** argv) {
+  int code = 0;
+  const chord_status status = chord::guarded([&] { code = chord::cli::run(argc, argv); });
+  if (status == CHORD_OK) return code;
+  std::cerr << "chord: " << chord_last_error() << '\n';
+  return chord::cli::exit_code_of(status);
+}

@@ -1,0 +1,69 @@
+#include <iostream>
+
+#include "api/error.hpp"
+#include "commands.hpp"
+#include "gpu/gpu_backend.hpp"
+#include "locations.hpp"
+#include "resolver/heuristic.hpp"
+#include "verify/kernel_checks.hpp"
+#include "verify/table_checks.hpp"
+
+namespace chord::cli {
+namespace {
+
+struct Options {
+  std::string profile;
+  std::string tables;
+  bool tables_only = false;
+};
+
+bool report(const Findings& findings, const char* what) {
+  for (const std::string& warning : findings.warnings) fmt::print("warning: {}\n", warning);
+  for (const std::string& failure : findings.failures) fmt::print("FAILED: {}\n", failure);
+  fmt::print("{} {} checked, {} failures.\n", findings.checks, what, findings.failures.size());
+  return findings.failures.empty();
+}
+
+/// The table's entries for these problems, and the heuristic's schedules, which serve every other size.
+std::vector<Entry> entries_to_run(const Table& table, std::vector<Problem> problems) {
+  std::vector<Entry> entries = table.plain_entries();
+  if (problems.empty()) return entries;
+  std::erase_if(entries, [&](const Entry& e) { return std::ranges::count(problems, e.problem) == 0; });
+  for (const Problem& problem : problems) {
+    for (const int64_t rows : {1, CHORD_MAX_ROWS}) {
+      entries.push_back({"", problem, rows, rows, heuristic_schedule(problem, rows, table.arch), false});
+    }
+  }
+  return entries;
+}
+
+ExitCode run(const Options& options) {
+  const std::vector<Problem> problems = options.profile.empty() ? std::vector<Problem>{} : find_profile(options.profile).problems();
+  const Store store = tables_to_read(options.tables);
+  const bool tables_pass = report(check_tables(store), "table entries");
+  if (options.tables_only) return tables_pass ? kSuccess : kCheckFailed;
+
+  int arch = 0;
+  try {
+    arch = current_card().arch;
+  } catch (const Error& error) {
+    if (error.status() != CHORD_UNSUPPORTED_DEVICE) throw;
+    fmt::print("No kernel ran: {}.\n", error.what());
+    return tables_pass ? kNoGpu : kCheckFailed;
+  }
+  const std::vector<Entry> entries = entries_to_run(store.table(arch), problems);
+  if (entries.empty()) refuse("no table has entries for {}: give --profile to check the heuristic's schedules", arch_name(arch));
+  return report(check_kernels(entries, arch, std::cerr), "kernel runs") && tables_pass ? kSuccess : kCheckFailed;
+}
+
+}  // namespace
+
+Action verify_command(CLI::App& command) {
+  const auto o = std::make_shared<Options>();
+  command.add_option("--profile", o->profile, "Run only this profile's shapes");
+  command.add_option("--tables", o->tables, kTablesHelp);
+  command.add_flag("--tables-only", o->tables_only, "Check the tables and headers alone; no GPU");
+  return [o] { return run(*o); };
+}
+
+}  // namespace chord::cli

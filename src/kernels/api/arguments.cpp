@@ -1,0 +1,53 @@
+#include "api/arguments.hpp"
+
+#include "packing/layout.hpp"
+
+namespace chord {
+
+void check_range(int64_t value, int64_t low, int64_t high, const char* name) {
+  if (value < low || value > high) refuse("{} is {}, but must be from {} to {}", name, value, low, high);
+}
+
+void check_multiple(int64_t value, int64_t unit, int64_t limit, const char* name) {
+  if (value < unit || value > limit || value % unit != 0) {
+    refuse("{} is {}, but must be a multiple of {} from {} to {}", name, value, unit, unit, limit);
+  }
+}
+
+void check_shape(int experts, int n, int k) {
+  check_range(experts, 1, CHORD_MAX_EXPERTS, "experts");
+  check_multiple(n, 8, CHORD_MAX_DIMENSION, "n");
+  check_multiple(k, packed::kGroupK, CHORD_MAX_DIMENSION, "k");
+}
+
+void check_weights(const chord_weights& weights) {
+  check_shape(weights.experts, weights.n, weights.k);
+  const auto needed = static_cast<size_t>(weights.experts * packed::Extent::of(weights.n, weights.k).expert_bytes());
+  if (weights.bytes < needed) {
+    refuse("weights.bytes is {}, but {} experts of {} x {} take {}", weights.bytes, weights.experts, weights.n,
+           weights.k, needed);
+  }
+}
+
+void check_pointers(std::initializer_list<Buffer> buffers) {
+  for (const Buffer& buffer : buffers) {
+    if (buffer.pointer == nullptr) refuse("{} is null", buffer.name);
+    if (reinterpret_cast<uintptr_t>(buffer.pointer) % buffer.alignment != 0) {
+      refuse("{} ({}) is not aligned to {} bytes", buffer.name, buffer.pointer, buffer.alignment);
+    }
+  }
+}
+
+void check_residence(std::initializer_list<Buffer> buffers, int device) {
+  for (const Buffer& buffer : buffers) {
+    cudaPointerAttributes attributes{};
+    check_cuda(cudaPointerGetAttributes(&attributes, buffer.pointer), buffer.name);
+    if (attributes.type == cudaMemoryTypeManaged) continue;
+    if (attributes.type != cudaMemoryTypeDevice) refuse("{} is not in GPU memory", buffer.name);
+    if (attributes.device != device) {
+      refuse("{} is on GPU {}, but the current device is {}", buffer.name, attributes.device, device);
+    }
+  }
+}
+
+}  // namespace chord

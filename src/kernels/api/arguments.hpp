@@ -1,0 +1,36 @@
+// Checks of the caller's arguments. Each throws an Error that names the argument.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+
+#include "api/error.hpp"
+
+namespace chord {
+
+template <class T>
+T& require(T* pointer, const char* name) {
+  if (pointer == nullptr) refuse("{} is null", name);
+  return *pointer;
+}
+
+void check_range(int64_t value, int64_t low, int64_t high, const char* name);
+void check_multiple(int64_t value, int64_t unit, int64_t limit, const char* name);
+void check_shape(int experts, int n, int k);
+
+/// The shape, and the size of the buffer.
+void check_weights(const chord_weights& weights);
+
+struct Buffer {
+  const void* pointer;
+  int alignment;
+  const char* name;
+};
+
+/// Not null, and aligned. Needs no GPU.
+void check_pointers(std::initializer_list<Buffer> buffers);
+
+/// In the memory of that device.
+void check_residence(std::initializer_list<Buffer> buffers, int device);
+
+}  // namespace chord

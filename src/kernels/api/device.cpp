@@ -1,0 +1,60 @@
+#include "api/device.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <mutex>
+
+#include "api/error.hpp"
+#include "api/launch.hpp"
+#include "resolver/builtin.hpp"
+#include "resolver/environment.hpp"
+
+namespace chord {
+namespace {
+
+Device open_device(int ordinal) {
+  cudaDeviceProp properties{};
+  check_cuda(cudaGetDeviceProperties(&properties, ordinal), "reading the GPU's properties");
+  const std::string name = static_cast<const char*>(properties.name);
+  const Target target{properties.major * 10 + properties.minor, card_of(name), properties.multiProcessorCount};
+  check_supported(name, target.arch);
+  load_kernels(target.arch);
+
+  const Environment& settings = environment();
+  const auto overlay = settings.tables.find(target.arch);
+  std::vector<Entry> entries = overlay == settings.tables.end() ? std::vector<Entry>{} : overlay->second;
+  std::ranges::copy(builtin_entries(target.arch), std::back_inserter(entries));
+  Resolver resolver(target, entries, settings.pins);
+  for (const std::string& notice : resolver.notices()) fmt::print(stderr, "chord: {}\n", notice);
+  return {ordinal, name, target, std::move(resolver)};
+}
+
+}  // namespace
+
+void check_supported(const std::string& name, int arch) {
+  constexpr std::array kBuilt{CHORD_BUILT_ARCHS};
+  if (std::ranges::find(kBuilt, arch) == kBuilt.end()) {
+    throw Error(CHORD_UNSUPPORTED_DEVICE,
+                fmt::format("the current device, {}, is SM{}, but this build of chord runs on SM{}", name, arch,
+                            fmt::join(kBuilt, ", SM")));
+  }
+}
+
+const Device& current_device() {
+  int ordinal = 0;
+  if (const cudaError_t result = cudaGetDevice(&ordinal); result != cudaSuccess) {
+    cudaGetLastError();
+    throw Error(CHORD_UNSUPPORTED_DEVICE, fmt::format("no usable GPU: {}", cudaGetErrorString(result)));
+  }
+  static std::mutex mutex;
+  static std::map<int, Device> devices;
+  const std::lock_guard lock(mutex);
+  auto found = devices.find(ordinal);
+  if (found == devices.end()) found = devices.emplace(ordinal, open_device(ordinal)).first;
+  return found->second;
+}
+
+}  // namespace chord

@@ -1,0 +1,113 @@
+#include "api/launch.hpp"
+
+#include <cudaTypedefs.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "api/error.hpp"
+#include "api/workspace.hpp"
+#include "gemm/shared_memory.hpp"
+
+namespace chord {
+namespace {
+
+template <size_t... kIndex>
+const void* entry_point(const Variant& variant, std::index_sequence<kIndex...> /*indices*/) {
+  static const std::array entries{kernel_entry<kIndex>()...};
+  return entries.at(&variant - kVariants.data());
+}
+
+const void* entry_point(const Variant& variant) {
+  return entry_point(variant, std::make_index_sequence<kVariants.size()>{});
+}
+
+PFN_cuTensorMapEncodeTiled_v12000 tensor_map_encoder() {
+  static const auto encoder = [] {
+    void* function = nullptr;
+    check_cuda(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault),
+               "finding cuTensorMapEncodeTiled");
+    return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(function);
+  }();
+  return encoder;
+}
+
+CUtensorMap map_activations(const GemmParams& p, cuuint32_t box_rows) {
+  const std::array<cuuint64_t, 2> extent{static_cast<cuuint64_t>(p.k), static_cast<cuuint64_t>(p.input_rows)};
+  const cuuint64_t row_bytes = extent[0] * sizeof(*p.x);
+  const std::array<cuuint32_t, 2> box{packed::kStepK, box_rows};
+  const std::array<cuuint32_t, 2> strides{1, 1};
+  CUtensorMap map{};
+  const CUresult result = tensor_map_encoder()(
+      &map, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 2, const_cast<uint16_t*>(p.x), extent.data(), &row_bytes, box.data(),
+      strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  if (result != CUDA_SUCCESS) {
+    throw Error(CHORD_CUDA_ERROR, fmt::format("mapping x for TMA: driver error {}", static_cast<int>(result)));
+  }
+  return map;
+}
+
+void set_operands(GemmParams& p, const chord_gemm& gemm, const RoutedRows& rows) {
+  p.x = static_cast<const uint16_t*>(gemm.x);
+  p.weights = static_cast<const uint8_t*>(gemm.weights.data);
+  p.out = static_cast<uint16_t*>(gemm.out);
+  p.experts = gemm.weights.experts;
+  p.n = gemm.weights.n;
+  p.k = gemm.weights.k;
+  p.extent = packed::Extent::of(p.n, p.k);
+  p.input_rows = rows.input_rows;
+  p.output_rows = rows.output_rows;
+  p.routing = rows.routing;
+  p.gather = rows.routing.sorted_ids != nullptr || getenv("CHORD_X_GATHER");
+  if (!p.gather) {
+    p.tall_boxes = map_activations(p, kTallBoxRows);
+    p.short_boxes = map_activations(p, kShortBoxRows);
+  }
+}
+
+void set_schedule(GemmParams& p, const Schedule& schedule, int sms) {
+  p.block_m = Divisor::of(effective_block_m(schedule.block_m, p.output_rows));
+  p.stages = schedule.stages;
+  p.stage_bytes = stage_bytes(schedule.block_m, schedule.block_n);
+  p.resident_activations = schedule.stages % p.extent.steps == 0;
+  p.work = {.panels = Divisor::of(ceil_div(p.n, schedule.block_n)),
+            .steps = Divisor::of(p.extent.steps),
+            .units_per_item = Divisor::of(schedule.panels_per_item),
+            .ctas = Divisor::of(sms * schedule.ctas_per_sm),
+            .stream_k = schedule.stream_k != 0};
+}
+
+void set_workspace(GemmParams& p, void* workspace, int device_sms) {
+  auto* bytes = static_cast<uint8_t*>(workspace);
+  p.queue = reinterpret_cast<uint32_t*>(bytes);
+  p.arrivals = reinterpret_cast<uint32_t*>(bytes + WorkspaceLayout::kArrivalsOffset);
+  p.partials = reinterpret_cast<float*>(bytes + WorkspaceLayout(device_sms, p.output_rows).partials_offset);
+}
+
+}  // namespace
+
+void load_kernels(int arch) {
+  for (const Variant& variant : kVariants) {
+    if (!runs_on(variant.math, arch)) continue;
+    check_cuda(cudaFuncSetAttribute(entry_point(variant), cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                    shared_bytes_limit(1)),
+               "loading the kernels");
+  }
+}
+
+void launch(const chord_gemm& gemm, const RoutedRows& rows, const Schedule& schedule, int device_sms) {
+  const Variant& variant = *variant_of(schedule);
+  const int limit = gemm.options.sm_limit;
+  GemmParams params{};
+  set_operands(params, gemm, rows);
+  set_schedule(params, schedule, limit > 0 ? std::min(limit, device_sms) : device_sms);
+  set_workspace(params, gemm.workspace, device_sms);
+  void* argument = &params;
+  check_cuda(cudaLaunchKernel(entry_point(variant), dim3(params.work.ctas.value), dim3(variant.threads()), &argument,
+                              shared_bytes(variant, schedule.block_m, schedule.stages, params.experts), gemm.stream),
+             "launching the GEMM");
+}
+
+}  // namespace chord

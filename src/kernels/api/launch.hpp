@@ -1,0 +1,22 @@
+// Turns a checked call and a schedule into a kernel launch.
+#pragma once
+
+#include "chord/chord.h"
+#include "gemm/params.hpp"
+#include "resolver/schedule.hpp"
+
+namespace chord {
+
+/// A call's routing, in the form that all layouts share.
+struct RoutedRows {
+  RoutingParams routing;
+  int input_rows;
+  int output_rows;
+};
+
+/// Loads the kernels onto the current device, so that no launch has to.
+void load_kernels(int arch);
+
+void launch(const chord_gemm& gemm, const RoutedRows& rows, const Schedule& schedule, int device_sms);
+
+}  // namespace chord

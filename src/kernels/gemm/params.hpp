@@ -1,0 +1,61 @@
+// The kernel's argument.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+
+#include "gemm/divisor.hpp"
+#include "scheduler/partition.hpp"
+
+namespace chord {
+
+/// Where each expert's rows are. A *slot* is a position in `sorted_ids`, or a row where there is none.
+struct RoutingParams {
+  enum class Kind { kLabels, kOffsets32, kOffsets64, kCounts };
+
+  Kind kind;
+  int slots;
+  const int32_t* labels;      // kLabels: the expert of each block of slots (`expert_ids` or `m_indices`)
+  int label_count;            // kLabels
+  Divisor slots_per_label;    // kLabels
+  const int32_t* sorted_ids;  // indexed layout only
+  const int32_t* used_slots;  // indexed layout only: `num_tokens_padded`
+  Divisor top_k;
+  const void* bounds;  // offsets or counts
+  int max_m;           // kCounts
+};
+
+// A tile of adjacent rows is loaded as boxes of these two heights.
+constexpr int kTallBoxRows = 32;
+constexpr int kShortBoxRows = 8;
+
+struct GemmParams {
+  CUtensorMap tall_boxes;
+  CUtensorMap short_boxes;
+  bool gather;  // rows come through cp.async, not through the tensor maps
+
+  const uint16_t* x;
+  const uint8_t* weights;
+  uint16_t* out;
+  int experts;
+  int n;
+  int k;
+  int input_rows;
+  int output_rows;
+  packed::Extent extent;
+  RoutingParams routing;
+
+  Divisor block_m;
+  int stages;
+  int stage_bytes;
+  // A panel's steps fill the ring a whole number of times, so a stage meets the same activations again.
+  bool resident_activations;
+  WorkShape work;
+
+  uint32_t* queue;     // zero before and after a launch
+  uint32_t* arrivals;  // [share][consumer warp], likewise
+  float* partials;     // [share][2][block_m * block_n]
+};
+
+}  // namespace chord

@@ -1,0 +1,106 @@
+// What the warps of a CTA share: its configuration, its shared memory and the two rings that connect them.
+#pragma once
+
+#include "gemm/params.hpp"
+#include "gemm/shared_memory.hpp"
+#include "ptx/barrier.cuh"
+
+namespace chord {
+
+constexpr int kGatherWarps = 2;
+
+template <int kIndex>
+struct Config {
+  static constexpr int kBlockN = kVariants[kIndex].block_n;
+  static constexpr int kMaxBlockM = kVariants[kIndex].max_block_m;
+  static constexpr int kCtasPerSm = kVariants[kIndex].ctas_per_sm;
+  static constexpr int kThreads = kVariants[kIndex].threads();
+  static constexpr int kBricks = kVariants[kIndex].consumer_warpgroups();
+  static constexpr int kConsumerThreads = kBricks * kWarpgroupThreads;
+  static constexpr int kConsumerWarps = kConsumerThreads / 32;
+  static constexpr int kConsumerRegisters = kVariants[kIndex].consumer_registers;
+  static constexpr int kProducerRegisters = kVariants[kIndex].producer_registers;
+  static constexpr int kRingOffset = ring_offset(kMaxBlockM);
+  static constexpr int kRowsOffset = stage_rows_offset(kBlockN);
+
+  // ptxas does not check this, and setmaxnreg would wait for ever.
+  static constexpr int kLaunchRegisters = 65536 / (kThreads * kCtasPerSm) / 8 * 8;
+  static_assert(kProducerRegisters + kBricks * kConsumerRegisters <= (1 + kBricks) * kLaunchRegisters);
+  static_assert(kMaxBlockM % kRowGroup == 0);
+  static_assert(kRingOffset % kSwizzleBytes == 0 && kRowsOffset % kSwizzleBytes == 0);
+};
+
+/// A position in a ring of barriers.
+struct Ring {
+  uint32_t index = 0;
+  uint32_t parity = 0;
+
+  CHORD_DEVICE void advance(uint32_t depth) {
+    if (++index == depth) {
+      index = 0;
+      parity ^= 1;
+    }
+  }
+  /// For the side that fills the ring, whose first lap must not wait.
+  CHORD_DEVICE uint32_t previous_parity() const { return parity ^ 1; }
+};
+
+template <class C>
+struct Pipeline {
+  const GemmParams& params;
+  uint8_t* memory;
+
+  CHORD_DEVICE ControlBlock& control() const { return *reinterpret_cast<ControlBlock*>(memory); }
+  CHORD_DEVICE Barriers& barriers() const { return control().barriers; }
+  CHORD_DEVICE ptx::Barrier stage_empty(uint32_t i) const { return ptx::Barrier(barriers().stage_empty[i]); }
+  CHORD_DEVICE ptx::Barrier rows_landed(uint32_t i) const { return ptx::Barrier(barriers().rows_landed[i]); }
+  CHORD_DEVICE ptx::Barrier stage_full(uint32_t i) const { return ptx::Barrier(barriers().stage_full[i]); }
+  CHORD_DEVICE ptx::Barrier job_ready(uint32_t i) const { return ptx::Barrier(barriers().job_ready[i]); }
+  CHORD_DEVICE ptx::Barrier job_done(uint32_t i) const { return ptx::Barrier(barriers().job_done[i]); }
+  CHORD_DEVICE ptx::Barrier claim() const { return ptx::Barrier(barriers().claim); }
+
+  CHORD_DEVICE int32_t* output_rows(uint32_t slot) const {
+    return reinterpret_cast<int32_t*>(memory + sizeof(ControlBlock)) + slot * C::kMaxBlockM;
+  }
+  CHORD_DEVICE uint32_t stage(uint32_t i) const {
+    return ptx::shared_address(memory) + C::kRingOffset + i * params.stage_bytes;
+  }
+  CHORD_DEVICE ExpertSpan* experts() const {
+    return reinterpret_cast<ExpertSpan*>(memory + C::kRingOffset + params.stages * params.stage_bytes);
+  }
+
+  /// A __syncthreads() must follow.
+  CHORD_DEVICE void init_barriers() const {
+    const int i = threadIdx.x;
+    if (i >= kMaxStages) return;
+    stage_empty(i).init(C::kConsumerWarps * ptx::kArrivalsPerWarp);
+    rows_landed(i).init(kGatherWarps * 32);
+    stage_full(i).init(1);
+    if (i < kJobSlots) {
+      job_ready(i).init(ptx::kArrivalsPerWarp);
+      job_done(i).init((C::kConsumerWarps + 1 + (params.gather ? kGatherWarps : 0)) * ptx::kArrivalsPerWarp);
+    }
+    if (i == 0) claim().init(1);
+    ptx::fence_async_proxy();
+  }
+
+  /// Runs `body(job, rows, output_rows)` in this warp for each job that the scheduler posts.
+  template <class Body>
+  CHORD_DEVICE void for_each_job(Body body) const {
+    for (Ring slot;; slot.advance(kJobSlots)) {
+      job_ready(slot.index).wait(slot.parity);
+      const Job& job = control().jobs[slot.index];
+      const int rows = ptx::uniform(job.rows);
+      if (rows == 0) return;
+      body(job, rows, output_rows(slot.index));
+      job_done(slot.index).arrive_as_warp();
+    }
+  }
+
+  /// How many of a job's steps must load activations; the later ones find theirs in place.
+  CHORD_DEVICE int steps_loading_rows(int job_steps) const {
+    return params.resident_activations ? params.stages : job_steps;
+  }
+};
+
+}  // namespace chord

@@ -1,0 +1,26 @@
+// Prefetches that shorten the chain of cache misses from the launch to the first MMA.
+#pragma once
+
+#include "gemm/params.hpp"
+#include "ptx/copy.cuh"
+
+namespace chord {
+
+/// One warp of each CTA shares out the start of a buffer: in a small batch, that is all of it.
+CHORD_DEVICE void prefetch_start(const void* buffer, int64_t bytes) {
+  constexpr int kLineBytes = 128;
+  const int offset = (ptx::lane() * gridDim.x + blockIdx.x) * kLineBytes;
+  if (offset < bytes) ptx::prefetch_line(static_cast<const uint8_t*>(buffer) + offset);
+}
+
+CHORD_DEVICE void warm_up_caches(const GemmParams& p) {
+  if (threadIdx.x / 32 != 1) return;
+  if (p.routing.sorted_ids != nullptr) prefetch_start(p.routing.sorted_ids, int64_t{4} * p.routing.slots);
+  prefetch_start(p.x, int64_t{2} * p.input_rows * p.k);
+  if (!p.gather && ptx::lane() == 0) {
+    ptx::prefetch_tensor_map(&p.tall_boxes);
+    ptx::prefetch_tensor_map(&p.short_boxes);
+  }
+}
+
+}  // namespace chord

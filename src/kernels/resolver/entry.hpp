@@ -1,0 +1,59 @@
+// The key of a table entry, and the entry as the resolver needs it.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "resolver/schedule.hpp"
+
+namespace chord {
+
+inline constexpr std::array kArchs{90, 100, 103};
+inline constexpr std::array kLayouts{CHORD_LAYOUT_INDEXED, CHORD_LAYOUT_CONTIGUOUS, CHORD_LAYOUT_MASKED};
+
+struct Problem {
+  chord_layout layout;
+  int experts;  // local
+  int n;
+  int k;
+
+  friend auto operator<=>(const Problem&, const Problem&) = default;
+};
+
+/// Generated headers hold the text as a literal; a table that was read owns it.
+template <class Text>
+struct BasicEntry {
+  Text card;
+  Problem problem;
+  int64_t rows_min;  // local routed rows, both ends included
+  int64_t rows_max;
+  Schedule schedule;
+  bool measured;
+};
+
+using Entry = BasicEntry<std::string>;
+using BuiltinEntry = BasicEntry<const char*>;
+
+const char* name_of(chord_layout layout);
+chord_layout parse_layout(std::string_view name);
+
+/// As in "sm90".
+std::string arch_name(int arch);
+int parse_arch(std::string_view name);
+
+/// As in "indexed-e48-n4096-k7168".
+std::string name_of(const Problem& problem);
+
+/// As in "h200 indexed-e48-n4096-k7168, rows 1 to 8".
+std::string name_of(const Entry& entry);
+
+/// A card's name in tables: "NVIDIA H200 NVL" is "h200-nvl".
+std::string card_of(std::string_view device_name);
+
+/// Card names go into file names and headers, so they hold lower-case letters, digits and '-' alone.
+void check_card(std::string_view card);
+
+}  // namespace chord

@@ -1,0 +1,55 @@
+#include "resolver/environment.hpp"
+
+#include <charconv>
+#include <cstdlib>
+
+#include "api/error.hpp"
+#include "resolver/table.hpp"
+
+namespace chord {
+namespace {
+
+int parse_pin(std::string_view text) {
+  int value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc{} || end != text.end() || value < 1 || value > 1024) refuse("not a whole number from 1 to 1024");
+  return value;
+}
+
+std::map<int, std::vector<Entry>> read_tables(const std::filesystem::path& folder) {
+  if (!std::filesystem::is_directory(folder)) refuse("not a folder");
+  std::map<int, std::vector<Entry>> tables;
+  for (const int arch : kArchs) {
+    if (std::filesystem::exists(table_path(folder, arch))) tables[arch] = read_table(folder, arch).plain_entries();
+  }
+  if (tables.empty()) refuse("the folder holds no sm90.json, sm100.json or sm103.json");
+  return tables;
+}
+
+}  // namespace
+
+Environment read_environment(const std::function<const char*(const char*)>& lookup) {
+  const auto read = [&](const char* name, auto& result, auto parse) {
+    const char* text = lookup(name);
+    if (text == nullptr || *text == '\0') return;
+    try {
+      result = parse(text);
+    } catch (const std::exception& error) {
+      throw Error(CHORD_INVALID_SETTING, fmt::format("{}={}: {}", name, text, error.what()));
+    }
+  };
+  Environment settings;
+  read("CHORD_TABLES", settings.tables, read_tables);
+  read("CHORD_W4A16_BM", settings.pins.block_m, parse_pin);
+  read("CHORD_W4A16_BN", settings.pins.block_n, parse_pin);
+  read("CHORD_W4A16_STAGES", settings.pins.stages, parse_pin);
+  read("CHORD_W4A16_CTAS", settings.pins.ctas_per_sm, parse_pin);
+  return settings;
+}
+
+const Environment& environment() {
+  static const Environment settings = read_environment([](const char* name) { return std::getenv(name); });
+  return settings;
+}
+
+}  // namespace chord

@@ -1,0 +1,23 @@
+// CHORD_TABLES and the CHORD_W4A16_* pins.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "resolver/resolver.hpp"
+
+namespace chord {
+
+struct Environment {
+  std::map<int, std::vector<Entry>> tables;  // by architecture
+  Pins pins;
+};
+
+/// Throws CHORD_INVALID_SETTING with the variable's name. `lookup` is as getenv.
+Environment read_environment(const std::function<const char*(const char*)>& lookup);
+
+/// The process's, read once.
+const Environment& environment();
+
+}  // namespace chord

@@ -1,0 +1,75 @@
+#include "resolver/resolver.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "api/error.hpp"
+#include "resolver/heuristic.hpp"
+
+namespace chord {
+namespace {
+
+/// Measured before estimated; then the card itself; then its relatives, as h200 is of gh200 and h200-nvl.
+std::pair<bool, int> rank(const Entry& entry, const std::string& card) {
+  if (entry.card == card) return {!entry.measured, 0};
+  return {!entry.measured, card.find(entry.card) != std::string::npos ? 1 : 2};
+}
+
+}  // namespace
+
+Resolver::Resolver(Target target, const std::vector<Entry>& entries, Pins pins)
+    : target_(std::move(target)), pins_(pins) {
+  for (Entry entry : entries) {
+    const Schedule runnable = nearest_runnable(entry.schedule, target_.arch, entry.problem.experts);
+    if (runnable != entry.schedule) {
+      notices_.push_back(fmt::format("{} names {}, which this version lacks; using {}", name_of(entry),
+                                     name_of(entry.schedule), name_of(runnable)));
+      entry.schedule = runnable;
+    }
+    entries_[entry.problem].push_back(std::move(entry));
+  }
+  for (auto& [problem, group] : entries_) {
+    std::ranges::stable_sort(group, {}, [&](const Entry& entry) { return rank(entry, target_.card); });
+  }
+}
+
+chord_resolution Resolver::look_up(const Problem& problem, int64_t rows) const {
+  if (const auto group = entries_.find(problem); group != entries_.end()) {
+    for (const Entry& e : group->second) {
+      if (rows < e.rows_min || rows > e.rows_max) continue;
+      return {e.schedule, e.card == target_.card ? CHORD_ORIGIN_EXACT : CHORD_ORIGIN_BORROWED, e.card.c_str(),
+              e.rows_min, e.rows_max};
+    }
+  }
+  return {heuristic_schedule(problem, rows, target_.arch), CHORD_ORIGIN_HEURISTIC, "", 0, 0};
+}
+
+chord_resolution Resolver::resolve(const Problem& problem, int64_t rows, const chord_options& options) const {
+  // A row's bits depend on the instructions and on where K is split, and on nothing else in a schedule.
+  const bool invariant = options.batch_invariant != 0;
+  if (options.schedule != nullptr) {
+    const Schedule& given = *options.schedule;
+    if (const auto reason = obstacle(given, target_.arch, problem.experts)) {
+      refuse("options.schedule {} cannot run: {}", name_of(given), *reason);
+    }
+    if (invariant && (given.stream_k != 0 || given.math != main_math(target_.arch))) {
+      refuse("options.schedule {} is not batch-invariant, which needs {} and no stream-K", name_of(given),
+             name_of(main_math(target_.arch)));
+    }
+    return {given, CHORD_ORIGIN_PINNED, "", 0, 0};
+  }
+
+  chord_resolution result = look_up(problem, rows);
+  if (invariant) {
+    result.schedule.math = main_math(target_.arch);
+    result.schedule.stream_k = 0;
+    result.schedule = nearest_runnable(result.schedule, target_.arch, problem.experts);
+  }
+  if (pins_.any()) {
+    result.schedule = apply_pins(pins_, result.schedule, target_.arch, problem.experts, invariant);
+    result.origin = CHORD_ORIGIN_PINNED;
+  }
+  return result;
+}
+
+}  // namespace chord

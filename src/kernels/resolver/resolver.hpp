@@ -1,0 +1,38 @@
+// Picks the schedule of a call: this card's entry, another card's, or the heuristic.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "resolver/entry.hpp"
+#include "resolver/pins.hpp"
+
+namespace chord {
+
+struct Target {
+  int arch;
+  std::string card;
+  int sms;
+};
+
+class Resolver {
+ public:
+  /// `entries` are of the target's architecture. Of two that are otherwise equal, the earlier wins.
+  Resolver(Target target, const std::vector<Entry>& entries, Pins pins = {});
+
+  [[nodiscard]] chord_resolution resolve(const Problem& problem, int64_t rows, const chord_options& options = {}) const;
+
+  /// One line for each entry whose schedule no longer exists.
+  [[nodiscard]] const std::vector<std::string>& notices() const { return notices_; }
+
+ private:
+  [[nodiscard]] chord_resolution look_up(const Problem& problem, int64_t rows) const;
+
+  Target target_;
+  Pins pins_;
+  std::map<Problem, std::vector<Entry>> entries_;  // best first
+  std::vector<std::string> notices_;
+};
+
+}  // namespace chord

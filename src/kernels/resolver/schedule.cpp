@@ -1,0 +1,77 @@
+#include "resolver/schedule.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <regex>
+#include <tuple>
+
+#include "api/error.hpp"
+#include "gemm/shared_memory.hpp"
+
+namespace chord {
+
+const char* name_of(chord_math math) { return math == CHORD_MATH_WGMMA ? "wgmma" : "mma"; }
+
+std::string name_of(const Schedule& s) {
+  return fmt::format("{}-m{}-n{}-s{}-c{}-p{}-k{}", name_of(s.math), s.block_m, s.block_n, s.stages, s.ctas_per_sm,
+                     s.panels_per_item, s.stream_k);
+}
+
+Schedule parse_schedule(std::string_view name) {
+  static const std::regex pattern(R"((wgmma|mma)-m(\d{1,4})-n(\d{1,4})-s(\d{1,2})-c(\d)-p(\d{1,3})-k([01]))");
+  std::match_results<std::string_view::const_iterator> parts;
+  if (!std::regex_match(name.begin(), name.end(), parts, pattern)) {
+    refuse("'{}' is not a schedule such as wgmma-m184-n256-s6-c1-p1-k0", name);
+  }
+  const auto number = [&](int i) { return std::stoi(parts[i]); };
+  return {parts[1] == "wgmma" ? CHORD_MATH_WGMMA : CHORD_MATH_MMA, number(2), number(3), number(4), number(5),
+          number(6), number(7)};
+}
+
+// kVariants lists fewer CTAs per SM first, and a kernel built for two also runs alone.
+const Variant* variant_of(const Schedule& s) {
+  const auto* found = std::ranges::find_if(kVariants, [&](const Variant& v) {
+    return v.math == s.math && v.block_n == s.block_n && v.ctas_per_sm >= s.ctas_per_sm;
+  });
+  return found == kVariants.end() || s.ctas_per_sm < 1 ? nullptr : found;
+}
+
+int deepest_stages(const Schedule& s, int experts) {
+  const int free_bytes = shared_bytes_limit(s.ctas_per_sm) - shared_bytes(*variant_of(s), s.block_m, 0, experts);
+  return std::min(kMaxStages, free_bytes / stage_bytes(s.block_m, s.block_n));
+}
+
+std::optional<std::string> obstacle(const Schedule& s, int arch, int experts) {
+  if (!runs_on(s.math, arch)) return fmt::format("SM{} has no WGMMA", arch);
+  const Variant* variant = variant_of(s);
+  if (variant == nullptr) {
+    return fmt::format("no {} kernel has block_n {} and {} CTAs per SM", name_of(s.math), s.block_n, s.ctas_per_sm);
+  }
+  if (s.block_m < kRowGroup || s.block_m > variant->max_block_m || s.block_m % kRowGroup != 0) {
+    return fmt::format("block_m must be a multiple of {} up to {}", kRowGroup, variant->max_block_m);
+  }
+  if (const int deepest = deepest_stages(s, experts); s.stages < kMinStages || s.stages > deepest) {
+    return fmt::format("stages must be from {} to {}, the most that shared memory holds", kMinStages, deepest);
+  }
+  if (s.panels_per_item < 1 || s.panels_per_item > kMaxPanelsPerItem) {
+    return fmt::format("panels_per_item must be from 1 to {}", kMaxPanelsPerItem);
+  }
+  return std::nullopt;
+}
+
+Schedule nearest_runnable(Schedule s, int arch, int experts) {
+  if (!runs_on(s.math, arch)) s.math = CHORD_MATH_MMA;
+  if (variant_of(s) == nullptr) {
+    const Variant& nearest = *std::ranges::min_element(kVariants, {}, [&](const Variant& v) {
+      return std::tuple(v.math != s.math, std::abs(v.block_n - s.block_n), std::abs(v.ctas_per_sm - s.ctas_per_sm));
+    });
+    s.block_n = nearest.block_n;
+    s.ctas_per_sm = nearest.ctas_per_sm;
+  }
+  s.block_m = std::clamp(round_up(s.block_m, kRowGroup), kRowGroup, variant_of(s)->max_block_m);
+  s.stages = std::clamp(s.stages, kMinStages, deepest_stages(s, experts));
+  s.panels_per_item = std::clamp(s.panels_per_item, 1, kMaxPanelsPerItem);
+  return s;
+}
+
+}  // namespace chord

@@ -1,0 +1,78 @@
+#include "resolver/table.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "api/error.hpp"
+
+namespace chord {
+namespace {
+
+Table parse_table(std::string_view text, int arch) {
+  const Json document = parse_json(text);
+  check_format(document, kTableFormat);
+  if (const std::string name = text_field(document, "arch"); name != arch_name(arch)) {
+    refuse("\"arch\" is {}, not {}", name, arch_name(arch));
+  }
+  Table table{arch, {}};
+  for (const Json& record : array_field(document, "entries")) {
+    try {
+      table.entries.push_back(parse_entry(record));
+    } catch (const Error& error) {
+      refuse("entry {}: {}", table.entries.size() + 1, error.what());
+    }
+  }
+  put_in_order(table);
+  return table;
+}
+
+}  // namespace
+
+std::vector<Entry> Table::plain_entries() const {
+  std::vector<Entry> plain(entries.size());
+  std::ranges::transform(entries, plain.begin(), &TableEntry::entry);
+  return plain;
+}
+
+std::filesystem::path table_path(const std::filesystem::path& folder, int arch) {
+  return folder / (arch_name(arch) + ".json");
+}
+
+TableEntry parse_entry(const Json& record) {
+  Entry entry{};
+  entry.card = text_field(record, "card");
+  check_card(entry.card);
+  entry.problem = problem_fields(record);
+  entry.rows_min = integer_field(record, "rows_min", 0, CHORD_MAX_ROWS);
+  entry.rows_max = integer_field(record, "rows_max", entry.rows_min, CHORD_MAX_ROWS);
+  entry.schedule = parse_schedule(text_field(record, "schedule"));
+  const std::string source = text_field(record, "source");
+  if (source != "measured" && source != "estimated") refuse("\"source\" is '{}', not measured or estimated", source);
+  entry.measured = source == "measured";
+  return {entry, record};
+}
+
+void put_in_order(Table& table) {
+  std::ranges::sort(table.entries, {},
+                    [](const TableEntry& e) { return std::tie(e.entry.card, e.entry.problem, e.entry.rows_min); });
+  for (size_t i = 1; i < table.entries.size(); ++i) {
+    const Entry& before = table.entries[i - 1].entry;
+    const Entry& entry = table.entries[i].entry;
+    if (before.card == entry.card && before.problem == entry.problem && entry.rows_min <= before.rows_max) {
+      refuse("{} overlaps rows {} to {}", name_of(entry), before.rows_min, before.rows_max);
+    }
+  }
+}
+
+Table read_table(const std::filesystem::path& folder, int arch) {
+  const std::filesystem::path path = table_path(folder, arch);
+  if (!std::filesystem::exists(path)) return {arch, {}};
+  const std::string text = read_file(path);
+  try {
+    return parse_table(text, arch);
+  } catch (const std::exception& error) {
+    refuse("{}: {}", path.string(), error.what());
+  }
+}
+
+}  // namespace chord

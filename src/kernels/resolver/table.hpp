@@ -1,0 +1,36 @@
+// The one reader of tables/sm*.json, shared by the library and the tuner. docs/tables.md gives the format.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "resolver/entry.hpp"
+#include "resolver/json_fields.hpp"
+
+namespace chord {
+
+constexpr int kTableFormat = 1;
+
+struct TableEntry {
+  Entry entry;
+  Json record;  // as stored, with the evidence that the resolver does not need
+};
+
+struct Table {
+  int arch = 0;
+  std::vector<TableEntry> entries;  // sorted by card, problem and rows
+
+  [[nodiscard]] std::vector<Entry> plain_entries() const;
+};
+
+std::filesystem::path table_path(const std::filesystem::path& folder, int arch);
+
+TableEntry parse_entry(const Json& record);
+
+/// Sorts the entries, and refuses any that overlap.
+void put_in_order(Table& table);
+
+/// The whole table or an error that names the file. A missing file is an empty table.
+Table read_table(const std::filesystem::path& folder, int arch);
+
+}  // namespace chord

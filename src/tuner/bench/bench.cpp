@@ -1,0 +1,78 @@
+#include "bench/bench.hpp"
+
+#include <algorithm>
+
+#include "api/error.hpp"
+#include "search/method.hpp"
+#include "search/space.hpp"
+#include "search/sweep.hpp"
+
+namespace chord {
+namespace {
+
+std::string origin_of(const chord_resolution& resolution) {
+  constexpr std::array kNames{"exact", "borrowed from ", "heuristic", "pinned"};
+  return std::string(kNames.at(resolution.origin)) + (resolution.origin == CHORD_ORIGIN_BORROWED ? resolution.card : "");
+}
+
+double sum_of(const std::vector<ProjectionResult>& projections, double ProjectionResult::*field) {
+  double sum = 0;
+  for (const ProjectionResult& projection : projections) sum += projection.*field;
+  return sum;
+}
+
+[[noreturn]] void fail(const Schedule& schedule, const Problem& problem, const std::string& rejection) {
+  throw Error(CHORD_INTERNAL_ERROR, fmt::format("{} failed on {}: {}", name_of(schedule), name_of(problem), rejection));
+}
+
+}  // namespace
+
+double CaseResult::us() const { return sum_of(projections, &ProjectionResult::us); }
+double CaseResult::floor_us() const { return sum_of(projections, &ProjectionResult::floor_us); }
+
+Bench::Bench(const BenchOptions& options)
+    : options_(options), report_{backend_.card(), sustained_tflops(backend_.timer()), options.seconds, {}} {}
+
+const CaseResult& Bench::run(const Profile& profile, const BenchCase& bench_case) {
+  const Draw draw = draw_of(profile, bench_case, options_.skewed);
+  CaseResult result{profile.name, bench_case, draw.traffic, draw.expected_rows(), {}};
+  for (const bool down : {false, true}) {
+    result.projections.push_back(run({profile.problem(bench_case.layout, down), down, {draw}}));
+  }
+  return report_.cases.emplace_back(std::move(result));
+}
+
+ProjectionResult Bench::run(const Scenario& scenario) {
+  const Problem& problem = scenario.problem;
+  backend_.load(scenario);
+  const Operands& operands = backend_.operands();
+  chord_options options{};
+  if (options_.schedule) options.schedule = &*options_.schedule;
+  chord_resolution resolution{};
+  check(chord_resolve(problem.layout, &operands.weights->packed(), scenario.rows(), &options, &resolution));
+  const Schedule schedule = resolution.schedule;
+  if (const Trial trial = backend_.try_candidate(schedule); !trial.rejection.empty()) fail(schedule, problem, trial.rejection);
+
+  ProjectionResult result{scenario.projection(), problem, schedule, origin_of(resolution),
+                          work_of(backend_.plan().host(), problem.n, problem.k), 0, 0, {}};
+  result.floor_us = floor_us(backend_.timer(), *operands.weights, result.work, report_.tflops, options_.seconds / 4);
+  result.us = backend_.timer().sustained_us([&] { launch_schedule(operands, backend_.plan(), schedule); }, options_.seconds);
+  if (options_.sweep) result.regret = regret_of(schedule, problem);
+  return result;
+}
+
+Regret Bench::regret_of(const Schedule& chosen, const Problem& problem) {
+  std::vector<Schedule> candidates = all_candidates(problem, report_.card.arch);
+  std::erase(candidates, chosen);
+  const std::vector<TrialResult> trials = try_all(backend_, candidates);
+  for (const TrialResult& trial : trials) {
+    if (!trial.rejection.empty()) fail(trial.schedule, problem, trial.rejection);
+  }
+  std::vector<Schedule> schedules = fastest(trials, kFinalists);
+  schedules.push_back(chosen);
+  const std::vector<Finalist> finalists = race(backend_, schedules, kFinalistSeconds);
+  const Finalist best = ranked(finalists).front();
+  return {best.schedule, finalists.back().us.front() / best.us.front()};
+}
+
+}  // namespace chord

@@ -1,0 +1,73 @@
+// Times the schedules that the library resolves, beside the card's floor.
+#pragma once
+
+#include <optional>
+#include <ostream>
+
+#include "gpu/floor.hpp"
+#include "gpu/gpu_backend.hpp"
+#include "workload/bench_case.hpp"
+
+namespace chord {
+
+struct BenchOptions {
+  double seconds = 1;  // for each projection
+  bool skewed = false;
+  bool sweep = false;                // also try the whole search space
+  std::optional<Schedule> schedule;  // in place of the resolver's
+};
+
+/// The fastest schedule of the whole space, and the chosen one's time over its time in the same race.
+struct Regret {
+  Schedule best{};
+  double ratio = 1;
+};
+
+struct ProjectionResult {
+  std::string name;
+  Problem problem{};
+  Schedule schedule{};
+  std::string origin;
+  Work work;
+  double us = 0;
+  double floor_us = 0;
+  std::optional<Regret> regret;
+};
+
+struct CaseResult {
+  std::string profile;
+  BenchCase bench_case;
+  Traffic traffic = Traffic::kUniform;
+  int64_t rows = 0;
+  std::vector<ProjectionResult> projections;
+
+  [[nodiscard]] double us() const;
+  [[nodiscard]] double floor_us() const;
+};
+
+struct BenchReport {
+  Card card;
+  double tflops = 0;  // of cuBLAS
+  double seconds = 0;
+  std::vector<CaseResult> cases;
+};
+
+class Bench {
+ public:
+  explicit Bench(const BenchOptions& options);
+
+  /// Throws if an output is wrong: a wrong kernel gets no time.
+  const CaseResult& run(const Profile& profile, const BenchCase& bench_case);
+
+  [[nodiscard]] const BenchReport& report() const { return report_; }
+
+ private:
+  ProjectionResult run(const Scenario& scenario);
+  Regret regret_of(const Schedule& chosen, const Problem& problem);
+
+  BenchOptions options_;
+  GpuBackend backend_;
+  BenchReport report_;
+};
+
+}  // namespace chord

@@ -1,0 +1,14 @@
+// One set of benchmark results, as text and as JSON.
+#pragma once
+
+#include <string>
+
+#include "bench/bench.hpp"
+
+namespace chord {
+
+std::string format_heading(const BenchReport& report);
+std::string format_case(const CaseResult& result);
+std::string format_json(const BenchReport& report);
+
+}  // namespace chord

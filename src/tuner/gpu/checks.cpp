@@ -1,0 +1,101 @@
+#include "gpu/checks.hpp"
+
+#include <algorithm>
+
+#include "api/error.hpp"
+#include "gpu/kernels.hpp"
+
+namespace chord {
+namespace {
+
+// Up to this size, one copy of a whole buffer is quicker than one for each row.
+constexpr size_t kWholeCopyBytes = 16 << 20;
+
+std::vector<ReferenceTile> reference_tiles(const Plan& plan) {
+  std::vector<ReferenceTile> tiles;
+  const auto rows_of = plan.rows_of_experts();
+  for (int expert = 0; expert < plan.experts; ++expert) {
+    for (size_t i = 0; i < rows_of[expert].size(); ++i) {
+      if (i % kReferenceTileRows == 0) std::ranges::fill(tiles.emplace_back(ReferenceTile{expert, {}}).rows, -1);
+      std::span(tiles.back().rows)[i % kReferenceTileRows] = rows_of[expert][i];
+    }
+  }
+  return tiles;
+}
+
+std::vector<int> spread(const std::vector<int>& values, size_t most) {
+  if (values.size() <= most) return values;
+  std::vector<int> chosen(most);
+  for (size_t i = 0; i < most; ++i) chosen[i] = values[i * (values.size() - 1) / std::max<size_t>(most - 1, 1)];
+  return chosen;
+}
+
+std::vector<Bf16> download_rows(const DeviceBuffer& buffer, const std::vector<int>& rows, size_t width, int divisor) {
+  const bool whole = buffer.bytes() <= kWholeCopyBytes;
+  std::vector<Bf16> source = whole ? buffer.download<Bf16>() : std::vector<Bf16>{};
+  std::vector<Bf16> values;
+  for (const int row : rows) {
+    const size_t first = row / divisor * width;
+    if (!whole) source = buffer.download<Bf16>(first, width);
+    std::ranges::copy(std::span(source).subspan(whole ? first : 0, width), std::back_inserter(values));
+  }
+  return values;
+}
+
+}  // namespace
+
+void poison_output(Operands& operands) { operands.out.fill(kPoisonByte); }
+
+GpuCheck::GpuCheck(const Operands& operands, const Plan& plan)
+    : expert_of_row_(plan.expert_of_row),
+      reference_(plan.output_rows() * operands.weights->packed().n * sizeof(Bf16)),
+      errors_(plan.output_rows() * sizeof(float)) {
+  const DeviceWeights& weights = *operands.weights;
+  const std::vector<ReferenceTile> tiles = reference_tiles(plan);
+  const DeviceBuffer device_tiles(tiles);
+  run_reference({operands.x.data<Bf16>(), weights.words.data<uint32_t>(), weights.scales.data<Bf16>(),
+                 reference_.data<Bf16>(), device_tiles.data<ReferenceTile>(), static_cast<int>(tiles.size()),
+                 weights.packed().n, weights.packed().k, plan.top_k});
+  check_cuda(cudaGetLastError(), "launching the reference");
+  check_cuda(cudaDeviceSynchronize(), "running the reference");
+}
+
+std::string GpuCheck::fault(const Operands& operands) const {
+  check_cuda(cudaDeviceSynchronize(), "running the kernel");
+  compare_rows(operands.out.data<Bf16>(), reference_.data<Bf16>(), expert_of_row_.data<int>(),
+               static_cast<int>(errors_.bytes() / sizeof(float)), operands.weights->packed().n, errors_.data<float>());
+  check_cuda(cudaGetLastError(), "launching the comparison");
+  const auto errors = errors_.download<float>();
+  const auto is_wrong = [](float error) { return !(error <= 1); };
+  if (const auto first = std::ranges::find_if(errors, is_wrong); first != errors.end()) {
+    return fmt::format("{} of {} rows are wrong; the first, row {}, by {:.3g} times the tolerance",
+                       std::ranges::count_if(errors, is_wrong), errors.size(), first - errors.begin(), *first);
+  }
+  return operands.out.guards_intact() && operands.workspace.guards_intact() ? "" : "it wrote outside its buffers";
+}
+
+CpuCheck::CpuCheck(const Operands& operands, const Plan& plan, size_t experts, size_t rows_per_expert) {
+  const auto rows_of = plan.rows_of_experts();
+  std::vector<int> busy;
+  for (int expert = 0; expert < plan.experts; ++expert) {
+    if (!rows_of[expert].empty()) busy.push_back(expert);
+  }
+  for (const int expert : spread(busy, experts)) {
+    const std::vector<int> rows = spread(rows_of[expert], rows_per_expert);
+    const std::vector<Bf16> x = download_rows(operands.x, rows, operands.weights->packed().k, plan.top_k);
+    std::ranges::copy(rows, std::back_inserter(rows_));
+    std::ranges::copy(reference_rows(operands.weights->download(expert), x), std::back_inserter(reference_));
+  }
+}
+
+std::string CpuCheck::fault(const Operands& operands) const {
+  const size_t n = operands.weights->packed().n;
+  const std::vector<Bf16> out = download_rows(operands.out, rows_, n, 1);
+  for (size_t i = 0; i < rows_.size(); ++i) {
+    const float error = row_error(std::span(out).subspan(i * n, n), std::span(reference_).subspan(i * n, n));
+    if (!(error <= 1)) return fmt::format("row {} is off the CPU reference by {:.3g} times the tolerance", rows_[i], error);
+  }
+  return "";
+}
+
+}  // namespace chord

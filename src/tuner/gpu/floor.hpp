@@ -1,0 +1,25 @@
+// The practical floor of a projection: the larger of its memory time and its arithmetic time.
+#pragma once
+
+#include "gpu/timer.hpp"
+#include "gpu/weights.hpp"
+#include "workload/plan.hpp"
+
+namespace chord {
+
+/// The least that a projection must do.
+struct Work {
+  double flops = 0;
+  double weight_bytes = 0;  // of the experts that have rows
+  double bytes = 0;         // those, the input rows that are used, and the output
+};
+
+Work work_of(const Plan& plan, int n, int k);
+
+/// What cuBLAS sustains in BF16 on random data, at the card's power limit.
+double sustained_tflops(Timer& timer);
+
+/// The memory time is a plain read of the weights' bytes, scaled up to all the bytes.
+double floor_us(Timer& timer, const DeviceWeights& weights, const Work& work, double tflops, double seconds);
+
+}  // namespace chord

@@ -1,0 +1,89 @@
+#include "gpu/gpu_backend.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "api/device.hpp"
+#include "gpu/shared_library.hpp"
+#include "search/method.hpp"
+
+namespace chord {
+namespace {
+
+constexpr uint64_t kWeightSeed = 11;
+
+std::string driver_version() {
+  const SharedLibrary nvml("libnvidia-ml.so.1");
+  std::array<char, 80> version{};
+  nvml.call("nvmlInit_v2");
+  nvml.call("nvmlSystemGetDriverVersion", version.data(), static_cast<unsigned>(version.size()));
+  return version.data();
+}
+
+}  // namespace
+
+Card current_card() {
+  const Device& device = current_device();
+  return {device.name, device.target.arch, device.target.sms, driver_version(),
+          fmt::format("{}.{}", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10)};
+}
+
+GpuBackend::GpuBackend(Launcher launcher) : card_(current_card()), launcher_(std::move(launcher)) {}
+
+void GpuBackend::load(const Scenario& scenario) {
+  check_.reset();
+  operands_.reset();
+  plans_.clear();
+  const Problem& p = scenario.problem;
+  if (!weights_ || weights_->packed().experts != p.experts || weights_->packed().n != p.n || weights_->packed().k != p.k) {
+    weights_.emplace(p.experts, p.n, p.k, kWeightSeed);
+  }
+  for (const Draw& draw : scenario.draws) plans_.emplace_back(scenario.plan(draw));
+  renew_operands();
+  check_.emplace(operands(), plans_.back().host());
+}
+
+void GpuBackend::renew_operands() {
+  const auto largest = std::ranges::max_element(plans_, {}, [](const DevicePlan& d) { return d.host().output_rows(); });
+  operands_.emplace(weights_.value(), largest->host());
+}
+
+std::vector<Call> GpuBackend::calls(const Schedule& schedule) const {
+  std::vector<Call> calls;
+  for (const DevicePlan& plan : plans_) calls.emplace_back([this, &plan, schedule] { launcher_(operands(), plan, schedule); });
+  return calls;
+}
+
+Trial GpuBackend::try_candidate(const Schedule& schedule) {
+  if (const auto reason = obstacle(schedule, card_.arch, plan().host().experts)) return {*reason, {}};
+  const std::vector<Call> draws = calls(schedule);
+  poison_output(operands_.value());
+  draws.back()();
+  if (std::string fault = check_.value().fault(operands()); !fault.empty()) {
+    // Whatever else it broke must not count against the next candidate.
+    renew_operands();
+    return {std::move(fault), {}};
+  }
+  const Times first = timer_.mean_us(draws, 1);
+  const int laps = Timer::laps_for(first, kTrialSeconds);
+  return {"", laps > 1 ? timer_.mean_us(draws, laps) : first};
+}
+
+// The power limit sets the clock over tens of milliseconds. Turns must be that long, or every schedule would
+// run at the same average clock and a frugal one would get no credit.
+std::vector<Times> GpuBackend::race(const std::vector<Schedule>& schedules, double seconds) {
+  const std::vector<Call> first = calls(schedules.at(0));
+  const int laps = Timer::laps_for(timer_.mean_us(first, 1), seconds / kRaceTurns);
+  timer_.mean_us(first, laps);
+  std::vector<Times> times(schedules.size(), Times(plans_.size()));
+  for (int turn = 0; turn < kRaceTurns; ++turn) {
+    for (size_t position = 0; position < schedules.size(); ++position) {
+      const size_t i = turn % 2 == 0 ? position : schedules.size() - 1 - position;  // cancels a steady drift
+      const Times us = timer_.mean_us(calls(schedules[i]), laps);
+      for (size_t draw = 0; draw < us.size(); ++draw) times[i][draw] += us[draw] / kRaceTurns;
+    }
+  }
+  return times;
+}
+
+}  // namespace chord

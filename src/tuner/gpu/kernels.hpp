@@ -1,0 +1,46 @@
+// The tuner's own kernels. They share no code with the library's, and run on the default stream.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace chord {
+
+/// Random data matters: on zeros, a power-bound card runs faster.
+void fill_activations(uint16_t* x, size_t count, uint64_t seed);
+void fill_weights(uint32_t* words, uint16_t* scales, size_t weight_count, uint64_t seed);
+
+constexpr int kReferenceTileRows = 32;
+
+/// Up to 32 output rows of one expert; the rest are -1.
+struct ReferenceTile {
+  int expert;
+  int rows[kReferenceTileRows];
+};
+
+struct ReferenceGemm {
+  const uint16_t* x;
+  const uint32_t* words;
+  const uint16_t* scales;
+  uint16_t* out;
+  const ReferenceTile* tiles;
+  int tile_count;
+  int n;
+  int k;
+  int top_k;
+};
+
+/// Plain FP32 arithmetic on the checkpoint's own layout.
+void run_reference(const ReferenceGemm& gemm);
+
+/// Outputs are filled with this NaN before a check.
+constexpr uint8_t kPoisonByte = 0xff;
+
+/// Each row's largest element_error(). A row whose expert is negative must still be poison.
+void compare_rows(const uint16_t* out, const uint16_t* reference, const int* expert_of_row, int rows, int n,
+                  float* errors);
+
+/// Reads `bytes` once, as fast as the card can.
+void read_memory(const void* memory, size_t bytes, uint32_t* sink);
+
+}  // namespace chord

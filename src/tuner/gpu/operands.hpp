@@ -1,0 +1,28 @@
+// The activations, output and workspace of a GEMM.
+#pragma once
+
+#include <functional>
+
+#include "gpu/device_plan.hpp"
+#include "gpu/weights.hpp"
+
+namespace chord {
+
+struct Operands {
+  /// Random activations, and buffers of exactly the size that the plan needs.
+  Operands(const DeviceWeights& device_weights, const Plan& largest, uint64_t seed = 7);
+
+  [[nodiscard]] chord_gemm gemm(const chord_options& options = {}) const;
+
+  const DeviceWeights* weights;
+  DeviceBuffer x;
+  DeviceBuffer out;
+  DeviceBuffer workspace;
+};
+
+/// Launches one schedule on the default stream. Tests put faulty kernels in its place.
+using Launcher = std::function<void(const Operands&, const DevicePlan&, const chord_schedule&)>;
+
+void launch_schedule(const Operands& operands, const DevicePlan& plan, const chord_schedule& schedule);
+
+}  // namespace chord

@@ -1,0 +1,82 @@
+#include "search/space.hpp"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "resolver/heuristic.hpp"
+
+namespace chord {
+namespace {
+
+constexpr std::array kBlockMs{16, 32, 40, 64, 96, 128, 152};
+
+std::vector<int> block_ms(const Variant& variant) {
+  std::vector<int> heights;
+  std::ranges::copy_if(kBlockMs, std::back_inserter(heights), [&](int m) { return m < variant.max_block_m; });
+  heights.push_back(variant.max_block_m);
+  return heights;
+}
+
+std::vector<int> item_sizes(const Problem& problem) {
+  return has_short_k(problem) ? std::vector{1, 4, 14} : std::vector{1};
+}
+
+std::vector<Schedule> every_shape(const Problem& problem, int arch) {
+  std::vector<Schedule> schedules;
+  for (const Variant& variant : kVariants) {
+    if (!runs_on(variant.math, arch)) continue;
+    for (const int block_m : block_ms(variant)) {
+      for (const int panels : item_sizes(problem)) {
+        for (const int stream_k : {0, 1}) {
+          Schedule s{variant.math, block_m, variant.block_n, 0, variant.ctas_per_sm, panels, stream_k};
+          s.stages = preferred_stages(s, problem);
+          schedules.push_back(s);
+        }
+      }
+    }
+  }
+  return schedules;
+}
+
+bool is_tallest_of_family(const Schedule& s) {
+  return std::ranges::none_of(kVariants, [&](const Variant& v) { return v.math == s.math && v.max_block_m > s.block_m; });
+}
+
+bool suits(const Schedule& s, const Problem& problem, int64_t rows, int arch) {
+  const int64_t rows_per_expert = rows / problem.experts;
+  // A short K is never split, so there stream-K matters only for items of several panels, which it evens out.
+  if (has_short_k(problem) && (s.stream_k != 0) != (s.panels_per_item > 1)) return false;
+  if (s.block_m > std::max<int64_t>(64, 16 * rows_per_expert)) return false;
+  if (is_tallest_of_family(s)) return true;
+  const int64_t enough = s.math == main_math(arch) ? 96 : 128;
+  return s.block_m >= std::min(rows_per_expert, enough);
+}
+
+}  // namespace
+
+std::vector<Schedule> first_candidates(const Problem& problem, int64_t rows, int arch) {
+  std::vector<Schedule> schedules = every_shape(problem, arch);
+  std::erase_if(schedules, [&](const Schedule& s) { return !suits(s, problem, rows, arch); });
+  return schedules;
+}
+
+std::vector<Schedule> other_depths(const Schedule& schedule, const Problem& problem) {
+  const int deepest = deepest_stages(schedule, problem.experts);
+  std::vector<Schedule> schedules;
+  for (const int stages : std::set{deepest, std::max(3, deepest * 3 / 4), std::max(3, deepest / 2)}) {
+    if (stages != schedule.stages) schedules.emplace_back(schedule).stages = stages;
+  }
+  return schedules;
+}
+
+std::vector<Schedule> all_candidates(const Problem& problem, int arch) {
+  std::vector<Schedule> schedules;
+  for (const Schedule& s : every_shape(problem, arch)) {
+    schedules.push_back(s);
+    std::ranges::copy(other_depths(s, problem), std::back_inserter(schedules));
+  }
+  return schedules;
+}
+
+}  // namespace chord

@@ -1,0 +1,93 @@
+#include "search/sweep.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "search/method.hpp"
+#include "search/space.hpp"
+
+namespace chord {
+namespace {
+
+double as_stored(double us) { return std::stod(fmt::format("{:.4g}", us)); }
+
+/// If the race loses the backend, each finalist runs alone, which finds the one at fault.
+std::vector<Finalist> race_finalists(Backend& backend, std::vector<TrialResult>& trials) {
+  const std::vector<Schedule> schedules = fastest(trials, kFinalists);
+  if (schedules.empty()) return {};
+  try {
+    return race(backend, schedules, kFinalistSeconds);
+  } catch (const BackendLost&) {
+    std::vector<Finalist> finalists;
+    for (const Schedule& schedule : schedules) {
+      try {
+        finalists.push_back(race(backend, {schedule}, kFinalistSeconds).front());
+      } catch (const BackendLost& lost) {
+        *std::ranges::find(trials, schedule, &TrialResult::schedule) = {schedule, lost.what(), 0};
+      }
+    }
+    return finalists.empty() ? race_finalists(backend, trials) : finalists;
+  }
+}
+
+}  // namespace
+
+double geometric_mean(const Times& us) {
+  double logs = 0;
+  for (const double time : us) logs += std::log(time);
+  return std::exp(logs / static_cast<double>(us.size()));
+}
+
+std::vector<Finalist> ranked(std::vector<Finalist> finalists) {
+  // A product, not logarithms, whose last bits differ between maths libraries.
+  std::ranges::stable_sort(finalists, {}, [](const Finalist& f) {
+    return std::accumulate(f.us.begin(), f.us.end(), 1.0, std::multiplies{});
+  });
+  return finalists;
+}
+
+std::vector<Schedule> fastest(std::vector<TrialResult> trials, size_t count) {
+  std::erase_if(trials, [](const TrialResult& trial) { return !trial.rejection.empty(); });
+  std::ranges::stable_sort(trials, {}, &TrialResult::us);
+  std::vector<Schedule> schedules(std::min(count, trials.size()));
+  for (size_t i = 0; i < schedules.size(); ++i) schedules[i] = trials[i].schedule;
+  return schedules;
+}
+
+std::vector<TrialResult> try_all(Backend& backend, const std::vector<Schedule>& candidates) {
+  std::vector<TrialResult> results;
+  for (const Schedule& schedule : candidates) {
+    try {
+      const Trial trial = backend.try_candidate(schedule);
+      results.push_back({schedule, trial.rejection, trial.rejection.empty() ? as_stored(geometric_mean(trial.us)) : 0});
+    } catch (const BackendLost& lost) {
+      results.push_back({schedule, lost.what(), 0});
+    }
+  }
+  return results;
+}
+
+std::vector<Finalist> race(Backend& backend, const std::vector<Schedule>& schedules, double seconds) {
+  std::vector<Finalist> finalists;
+  for (Times us : backend.race(schedules, seconds)) {
+    std::ranges::transform(us, us.begin(), as_stored);
+    finalists.push_back({schedules.at(finalists.size()), std::move(us)});
+  }
+  return finalists;
+}
+
+SweepResult sweep(Backend& backend, const Scenario& scenario, int arch) {
+  backend.load(scenario);
+  SweepResult result;
+  result.trials = try_all(backend, first_candidates(scenario.problem, scenario.rows(), arch));
+  for (const Schedule& schedule : fastest(result.trials, kRefined)) {
+    std::ranges::move(try_all(backend, other_depths(schedule, scenario.problem)), std::back_inserter(result.trials));
+  }
+  result.finalists = race_finalists(backend, result.trials);
+  return result;
+}
+
+}  // namespace chord

@@ -1,0 +1,43 @@
+// The search at one size: a short pass over the candidates, then a race of the best.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "search/backend.hpp"
+
+namespace chord {
+
+struct TrialResult {
+  Schedule schedule{};
+  std::string rejection;
+  double us = 0;  // the geometric mean over the draws
+};
+
+struct Finalist {
+  Schedule schedule{};
+  Times us;
+};
+
+struct SweepResult {
+  std::vector<TrialResult> trials;
+  std::vector<Finalist> finalists;
+};
+
+/// Every draw counts the same, however many of its routes were local.
+double geometric_mean(const Times& us);
+
+/// Fastest first; ties keep their order.
+std::vector<Finalist> ranked(std::vector<Finalist> finalists);
+
+/// The fastest `count` schedules that passed their check.
+std::vector<Schedule> fastest(std::vector<TrialResult> trials, size_t count);
+
+/// These work on the scenario that the backend has loaded. A candidate that loses the backend is rejected.
+std::vector<TrialResult> try_all(Backend& backend, const std::vector<Schedule>& candidates);
+std::vector<Finalist> race(Backend& backend, const std::vector<Schedule>& schedules, double seconds);
+
+/// Times are rounded to four digits, as they are stored, so that a replay selects the same.
+SweepResult sweep(Backend& backend, const Scenario& scenario, int arch);
+
+}  // namespace chord

@@ -1,0 +1,57 @@
+#include "tables/files.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <memory>
+
+#include "api/error.hpp"
+#include "resolver/json_fields.hpp"
+
+namespace chord {
+namespace {
+
+[[noreturn]] void cannot_write(const std::filesystem::path& path, int error) {
+  refuse("cannot write {}: {}", path.string(), std::generic_category().message(error));
+}
+
+void create_folder(const std::filesystem::path& folder) {
+  std::error_code error;
+  if (!folder.empty()) std::filesystem::create_directories(folder, error);
+  if (error) cannot_write(folder, error.value());
+}
+
+}  // namespace
+
+bool file_holds(const std::filesystem::path& path, const std::string& text) {
+  if (!std::filesystem::is_regular_file(path)) return false;
+  std::string held = read_file(path);
+  std::erase(held, '\r');
+  return held == text;
+}
+
+void write_atomically(const std::filesystem::path& path, const std::string& text) {
+  if (file_holds(path, text)) return;
+  create_folder(path.parent_path());
+  const std::string temporary = fmt::format("{}.{}.tmp", path.string(), getpid());
+  const auto close_file = [](FILE* file) { std::fclose(file); };
+  const std::unique_ptr<FILE, decltype(close_file)> file(std::fopen(temporary.c_str(), "wb"));
+  if (!file || std::fwrite(text.data(), 1, text.size(), file.get()) != text.size() || std::fflush(file.get()) != 0 ||
+      fsync(fileno(file.get())) != 0 || std::rename(temporary.c_str(), path.c_str()) != 0) {
+    const int error = errno;
+    std::remove(temporary.c_str());
+    cannot_write(path, error);
+  }
+}
+
+FolderLock::FolderLock(const std::filesystem::path& folder) {
+  create_folder(folder);
+  descriptor_ = open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  if (descriptor_ < 0 || flock(descriptor_, LOCK_EX) != 0) cannot_write(folder, errno);
+}
+
+FolderLock::~FolderLock() { close(descriptor_); }
+
+}  // namespace chord

@@ -1,0 +1,58 @@
+#include "tables/replay.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "api/error.hpp"
+#include "tables/select.hpp"
+
+namespace chord {
+namespace {
+
+// The Hopper card whose balance of memory and arithmetic is nearest to Blackwell's.
+constexpr const char* kEstimateBasis = "h200";
+
+template <class Select>
+void write_from(const Store& from, const Store& to, const Profile& profile, int arch, const std::string& card, Select select) {
+  const std::vector<Measurements> all = from.measurements();
+  std::vector<TableEntry> entries;
+  for (const Problem& problem : profile.problems()) {
+    const auto found = std::ranges::find_if(
+        all, [&](const Measurements& m) { return m.arch == arch && m.card == card && m.problem == problem; });
+    if (found == all.end()) {
+      refuse("{} has no {} measurements of {} on {}", from.folder().string(), arch_name(arch), name_of(problem), card);
+    }
+    std::ranges::move(select(*found), std::back_inserter(entries));
+  }
+  to.replace_entries(profile.arch, entries);
+}
+
+}  // namespace
+
+size_t replay_all(const Store& from, const Store& to, std::optional<int> only_arch) {
+  std::map<int, std::vector<TableEntry>> entries_of;
+  for (const Measurements& m : from.measurements()) {
+    if (m.arch == only_arch.value_or(m.arch)) std::ranges::move(select_entries(m), std::back_inserter(entries_of[m.arch]));
+  }
+  if (entries_of.empty()) refuse("{} has no measurements to replay", from.folder().string());
+  size_t count = 0;
+  for (const auto& [arch, entries] : entries_of) {
+    to.replace_entries(arch, entries);
+    count += entries.size();
+  }
+  return count;
+}
+
+void replay(const Store& from, const Store& to, const Profile& profile) {
+  write_from(from, to, profile, profile.arch, profile.card, select_entries);
+}
+
+void estimate(const Store& from, const Store& to, const Profile& profile) {
+  if (profile.arch == 90) refuse("--estimate is for sm100 and sm103; an sm90 card borrows another's entries by itself");
+  if (profile.card == "h100" || profile.card == kEstimateBasis) {
+    refuse("the profile's card, {}, is not {}: copy the profile and set its card, such as b200", profile.card, arch_name(profile.arch));
+  }
+  write_from(from, to, profile, 90, kEstimateBasis, [&](const Measurements& m) { return estimate_entries(m, profile.card); });
+}
+
+}  // namespace chord

@@ -1,0 +1,45 @@
+// A tables folder: the measurements, the tables that follow from them, and the headers that follow from those.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "resolver/table.hpp"
+#include "tables/measurements.hpp"
+
+namespace chord {
+
+std::string format_table(const Table& table);
+
+class Store {
+ public:
+  explicit Store(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
+  [[nodiscard]] Table table(int arch) const { return read_table(folder_, arch); }
+
+  /// Every measurements file, in the order of their paths.
+  [[nodiscard]] std::vector<Measurements> measurements() const;
+
+  /// Fails now, not after minutes of measuring, if these problems could not be stored.
+  void check_writable(int arch, const std::string& card, const std::vector<Problem>& problems) const;
+
+  /// Adds to what is recorded, and brings the table and its header up to date.
+  void add(const Measurements& newer) const;
+
+  /// Replaces all entries of the cards and problems that `entries` has; no estimate replaces a measurement.
+  void replace_entries(int arch, const std::vector<TableEntry>& entries) const;
+
+  /// The headers that differ from their tables.
+  [[nodiscard]] std::vector<std::filesystem::path> stale_headers() const;
+  void write_headers() const;
+
+ private:
+  [[nodiscard]] Measurements recorded(int arch, const std::string& card, const Problem& problem) const;
+  [[nodiscard]] std::filesystem::path measurements_path(const std::string& card, const Problem& problem) const;
+  void write_entries(int arch, std::vector<TableEntry> entries) const;
+
+  std::filesystem::path folder_;
+};
+
+}  // namespace chord

@@ -1,0 +1,56 @@
+#include "verify/table_checks.hpp"
+
+#include <algorithm>
+
+#include "api/error.hpp"
+#include "resolver/resolver.hpp"
+#include "tables/select.hpp"
+
+namespace chord {
+namespace {
+
+void check_entries(const Table& table, Findings& findings) {
+  findings.checks += static_cast<int>(table.entries.size());
+  const auto stale = std::ranges::count_if(table.entries, [](const TableEntry& e) {
+    return e.entry.measured && e.record.value("kernel", Json()) != kernel_hash();
+  });
+  if (stale > 0) {
+    findings.warnings.push_back(fmt::format("{} of the {} entries for {} were measured on other kernel source: run chord tune",
+                                            stale, table.entries.size(), arch_name(table.arch)));
+  }
+  const Resolver resolver({table.arch, "", 0}, table.plain_entries());
+  std::ranges::copy(resolver.notices(), std::back_inserter(findings.warnings));
+}
+
+void check_selection(const Table& table, const Measurements& measurements, Findings& findings) {
+  std::vector<TableEntry> stored;
+  std::ranges::copy_if(table.entries, std::back_inserter(stored), [&](const TableEntry& e) {
+    return e.entry.card == measurements.card && e.entry.problem == measurements.problem;
+  });
+  const auto content = [](const TableEntry& e) { return nlohmann::json(e.record); };  // in any key order
+  if (!std::ranges::equal(stored, select_entries(measurements), {}, content, content)) {
+    findings.failures.push_back(fmt::format("the entries of {} {} do not follow from their measurements: run chord tune --replay",
+                                            measurements.card, name_of(measurements.problem)));
+  }
+}
+
+}  // namespace
+
+Findings check_tables(const Store& store) {
+  Findings findings;
+  const std::vector<Measurements> all = store.measurements();
+  for (const int arch : kArchs) {
+    const Table table = store.table(arch);
+    check_entries(table, findings);
+    for (const Measurements& measurements : all) {
+      if (measurements.arch == arch) check_selection(table, measurements, findings);
+    }
+  }
+  if (findings.checks == 0 && all.empty()) refuse("{} holds no table", store.folder().string());
+  for (const auto& path : store.stale_headers()) {
+    findings.failures.push_back(fmt::format("{} is stale: run chord generate", path.string()));
+  }
+  return findings;
+}
+
+}  // namespace chord

@@ -1,0 +1,108 @@
+#include "workload/profile.hpp"
+
+#include <algorithm>
+
+#include "api/arguments.hpp"
+#include "resolver/json_fields.hpp"
+#include "workload/bench_case.hpp"
+#include "workload/yaml_map.hpp"
+
+namespace chord {
+namespace {
+
+// Denser from 20 rows per expert on, where the best tile changes fastest.
+constexpr std::array kDefaultTokens{1,    2,    4,    8,    16,   32,   64,   128,   256,   512,
+                                    1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288, 16384, 32768};
+
+YAML::Node load_document(const std::filesystem::path& path) {
+  try {
+    std::vector<YAML::Node> documents = YAML::LoadAll(read_file(path));
+    std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
+    if (documents.size() != 1) refuse("{}: holds {} profiles, not one", path.string(), documents.size());
+    return documents.front();
+  } catch (const YAML::Exception& error) {
+    refuse("{}:{}: {}", path.string(), error.mark.line + 1, error.msg);
+  }
+}
+
+void read_model(const YamlMap& root, Profile& p) {
+  const YamlMap model = root.map("model", {"experts", "top_k", "hidden_size", "expert_width"});
+  p.experts = model.integer("experts", 1, 64 * CHORD_MAX_EXPERTS);
+  p.top_k = model.integer("top_k", 1, std::min(p.experts, CHORD_MAX_TOP_K));
+  p.hidden_size = model.integer("hidden_size", packed::kGroupK, CHORD_MAX_DIMENSION);
+  p.expert_width = model.integer("expert_width", packed::kGroupK, CHORD_MAX_DIMENSION / 2);
+  if (root.has("ep")) p.ep = root.integer("ep", 1, p.experts);
+  if (root.has("tp")) p.tp = root.integer("tp", 1, p.expert_width);
+
+  if (p.experts % p.ep != 0) root.fail("ep", fmt::format("{} GPUs cannot share {} experts evenly", p.ep, p.experts));
+  if (p.local_experts() > CHORD_MAX_EXPERTS) {
+    model.fail("experts", fmt::format("{} on one GPU, but the limit is {}", p.local_experts(), CHORD_MAX_EXPERTS));
+  }
+  if (p.hidden_size % packed::kGroupK != 0) model.fail("hidden_size", "must be a multiple of 32");
+  if (p.expert_width % (p.tp * packed::kGroupK) != 0) {
+    model.fail("expert_width", fmt::format("{} over tp {} splits a scale group of 32", p.expert_width, p.tp));
+  }
+}
+
+template <class T>
+void sort_unique(std::vector<T>& values) {
+  std::ranges::sort(values);
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+}
+
+void read_bench(const YamlMap& root, Profile& p) {
+  for (const YamlMap& item : root.maps("bench", {"layout", "phase", "sizes"})) {
+    BenchGroup group;
+    item.read("layout", [&](const std::string& text) { group.layout = parse_layout(text); });
+    item.read("phase", [&](const std::string& text) { check_phase(group.phase = text); });
+    group.sizes = item.integers("sizes", 1, CHORD_MAX_ROWS / CHORD_MAX_TOP_K);
+    p.bench.push_back(std::move(group));
+  }
+}
+
+}  // namespace
+
+Problem Profile::problem(chord_layout layout, bool down) const {
+  const int width = expert_width / tp;
+  return {layout, local_experts(), down ? hidden_size : 2 * width, down ? width : hidden_size};
+}
+
+std::vector<Problem> Profile::problems() const {
+  std::vector<Problem> all;
+  for (const chord_layout layout : layouts) {
+    for (const bool down : {false, true}) all.push_back(problem(layout, down));
+  }
+  return all;
+}
+
+Draw Profile::draw(Traffic traffic, int token_count, uint64_t seed) const {
+  return {traffic, token_count, top_k, experts, local_experts(), seed};
+}
+
+std::vector<chord_layout> parse_layouts(const std::vector<std::string>& names) {
+  std::vector<chord_layout> layouts(names.size());
+  std::ranges::transform(names, layouts.begin(), parse_layout);
+  sort_unique(layouts);
+  return layouts;
+}
+
+Profile read_profile(const std::filesystem::path& path) {
+  const YamlMap root(path.string(), load_document(path),
+                     {"name", "card", "arch", "model", "ep", "tp", "layouts", "tokens", "bench"});
+  Profile p;
+  p.name = path.stem().string();
+  if (root.has("name")) root.read("name", [&](const std::string& text) { p.name = text; });
+  root.read("card", [&](const std::string& text) { p.card = card_of(text); });
+  root.read("arch", [&](const std::string& text) { p.arch = parse_arch(text); });
+  read_model(root, p);
+
+  root.read_each("layouts", [&](const std::string& text) { p.layouts.push_back(parse_layout(text)); });
+  sort_unique(p.layouts);
+  p.tokens.assign(kDefaultTokens.begin(), kDefaultTokens.end());
+  if (root.has("tokens")) p.tokens = root.integers("tokens", 1, CHORD_MAX_ROWS / p.top_k);
+  sort_unique(p.tokens);
+  if (root.has("bench")) read_bench(root, p);
+  return p;
+}
+
+}  // namespace chord

@@ -1,0 +1,49 @@
+// A deployment to tune for: the model, its sharding, and the sizes that matter. docs/usage.md lists the keys.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "workload/scenario.hpp"
+
+namespace chord {
+
+/// Benchmark cases. The phase says what a size counts.
+struct BenchGroup {
+  chord_layout layout = CHORD_LAYOUT_INDEXED;
+  std::string phase;
+  std::vector<int> sizes;
+};
+
+struct Profile {
+  std::string name;
+  std::string card;
+  int arch = 0;
+  int experts = 0;
+  int top_k = 0;
+  int hidden_size = 0;
+  int expert_width = 0;
+  int ep = 1;
+  int tp = 1;
+  std::vector<chord_layout> layouts;
+  std::vector<int> tokens;  // ascending
+  std::vector<BenchGroup> bench;
+
+  [[nodiscard]] int local_experts() const { return experts / ep; }
+  [[nodiscard]] Problem problem(chord_layout layout, bool down) const;
+
+  /// Both projections of each layout.
+  [[nodiscard]] std::vector<Problem> problems() const;
+
+  /// A batch as this GPU meets it: it sees every token, and owns its share of the routes.
+  [[nodiscard]] Draw draw(Traffic traffic, int token_count, uint64_t seed) const;
+};
+
+/// Sorted, and each once.
+std::vector<chord_layout> parse_layouts(const std::vector<std::string>& names);
+
+/// Errors name the file, the line and the key.
+Profile read_profile(const std::filesystem::path& path);
+
+}  // namespace chord

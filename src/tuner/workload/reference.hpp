@@ -1,0 +1,29 @@
+// The CPU reference.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace chord {
+
+using Bf16 = uint16_t;
+
+Bf16 to_bf16(float value);
+float from_bf16(Bf16 value);
+
+/// One expert as a checkpoint holds it.
+struct HostExpert {
+  int n = 0;
+  int k = 0;
+  std::vector<uint32_t> words;  // [n, k / 8], low nibble first
+  std::vector<Bf16> scales;     // [n, k / 32]
+};
+
+/// x is [rows, k]. The result is [rows, n], summed in FP64 and not rounded to BF16.
+std::vector<float> reference_rows(const HostExpert& expert, std::span<const Bf16> x);
+
+/// The largest element_error() of a row.
+float row_error(std::span<const Bf16> row, std::span<const float> reference);
+
+}  // namespace chord

@@ -1,0 +1,18 @@
+// How far an output may be from its reference. The CPU and GPU checks share it.
+#pragma once
+
+#include <cmath>
+
+#include "packing/layout.hpp"
+
+namespace chord {
+
+/// An element's error over what rounding allows: one BF16 step, plus a little of the row's typical size for
+/// sums that cancel. Over 1 is wrong. Where the reference is not finite, the result must not be either.
+CHORD_HOST_DEVICE float element_error(float value, float reference, float row_rms) {
+  if (!std::isfinite(reference)) return std::isfinite(value) ? INFINITY : 0.0F;
+  if (!std::isfinite(value)) return INFINITY;
+  return std::fabs(value - reference) / (0x1p-7F * std::fabs(reference) + 0x1p-10F * row_rms + 0x1p-100F);
+}
+
+}  // namespace chord

@@ -1,0 +1,43 @@
+// The argument checks that need a GPU. unit/arguments_test.cpp has the others.
+#include "gpu/kernels.hpp"
+#include "harness.hpp"
+
+namespace chord {
+namespace {
+
+CHORD_FOR_EACH_ENCODING(Arguments);
+
+TEST_P(Arguments, ARefusedCallNamesTheArgumentAndLaunchesNothing) {
+  const DeviceWeights weights(2, 16, 64, 1);
+  Gemm gemm(weights, plan_of(routing_of_counts({3, 4})));
+  poison_output(gemm.operands);
+  std::vector<uint64_t> host(1 << 16);
+  const Schedule too_deep{CHORD_MATH_MMA, 96, 256, 16, 1, 1, 0};
+  const auto expect_refused = [&](const char* message, const std::function<void(chord_gemm&)>& spoil) {
+    chord_gemm call = gemm.operands.gemm();
+    spoil(call);
+    EXPECT_EQ(gemm.plan.call(call), CHORD_INVALID_ARGUMENT) << message;
+    EXPECT_THAT(chord_last_error(), testing::HasSubstr(message));
+  };
+  expect_refused("x is not in GPU memory", [&](chord_gemm& call) { call.x = host.data(); });
+  expect_refused("out is not in GPU memory", [&](chord_gemm& call) { call.out = host.data(); });
+  expect_refused("weights.data is not in GPU", [&](chord_gemm& call) { call.weights.data = host.data(); });
+  expect_refused("not aligned to 16", [&](chord_gemm& call) { call.x = gemm.operands.x.data<Bf16>() + 1; });
+  expect_refused("k is 48", [](chord_gemm& call) { call.weights.k = 48; });
+  expect_refused("shared memory", [&](chord_gemm& call) { call.options.schedule = &too_deep; });
+
+  EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+  EXPECT_THAT(gemm.operands.out.download<uint8_t>(), testing::Each(kPoisonByte));
+}
+
+TEST_P(Arguments, TheRoutingCheckRefusesToBeCaptured) {
+  const DeviceWeights weights(2, 16, 64, 1);
+  const Gemm gemm(weights, plan_of(routing_of_counts({3, 4})));
+  chord_options options{};
+  options.check_routing = 1;
+  EXPECT_THAT([&] { Graph(gemm.plan, gemm.operands.gemm(options)); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("check_routing")));
+}
+
+}  // namespace
+}  // namespace chord

@@ -1,0 +1,82 @@
+#include "harness.hpp"
+
+#include "api/device.hpp"
+#include "api/workspace.hpp"
+
+namespace chord {
+
+void GpuTest::SetUp() {
+  if (guarded(current_device) == CHORD_UNSUPPORTED_DEVICE) GTEST_SKIP() << chord_last_error();
+  if (std::getenv("CHORD_TEST_NO_GUARDS") != nullptr) DeviceBuffer::disable_guards();
+}
+
+int GpuTest::arch() { return current_device().target.arch; }
+
+std::vector<Schedule> each_kernel(int experts) {
+  std::vector<Schedule> schedules;
+  for (const Variant& v : kVariants) {
+    if (!runs_on(v.math, current_device().target.arch)) continue;
+    for (const int stream_k : {0, 1}) {
+      Schedule s{v.math, v.max_block_m, v.block_n, 0, v.ctas_per_sm, 1, stream_k};
+      s.stages = deepest_stages(s, experts);
+      schedules.push_back(s);
+    }
+  }
+  return schedules;
+}
+
+chord_options running(const Schedule& schedule) {
+  chord_options options{};
+  options.schedule = &schedule;
+  return options;
+}
+
+void Gemm::run(const chord_options& options) {
+  poison_output(operands);
+  check(plan.call(operands.gemm(options)));
+}
+
+void Gemm::expect_right(const std::vector<Schedule>& schedules, int sm_limit) {
+  const GpuCheck reference(operands, plan.host());
+  const size_t counter_bytes = WorkspaceLayout(current_device().target.sms, 1).partials_offset;
+  for (const Schedule& schedule : schedules) {
+    chord_options options = running(schedule);
+    options.sm_limit = sm_limit;
+    run(options);
+    EXPECT_EQ(reference.fault(operands), "") << name_of(schedule);
+    EXPECT_TRUE(operands.workspace.download<uint8_t>(0, counter_bytes) == std::vector<uint8_t>(counter_bytes))
+        << name_of(schedule) << " left a counter set";
+  }
+}
+
+std::vector<Bf16> Gemm::output_row(int64_t row) const {
+  const size_t n = operands.weights->packed().n;
+  return operands.out.download<Bf16>(row * n, n);
+}
+
+Stream::Stream() {
+  cudaStream_t stream = nullptr;
+  check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
+  stream_.reset(stream);
+}
+
+Graph::Graph(const DevicePlan& plan, chord_gemm gemm) {
+  gemm.stream = stream_.get();
+  check_cuda(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeGlobal), "capturing");
+  const chord_status status = plan.call(gemm);
+  cudaGraph_t graph = nullptr;
+  check_cuda(cudaStreamEndCapture(stream_.get(), &graph), "capturing");
+  const std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)> owner(graph, &cudaGraphDestroy);
+  check(status);
+  cudaGraphExec_t executable = nullptr;
+  check_cuda(cudaGraphInstantiate(&executable, graph), "instantiating a graph");
+  graph_.reset(executable);
+}
+
+void Graph::replay() const {
+  check_cuda(cudaDeviceSynchronize(), "before a replay");
+  check_cuda(cudaGraphLaunch(graph_.get(), stream_.get()), "replaying a graph");
+  stream_.wait();
+}
+
+}  // namespace chord

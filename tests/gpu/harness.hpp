@@ -1,0 +1,79 @@
+// What the GPU tests share.
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <vector>
+
+#include "api/error.hpp"
+#include "gpu/checks.hpp"
+#include "resolver/schedule.hpp"
+
+namespace chord {
+
+/// Skips where there is no GPU.
+class GpuTest : public testing::Test {
+ protected:
+  void SetUp() override;
+  static int arch();
+};
+
+/// Runs once for each routing encoding.
+class EncodingTest : public GpuTest, public testing::WithParamInterface<Encoding> {
+ protected:
+  static Plan plan_of(const Routing& routing, const PlanOptions& options = {}) { return make_plan(routing, GetParam(), options); }
+};
+
+#define CHORD_FOR_EACH_ENCODING(Suite)                              \
+  using Suite = EncodingTest;                                       \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(kEncodings), \
+                           [](const auto& test) { return name_of(test.param); })
+
+/// Each compiled kernel at its tallest tile, with stream-K off and on.
+std::vector<Schedule> each_kernel(int experts);
+
+chord_options running(const Schedule& schedule);
+
+/// One call's buffers.
+struct Gemm {
+  Gemm(const DeviceWeights& weights, const Plan& host_plan) : plan(host_plan), operands(weights, host_plan) {}
+
+  /// Poisons the output first.
+  void run(const chord_options& options = {});
+
+  /// Runs each schedule, and expects the reference's output and clean counters in the workspace.
+  void expect_right(const std::vector<Schedule>& schedules, int sm_limit = 0);
+  void expect_each_kernel_right() { expect_right(each_kernel(plan.host().experts)); }
+
+  [[nodiscard]] std::string fault() const { return GpuCheck(operands, plan.host()).fault(operands); }
+  [[nodiscard]] std::vector<Bf16> output() const { return operands.out.download<Bf16>(); }
+  [[nodiscard]] std::vector<Bf16> output_row(int64_t row) const;
+  void set_input_row(int64_t row, const std::vector<Bf16>& values) { operands.x.upload(values, row * values.size()); }
+
+  DevicePlan plan;
+  Operands operands;
+};
+
+class Stream {
+ public:
+  Stream();
+  [[nodiscard]] cudaStream_t get() const { return stream_.get(); }
+  void wait() const { check_cuda(cudaStreamSynchronize(get()), "waiting for a stream"); }
+
+ private:
+  std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)> stream_{nullptr, &cudaStreamDestroy};
+};
+
+/// A call captured in a CUDA graph.
+class Graph {
+ public:
+  Graph(const DevicePlan& plan, chord_gemm gemm);
+  void replay() const;
+
+ private:
+  Stream stream_;
+  std::unique_ptr<CUgraphExec_st, decltype(&cudaGraphExecDestroy)> graph_{nullptr, &cudaGraphExecDestroy};
+};
+
+}  // namespace chord

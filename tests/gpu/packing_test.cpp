@@ -1,0 +1,120 @@
+// Packing, and the exactness of dequantisation.
+#include <cmath>
+
+#include "harness.hpp"
+#include "support/unpack.hpp"
+
+namespace chord {
+namespace {
+
+using testing::HasSubstr;
+
+using Packing = GpuTest;
+CHORD_FOR_EACH_ENCODING(Dequantisation);
+
+std::vector<uint8_t> codes_of(const DeviceWeights& weights) {
+  std::vector<uint8_t> codes;
+  for (const uint8_t pair : weights.words.download<uint8_t>()) codes.insert(codes.end(), {uint8_t(pair % 16), uint8_t(pair / 16)});
+  return codes;
+}
+
+/// Each channel has one scale and the codes 0..15 twice; row r of x picks weight r.
+void expect_weights(const Plan& plan, std::vector<float> scales, double tolerance) {
+  scales.resize(round_up(static_cast<int>(scales.size()), 8));
+  const int n = static_cast<int>(scales.size());
+  DeviceWeights weights(1, n, 32, 1);
+  std::vector<uint32_t> words(4 * scales.size());
+  for (size_t i = 0; i < words.size(); ++i) words[i] = i % 2 == 0 ? 0x76543210 : 0xfedcba98;
+  std::vector<Bf16> bits(n);
+  std::ranges::transform(scales, bits.begin(), to_bf16);
+  weights.words.upload(words);
+  weights.scales.upload(bits);
+  weights.pack();
+
+  Gemm gemm(weights, plan);
+  gemm.operands.x.fill(0);
+  for (size_t row = 0; row < 32; ++row) gemm.operands.x.upload(std::vector{to_bf16(1)}, row * 33);
+  for (const Schedule& schedule : each_kernel(1)) {
+    if (schedule.stream_k != 0) continue;
+    gemm.run(running(schedule));
+    const std::vector<Bf16> out = gemm.operands.out.download<Bf16>(0, size_t{32} * n);
+    for (int i = 0; i < 32 * n; ++i) {
+      const float expected = from_bf16(to_bf16(static_cast<float>(i / n % 16 - 8) * scales[i % n]));
+      ASSERT_NEAR(from_bf16(out[i]), expected, tolerance) << name_of(schedule) << ", scale " << scales[i % n];
+    }
+  }
+}
+
+std::vector<float> every_scale_between(float low, float high) {
+  std::vector<float> scales;
+  for (Bf16 bits = to_bf16(low); bits < to_bf16(high); ++bits) scales.push_back(from_bf16(bits % 3 == 0 ? bits | 0x8000 : bits));
+  return scales;
+}
+
+TEST_P(Dequantisation, IsExactForEveryCodeAndScale) {
+  const Plan plan = plan_of(routing_of_counts({32}));
+  expect_weights(plan, {1, -1, -1, 0, 0x1p-20F, 0x1p-20F, 3, 3}, 0);
+  expect_weights(plan, every_scale_between(0x1p-94F, 0x1p27F), 0);
+}
+
+TEST_P(Dequantisation, TinyScalesAreRightToWithinTwoToTheMinus90) {
+  expect_weights(plan_of(routing_of_counts({32})), every_scale_between(0, 0x1p-94F), 0x1p-90);
+}
+
+TEST_F(Packing, UnpacksToTheCheckpointAndZeroPadding) {
+  const DeviceWeights weights(2, 264, 96, 1);
+  const HostExpert original = weights.download(1);
+  const HostExpert padded = unpack(weights.packed_bytes.download<uint8_t>(), packed::Extent::of(264, 96), 1);
+  for (int channel = 0; channel < padded.n; ++channel) {
+    for (int word = 0; word < padded.k / 8; ++word) {
+      const bool real = channel < 264 && word < 12;
+      ASSERT_EQ(padded.words[channel * 16 + word], real ? original.words[channel * 12 + word] : 0x88888888);
+      ASSERT_EQ(padded.scales[channel * 4 + word / 4], real ? original.scales[channel * 3 + word / 4] : 0);
+    }
+  }
+  EXPECT_TRUE(weights.packed_bytes.guards_intact());
+}
+
+TEST_F(Packing, CodesAndWordsPackAlike) {
+  DeviceWeights weights(3, 136, 160, 1);
+  const auto from_words = weights.packed_bytes.download<uint8_t>();
+  weights.packed_bytes.fill(0);
+  const DeviceBuffer codes(codes_of(weights));
+  check(chord_pack_codes(&weights.packed(), codes.data<uint8_t>(), weights.scales.data(), 32, nullptr));
+  EXPECT_TRUE(weights.packed_bytes.download<uint8_t>() == from_words);
+}
+
+TEST_F(Packing, WiderGroupsRepeatTheirScales) {
+  for (const int group : {64, 128}) {
+    DeviceWeights weights(2, 136, 384, 1);
+    const auto wide = weights.scales.download<Bf16>(0, 2 * 136 * 384 / group);
+    const DeviceBuffer wide_scales(wide);
+    check(chord_pack_words(&weights.packed(), weights.words.data<int32_t>(), wide_scales.data(), group, nullptr));
+    const auto from_wide = weights.packed_bytes.download<uint8_t>();
+
+    std::vector<Bf16> repeated;
+    for (const Bf16 scale : wide) repeated.insert(repeated.end(), group / 32, scale);
+    weights.scales.upload(repeated);
+    weights.pack();
+    EXPECT_TRUE(weights.packed_bytes.download<uint8_t>() == from_wide) << group;
+  }
+}
+
+TEST_F(Packing, RefusesValuesOutOfRangeWithTheirPositionAndKeepsTheOldWeights) {
+  DeviceWeights weights(2, 16, 96, 1);
+  const auto before = weights.packed_bytes.download<uint8_t>();
+  std::vector<uint8_t> codes = codes_of(weights);
+  codes[(16 + 3) * 96 + 70] = 16;
+  EXPECT_EQ(chord_pack_codes(&weights.packed(), DeviceBuffer(codes).data<uint8_t>(), weights.scales.data(), 32, nullptr),
+            CHORD_INVALID_ARGUMENT);
+  EXPECT_THAT(chord_last_error(), HasSubstr("codes[1, 3, 70] is 16"));
+
+  for (const float scale : {0x1p27F, -0x1p40F, INFINITY, NAN}) {
+    weights.scales.upload(std::vector{to_bf16(scale)}, (16 + 5) * 3 + 2);
+    EXPECT_THAT([&] { weights.pack(); }, testing::ThrowsMessage<Error>(HasSubstr("scales[1, 5, 2]")));
+  }
+  EXPECT_TRUE(weights.packed_bytes.download<uint8_t>() == before);
+}
+
+}  // namespace
+}  // namespace chord

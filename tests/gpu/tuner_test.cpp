@@ -1,0 +1,90 @@
+// The tuner's checks and timings, on real kernels.
+#include <sstream>
+
+#include "gpu/floor.hpp"
+#include "gpu/gpu_backend.hpp"
+#include "gpu/kernels.hpp"
+#include "harness.hpp"
+#include "resolver/heuristic.hpp"
+#include "verify/kernel_checks.hpp"
+
+namespace chord {
+namespace {
+
+using testing::HasSubstr;
+
+using Tuner = GpuTest;
+
+constexpr Schedule kHonest{CHORD_MATH_MMA, 32, 256, 4, 1, 1, 0};
+constexpr Schedule kCheat{CHORD_MATH_MMA, 32, 256, 5, 1, 1, 0};
+constexpr Problem kProblem{CHORD_LAYOUT_INDEXED, 4, 512, 7168};
+
+/// kCheat leaves out the last 32 of K.
+void launch_with_a_cheat(const Operands& operands, const DevicePlan& plan, const Schedule& schedule) {
+  if (schedule != kCheat) return launch_schedule(operands, plan, schedule);
+  const size_t k = operands.weights->packed().k;
+  std::vector<Bf16> x = operands.x.download<Bf16>();
+  for (size_t i = 0; i < x.size(); ++i) x[i] = i % k < k - 32 ? x[i] : 0;
+  const DeviceBuffer short_x(x);
+  chord_gemm call = operands.gemm(running(schedule));
+  call.x = short_x.data();
+  check(plan.call(call));
+  check_cuda(cudaDeviceSynchronize(), "running the cheat");
+}
+
+TEST_F(Tuner, ACandidateThatSkipsItsLastGroupIsNotTimed) {
+  GpuBackend backend(launch_with_a_cheat);
+  backend.load({kProblem, false, {{Traffic::kUniform, 3, 2, 4, 4, 1}}});
+  const Trial cheat = backend.try_candidate(kCheat);
+  EXPECT_THAT(cheat.rejection, HasSubstr("6 of 6 rows are wrong"));
+  EXPECT_TRUE(cheat.us.empty());
+  EXPECT_EQ(backend.try_candidate(kHonest).rejection, "");
+}
+
+TEST_F(Tuner, VerifyFailsOnATableThatNamesIt) {
+  std::ostringstream progress;
+  const Findings findings = check_kernels({{"h200", kProblem, 1, 8, kHonest, true}, {"h200", kProblem, 9, 16, kCheat, true}},
+                                          arch(), progress, launch_with_a_cheat);
+  EXPECT_EQ(2 * std::ssize(findings.failures), findings.checks);
+  EXPECT_THAT(findings.failures, testing::Each(HasSubstr(name_of(kCheat))));
+}
+
+TEST_F(Tuner, BothChecksSeeOneWrongValueAndTheGpuCheckAStrayStore) {
+  const DeviceWeights weights(2, 512, 256, 1);
+  Gemm gemm(weights, make_plan({2, 1, {0, -1, 1}, 2}, Encoding::kSortedIds));
+  const CpuCheck cpu(gemm.operands, gemm.plan.host());
+  gemm.run();
+  ASSERT_EQ(gemm.fault() + cpu.fault(gemm.operands), "");
+  gemm.operands.out.upload(std::vector{to_bf16(from_bf16(gemm.output_row(2)[511]) + 0.02F)}, 3 * 512 - 1);
+  EXPECT_THAT(gemm.fault(), HasSubstr("row 2"));
+  EXPECT_THAT(cpu.fault(gemm.operands), HasSubstr("row 2"));
+  gemm.run();
+  gemm.operands.out.upload(std::vector<Bf16>{0}, 512 + 7);
+  EXPECT_THAT(gemm.fault(), HasSubstr("row 1"));
+}
+
+// One TP8 token's weights fit in L2, so a timer with a warm cache would flatter them.
+TEST_F(Tuner, TimingIsColdAndEven) {
+  GpuBackend backend;
+  const Problem problem{CHORD_LAYOUT_INDEXED, 384, 512, 7168};
+  backend.load({problem, false, {{Traffic::kUniform, 1, 8, 384, 384, 1}}});
+  const Schedule schedule = heuristic_schedule(problem, 8, arch());
+  const std::vector<Times> times = backend.race({schedule, schedule}, 0.1);
+  EXPECT_NEAR(times[0][0] / times[1][0], 1.0, 0.02);
+
+  int kilohertz = 0;
+  int bus_bits = 0;
+  check_cuda(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, 0), "reading the memory clock");
+  check_cuda(cudaDeviceGetAttribute(&bus_bits, cudaDevAttrGlobalMemoryBusWidth, 0), "reading the bus width");
+  const double peak_bytes_per_us = 2e-3 * kilohertz * bus_bits / 8;
+  EXPECT_LT(work_of(backend.plan().host(), problem.n, problem.k).bytes / times[0][0], peak_bytes_per_us);
+
+  // The launch alone keeps that figure under the peak, so show too that a second read at once is quicker.
+  const DeviceBuffer sink(4);
+  const auto read = [&] { read_memory(backend.operands().weights->packed().data, 16 << 20, sink.data<uint32_t>()); };
+  const Times us = backend.timer().mean_us({[] {}, read, [&] { read(), read(); }}, 100);
+  EXPECT_GT(us[1] - us[0], 1.1 * (us[2] - us[1]));
+}
+
+}  // namespace
+}  // namespace chord
