@@ -11,3 +11,23 @@ chord_test_program(chord_gpu_tests
   gpu/arguments_test.cpp gpu/harness.cpp gpu/helpers.cu gpu/large_test.cpp gpu/packing_test.cpp
   gpu/routing_test.cpp gpu/streams_test.cpp gpu/tiles_test.cpp gpu/tuner_test.cpp)
 gtest_discover_tests(chord_gpu_tests NO_PRETTY_VALUES PROPERTIES LABELS gpu RESOURCE_LOCK gpu TIMEOUT 300)
+
+chord_test_program(chord_unit_tests
+  unit/arguments_test.cpp unit/layout_test.cpp unit/profile_test.cpp unit/resolver_test.cpp
+  unit/tables_test.cpp unit/tuner_test.cpp unit/workload_test.cpp)
+chord_test_program(chord_fake_worker support/fake_worker.cpp)
+target_compile_definitions(chord_unit_tests PRIVATE
+  CHORD_SOURCE_DIR="${PROJECT_SOURCE_DIR}" CHORD_FAKE_WORKER="$<TARGET_FILE:chord_fake_worker>")
+add_dependencies(chord_unit_tests chord_fake_worker)
+gtest_discover_tests(chord_unit_tests)
+
+foreach(case usage dry_run no_gpu replay generate odd_names)
+  add_test(NAME CommandLine.${case}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/cli_test.sh $<TARGET_FILE:chord_program> ${PROJECT_SOURCE_DIR} ${case})
+endforeach()
+
+foreach(case build run)
+  add_test(NAME Installed.${case}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR} ${case})
+endforeach()
+set_tests_properties(Installed.run PROPERTIES LABELS gpu RESOURCE_LOCK gpu SKIP_RETURN_CODE 77)

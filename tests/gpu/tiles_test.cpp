@@ -50,18 +50,18 @@ TEST_P(Tiles, RandomShapesRoutingsAndSchedules) {
     const bool many = round % 10 == 0;
     const int experts = many ? between(1000, CHORD_MAX_EXPERTS) : between(1, 40);
     const int total = experts * between(1, 3);
-    const Draw draw{round % 2 == 0 ? Traffic::kUniform : Traffic::kSkewed, between(1, 300),
+    const Draw draw{round % 2 == 0 ? Traffic::kUniform : Traffic::kSkewed, between(1, round % 3 == 0 ? 8 : 300),
                     between(1, std::min(total, CHORD_MAX_TOP_K)), total, experts, random()};
     const DeviceWeights weights(experts, 8 * between(1, many ? 20 : 150), 32 * between(1, many ? 10 : 70), round);
     std::vector<Schedule> schedules = each_kernel(experts);
     for (Schedule& s : schedules) {
       s.block_m = kRowGroup * between(1, s.block_m / kRowGroup);
-      s.stages = between(2, deepest_stages(s, experts));
+      s.stages = between(3, deepest_stages(s, experts));
       s.panels_per_item = between(1, 5);
     }
     SCOPED_TRACE(fmt::format("round {}: {} experts of {} x {}, {} tokens", round, experts, weights.packed().n,
                              weights.packed().k, draw.tokens));
-    Gemm gemm(weights, plan_of(draw_routing(draw), {.block_size = 8 * between(1, 32)}));
+    Gemm gemm(weights, plan_of(draw_routing(draw), {.block_size = 8 * between(1, round % 3 == 0 ? 4 : 32)}));
     gemm.expect_right(schedules, between(0, 1) * between(1, 40));
     gemm.run();
     EXPECT_EQ(gemm.fault(), "");

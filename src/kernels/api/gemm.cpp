@@ -12,9 +12,6 @@ namespace {
 
 using Kind = RoutingParams::Kind;
 
-// The gather holds each row's start in 32 bits, counted in 16-byte chunks.
-constexpr int64_t kMaxInputBytes = int64_t{1} << 36;
-
 const chord_gemm& checked(const chord_gemm* gemm) {
   check_weights(require(gemm, "gemm").weights);
   check_range(gemm->options.sm_limit, 0, INT32_MAX, "options.sm_limit");
@@ -34,7 +31,6 @@ void run(const chord_gemm& gemm, chord_layout layout, const RoutedRows& rows, in
          std::initializer_list<Buffer> routing_buffers) {
   if (rows.output_rows == 0) return;
   const chord_weights& weights = gemm.weights;
-  check_range(int64_t{2} * rows.input_rows * weights.k, 0, kMaxInputBytes, "the size of x in bytes");
   const std::initializer_list<Buffer> operands{
       {weights.data, 16, "weights.data"}, {gemm.x, 16, "x"}, {gemm.out, 16, "out"}, {gemm.workspace, 16, "workspace"}};
   check_pointers(operands);

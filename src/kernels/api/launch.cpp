@@ -60,7 +60,7 @@ void set_operands(GemmParams& p, const chord_gemm& gemm, const RoutedRows& rows)
   p.input_rows = rows.input_rows;
   p.output_rows = rows.output_rows;
   p.routing = rows.routing;
-  p.gather = rows.routing.sorted_ids != nullptr || getenv("CHORD_X_GATHER");
+  p.gather = rows.routing.sorted_ids != nullptr;
   if (!p.gather) {
     p.tall_boxes = map_activations(p, kTallBoxRows);
     p.short_boxes = map_activations(p, kShortBoxRows);
@@ -71,7 +71,10 @@ void set_schedule(GemmParams& p, const Schedule& schedule, int sms) {
   p.block_m = Divisor::of(effective_block_m(schedule.block_m, p.output_rows));
   p.stages = schedule.stages;
   p.stage_bytes = stage_bytes(schedule.block_m, schedule.block_n);
-  p.resident_activations = schedule.stages % p.extent.steps == 0;
+  p.panels_loading_rows = p.stages % p.extent.steps == 0 ? p.stages / p.extent.steps : kMaxPanelsPerItem;
+  const int block = p.routing.slots_per_label.value;
+  p.tile_per_block = p.routing.sorted_ids != nullptr && p.output_rows <= kSmallBatchRows &&
+                     block <= std::min(kSmallBatchBlock, p.block_m.value);
   p.work = {.panels = Divisor::of(ceil_div(p.n, schedule.block_n)),
             .steps = Divisor::of(p.extent.steps),
             .units_per_item = Divisor::of(schedule.panels_per_item),

@@ -5,13 +5,14 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "gemm/params.hpp"
 #include "gemm/variants.hpp"
 
 namespace chord {
 
-/// No tile is taller than the output, which keeps the workspace of small batches small.
+/// A small batch needs no tall tiles, which keeps its workspace small.
 constexpr int effective_block_m(int block_m, int64_t output_rows) {
-  return round_up(static_cast<int>(std::min<int64_t>(block_m, output_rows)), kRowGroup);
+  return round_up(static_cast<int>(std::min<int64_t>(block_m, std::max<int64_t>(output_rows, kSmallBatchBlock))), kRowGroup);
 }
 
 /// Holds for every schedule, so a retuned table never outgrows a workspace.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "epilogue/stream_k.cuh"
+#include "gemm/widths.cuh"
 #include "math/main_loop.cuh"
 
 namespace chord {
@@ -22,25 +23,14 @@ CHORD_DEVICE void consume_job(const Pipeline<C>& pipe, const Job& job, const int
   }
 }
 
-/// A tile is as wide as the rows it has: a binary search leads to the loop compiled for that width.
-template <class C, class Math, int kLow, int kHigh>
-CHORD_DEVICE void consume_at_width(int rows, const Pipeline<C>& pipe, const Job& job,
-                                   const int32_t* output_rows, Ring& ring) {
-  constexpr int kMiddle = (kLow + kHigh) / (2 * kRowGroup) * kRowGroup;
-  if constexpr (kLow == kHigh) {
-    consume_job<C, Math, kLow>(pipe, job, output_rows, ring);
-  } else if (rows <= kMiddle) {
-    consume_at_width<C, Math, kLow, kMiddle>(rows, pipe, job, output_rows, ring);
-  } else {
-    consume_at_width<C, Math, kMiddle + kRowGroup, kHigh>(rows, pipe, job, output_rows, ring);
-  }
-}
-
+/// A tile is as wide as the rows it has: each width has a main loop of its own.
 template <class C, class Math>
 CHORD_DEVICE void consume(const Pipeline<C>& pipe) {
   Ring ring;
   pipe.for_each_job([&](const Job& job, int rows, const int32_t* output_rows) CHORD_INLINE {
-    consume_at_width<C, Math, kRowGroup, C::kMaxBlockM>(rows, pipe, job, output_rows, ring);
+    at_width<kRowGroup, C::kMaxBlockM>(rows, [&](auto width) CHORD_INLINE {
+      consume_job<C, Math, decltype(width)::kValue>(pipe, job, output_rows, ring);
+    });
     if (ptx::uniform(job.segment.pieces) > 1) finish_split_unit<C>(pipe.params, job, output_rows);
   });
 }

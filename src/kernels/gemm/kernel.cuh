@@ -2,10 +2,10 @@
 #pragma once
 
 #include "gemm/consumer.cuh"
-#include "loaders/bulk_loader.cuh"
+#include "loaders/adjacent_rows.cuh"
 #include "loaders/gather.cuh"
 #include "loaders/warm_up.cuh"
-#include "routing/front_end.cuh"
+#include "loaders/weight_loader.cuh"
 #include "scheduler/scheduler.cuh"
 
 namespace chord {
@@ -15,20 +15,23 @@ __global__ __launch_bounds__(C::kThreads, C::kCtasPerSm) void moe_gemm(const __g
   extern __shared__ __align__(kSwizzleBytes) uint8_t memory[];
   const Pipeline<C> pipe{params, memory};
 
+  // Read before anything else, so that this cache miss overlaps the others.
+  const int used_slots = params.routing.used_slots != nullptr ? *params.routing.used_slots : params.routing.slots;
   warm_up_caches(params);
   pipe.init_barriers();
-  find_expert_spans<C::kThreads>(params, pipe.experts());
+  if (!params.tile_per_block) find_expert_spans<C::kThreads>(params, used_slots, pipe.experts());
   __syncthreads();
 
   const int warp = ptx::uniform(threadIdx.x / 32);
   if (warp < kWarpgroupThreads / 32) {
     ptx::release_registers<C::kProducerRegisters>();
     if (warp == 0) {
-      schedule(pipe);
-    } else if (warp == 1) {
-      load_in_bulk(pipe);
+      params.tile_per_block ? schedule(pipe, BlockTiles(params, used_slots))
+                            : schedule(pipe, ExpertTiles(pipe.experts(), params.experts));
     } else if (params.gather) {
-      gather_rows(pipe);
+      warp == 1 ? load_weights<C, true>(pipe) : gather_rows(pipe);
+    } else if (warp < 3) {
+      warp == 1 ? load_weights<C, false>(pipe) : load_adjacent_rows(pipe);
     }
   } else {
     ptx::acquire_registers<C::kConsumerRegisters>();

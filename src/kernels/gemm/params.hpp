@@ -26,14 +26,17 @@ struct RoutingParams {
   int max_m;           // kCounts
 };
 
+// Up to these sizes, each of the aligner's blocks is a tile.
+constexpr int kSmallBatchRows = 64;
+constexpr int kSmallBatchBlock = 32;
+
 // A tile of adjacent rows is loaded as boxes of these two heights.
 constexpr int kTallBoxRows = 32;
 constexpr int kShortBoxRows = 8;
 
 struct GemmParams {
-  CUtensorMap tall_boxes;
-  CUtensorMap short_boxes;
-  bool gather;  // rows come through cp.async, not through the tensor maps
+  bool gather;          // rows come through cp.async, not through the tensor maps
+  bool tile_per_block;  // see scheduler/tiles.cuh
 
   const uint16_t* x;
   const uint8_t* weights;
@@ -49,13 +52,17 @@ struct GemmParams {
   Divisor block_m;
   int stages;
   int stage_bytes;
-  // A panel's steps fill the ring a whole number of times, so a stage meets the same activations again.
-  bool resident_activations;
+  // Where K fills the ring a whole number of times, each stage meets the same activations again, and only
+  // this many of a job's panels have to load them.
+  int panels_loading_rows;
   WorkShape work;
 
   uint32_t* queue;     // zero before and after a launch
   uint32_t* arrivals;  // [share][consumer warp], likewise
   float* partials;     // [share][2][block_m * block_n]
+
+  CUtensorMap tall_boxes;
+  CUtensorMap short_boxes;
 };
 
 }  // namespace chord

@@ -57,7 +57,10 @@ struct Pipeline {
   CHORD_DEVICE ptx::Barrier stage_full(uint32_t i) const { return ptx::Barrier(barriers().stage_full[i]); }
   CHORD_DEVICE ptx::Barrier job_ready(uint32_t i) const { return ptx::Barrier(barriers().job_ready[i]); }
   CHORD_DEVICE ptx::Barrier job_done(uint32_t i) const { return ptx::Barrier(barriers().job_done[i]); }
-  CHORD_DEVICE ptx::Barrier claim() const { return ptx::Barrier(barriers().claim); }
+
+  // From the weight loader to the scheduler. On an mbarrier, the scheduler would wake for every stage.
+  CHORD_DEVICE static void ask_for_claim() { ptx::arrive_named<1, 64>(); }
+  CHORD_DEVICE static void wait_to_claim() { ptx::wait_named<1, 64>(); }
 
   CHORD_DEVICE int32_t* output_rows(uint32_t slot) const {
     return reinterpret_cast<int32_t*>(memory + sizeof(ControlBlock)) + slot * C::kMaxBlockM;
@@ -71,16 +74,15 @@ struct Pipeline {
 
   /// A __syncthreads() must follow.
   CHORD_DEVICE void init_barriers() const {
-    const int i = threadIdx.x;
+    const int i = C::kThreads - 1 - threadIdx.x;  // the first warps have loads to issue
     if (i >= kMaxStages) return;
     stage_empty(i).init(C::kConsumerWarps * ptx::kArrivalsPerWarp);
     rows_landed(i).init(kGatherWarps * 32);
-    stage_full(i).init(1);
+    stage_full(i).init(params.gather ? 1 : 2);
     if (i < kJobSlots) {
       job_ready(i).init(ptx::kArrivalsPerWarp);
-      job_done(i).init((C::kConsumerWarps + 1 + (params.gather ? kGatherWarps : 0)) * ptx::kArrivalsPerWarp);
+      job_done(i).init((C::kConsumerWarps + 1 + (params.gather ? kGatherWarps : 1)) * ptx::kArrivalsPerWarp);
     }
-    if (i == 0) claim().init(1);
     ptx::fence_async_proxy();
   }
 
@@ -95,11 +97,6 @@ struct Pipeline {
       body(job, rows, output_rows(slot.index));
       job_done(slot.index).arrive_as_warp();
     }
-  }
-
-  /// How many of a job's steps must load activations; the later ones find theirs in place.
-  CHORD_DEVICE int steps_loading_rows(int job_steps) const {
-    return params.resident_activations ? params.stages : job_steps;
   }
 };
 

@@ -8,7 +8,7 @@
 
 namespace chord {
 
-constexpr int kMinStages = 2;
+constexpr int kMinStages = 3;  // a turn of two, and the stage that the consumers still hold
 constexpr int kMaxStages = 16;
 constexpr int kJobSlots = 3;  // the consumers' job, the loaders' job, and the one being prepared
 constexpr int kStageRowBytes = 2 * packed::kStepK;
@@ -26,11 +26,10 @@ struct Job {
 
 struct Barriers {
   uint64_t stage_empty[kMaxStages];  // consumers have finished with the stage
-  uint64_t rows_landed[kMaxStages];  // gathered activations are in it
-  uint64_t stage_full[kMaxStages];   // so are the weights
+  uint64_t rows_landed[kMaxStages];  // a turn's gathered rows are in place; a ring of its own
+  uint64_t stage_full[kMaxStages];   // everything is
   uint64_t job_ready[kJobSlots];
   uint64_t job_done[kJobSlots];
-  uint64_t claim;
 };
 
 struct alignas(16) ControlBlock {

@@ -1,69 +1,73 @@
 // The two warps that gather scattered activation rows into the 128-byte swizzle, eight rows a pass.
 #pragma once
 
-#include "gemm/pipeline.cuh"
+#include "gemm/widths.cuh"
+#include "loaders/turns.cuh"
 #include "ptx/copy.cuh"
+#include "ptx/global.cuh"
 
 namespace chord {
 
-/// Copies passes four at a time; only the last four need to test each row.
-template <int kFirst, int kPasses>
-CHORD_DEVICE void copy_rows(uint32_t to, const uint4* from, const uint32_t (&starts)[kPasses], int rows, int row,
-                            bool zeros) {
-  constexpr int kEnd = kFirst + 4 < kPasses ? kFirst + 4 : kPasses;
-  if constexpr (kEnd < kPasses) {
-    if (rows > kEnd * kRowGroup) {
+constexpr int kChunkValues = 8;  // BF16 values in one 16-byte copy
+constexpr int kRowChunks = packed::kStepK / kChunkValues;
+constexpr int kRaggedPasses = 2;  // a loop is compiled for each multiple of this, and tests these last passes
+static_assert(kGatherWarps * 32 == kRowGroup * kRowChunks);
+
+struct GatherRings {
+  Ring stage;
+  Ring landed;
+};
+
+template <class C, int kPasses>
+CHORD_DEVICE void gather_job(const Pipeline<C>& pipe, const Job& job, int rows, const int32_t* output_rows,
+                             GatherRings& rings) {
+  const GemmParams& p = pipe.params;
+  const uint32_t row = threadIdx.x / kRowChunks % kRowGroup, chunk = threadIdx.x % kRowChunks;
+  const uint32_t swizzled = C::kRowsOffset + row * kStageRowBytes + (chunk ^ row) * 16;
+
+  // As many as fit stay in registers: a shared-memory read for each copy starves the consumers.
+  constexpr int kHeld = kPasses < C::kProducerRegisters - 20 ? kPasses : C::kProducerRegisters - 20;
+  const auto read_input_row = [&](int pass) CHORD_INLINE {
+    return p.routing.top_k.divide(max(output_rows[pass * kRowGroup + row], 0));
+  };
+  uint32_t held[kHeld];
 #pragma unroll
-      for (int i = kFirst; i < kEnd; ++i) ptx::copy_16(to + i * kSwizzleBytes, from, starts[i], true, zeros);
-      return copy_rows<kEnd>(to, from, starts, rows, row, zeros);
-    }
-  }
-  int rows_left = rows - row;
-  asm volatile("" : "+r"(rows_left));  // or a predicate for each pass is kept through the whole job
+  for (int pass = 0; pass < kHeld; ++pass) held[pass] = read_input_row(pass);
+  const auto input_row = [&](int pass) CHORD_INLINE { return pass < kHeld ? held[pass] : read_input_row(pass); };
+
+  const JobSteps steps(job.segment);
+  const int steps_inside_k = (p.k + packed::kStepK - 1 - chunk * kChunkValues) / packed::kStepK;
+#pragma unroll 1
+  for (int panel = 0; panel < steps.panels; ++panel) {
+    const uint4* from = reinterpret_cast<const uint4*>(p.x) + (steps.first_step * kRowChunks + chunk);
+    steps.for_each_turn(rings.stage, p.stages, [&](const Turn& turn) CHORD_INLINE {
+      wait_until_empty(pipe, turn);
+      if (panel < p.panels_loading_rows) {
+        // Past K the copies write zeros, since zero weights would not cancel a stale NaN.
+        const ptx::ChunkCopy first{pipe.stage(turn.first.index) + swizzled, true, turn.step >= steps_inside_k};
+        const ptx::ChunkCopy second{pipe.stage(turn.last.index) + swizzled, turn.two, turn.step + 1 >= steps_inside_k};
 #pragma unroll
-  for (int i = kFirst; i < kEnd; ++i) {
-    ptx::copy_16(to + i * kSwizzleBytes, from, starts[i], i * kRowGroup < rows_left, zeros);
+        for (int pass = 0; pass < kPasses; ++pass) {
+          const bool real = pass + kRaggedPasses < kPasses || static_cast<int>(pass * kRowGroup + row) < rows;
+          const uint8_t* source = ptx::row_address(from, input_row(pass), 2 * p.k);
+          first.issue(pass * kSwizzleBytes, source, real);
+          second.issue(pass * kSwizzleBytes, source + kStageRowBytes, real);
+        }
+        from += 2 * kRowChunks;
+      }
+      pipe.rows_landed(rings.landed.index).arrive_after_copies();
+      rings.landed.advance(kMaxStages);
+    });
   }
 }
 
 template <class C>
 CHORD_DEVICE void gather_rows(const Pipeline<C>& pipe) {
-  constexpr int kChunkValues = 8;  // BF16 values in one 16-byte copy
-  constexpr int kRowChunks = packed::kStepK / kChunkValues;
-  constexpr int kPasses = C::kMaxBlockM / kRowGroup;
-  static_assert(kGatherWarps * 32 == kRowGroup * kRowChunks);
-  const GemmParams& p = pipe.params;
-  const int row = threadIdx.x / kRowChunks % kRowGroup, chunk = threadIdx.x % kRowChunks;
-  const uint32_t swizzled = C::kRowsOffset + row * kStageRowBytes + (chunk ^ row) * 16;
-
-  Ring ring;
+  GatherRings rings;
   pipe.for_each_job([&](const Job& job, int rows, const int32_t* output_rows) CHORD_INLINE {
-    // Row starts, in chunks. They stay in registers: a shared-memory read per copy starves the consumers.
-    uint32_t starts[kPasses];
-#pragma unroll
-    for (int pass = 0; pass < kPasses; ++pass) {
-      const uint32_t input_row = p.routing.top_k.divide(max(output_rows[pass * kRowGroup + row], 0));
-      starts[pass] = input_row * (p.k / kChunkValues);
-    }
-
-    const int job_steps = ptx::uniform(job.segment.panels * job.segment.steps);
-    const int row_steps = pipe.steps_loading_rows(job_steps);
-    int step = ptx::uniform(job.segment.first_step);
-#pragma unroll 1
-    for (int loaded = 0; loaded < job_steps; ++loaded) {
-      pipe.stage_empty(ring.index).wait(ring.previous_parity());
-      if (loaded < row_steps) {
-        const int column = step * kRowChunks + chunk;
-        const bool past_k = column >= p.k / kChunkValues;  // zero weights would not cancel a stale NaN
-        const uint32_t to = pipe.stage(ring.index) + swizzled;
-        const uint4* from = reinterpret_cast<const uint4*>(p.x) + (past_k ? 0 : column);
-        asm volatile("" : "+l"(from));
-        copy_rows<0>(to, from, starts, rows, row, past_k);
-      }
-      pipe.rows_landed(ring.index).arrive_after_copies();
-      ring.advance(p.stages);
-      if (++step == p.extent.steps) step = 0;
-    }
+    at_width<kRaggedPasses * kRowGroup, C::kMaxBlockM>(rows, [&](auto width) CHORD_INLINE {
+      gather_job<C, decltype(width)::kValue / kRowGroup>(pipe, job, rows, output_rows, rings);
+    });
   });
 }
 

@@ -24,20 +24,19 @@ class WeightStream {
     }
   }
 
-  CHORD_DEVICE void copy_step(uint32_t stage, ptx::Barrier done, uint64_t policy) {
+  CHORD_DEVICE void copy(uint32_t stage, ptx::Barrier done, uint64_t policy) const {
 #pragma unroll
-    for (int i = 0; i < kCopies; ++i) {
-      ptx::bulk_copy(stage + i * kCopyBytes, from_[i], kCopyBytes, done, policy);
-      from_[i] += packed::kPanelStepBytes;
-    }
+    for (int i = 0; i < kCopies; ++i) ptx::bulk_copy(stage + i * kCopyBytes, from_[i], kCopyBytes, done, policy);
   }
 
-  CHORD_DEVICE void prefetch_step(uint64_t policy) {
+  CHORD_DEVICE void prefetch(uint64_t policy) const {
 #pragma unroll
-    for (int i = 0; i < kCopies; ++i) {
-      ptx::prefetch_bulk(from_[i], kCopyBytes, policy);
-      from_[i] += packed::kPanelStepBytes;
-    }
+    for (const uint8_t* from : from_) ptx::prefetch_bulk(from, kCopyBytes, policy);
+  }
+
+  CHORD_DEVICE void advance() {
+#pragma unroll
+    for (const uint8_t*& from : from_) from += packed::kPanelStepBytes;
   }
 
  private:
@@ -47,12 +46,12 @@ class WeightStream {
 /// A stage's weights are requested only after its gathered rows have landed. At the start of the kernel
 /// nothing hides that delay, so the first steps are sent on their way to L2 beforehand.
 template <class C>
-CHORD_DEVICE void prefetch_weights(const GemmParams& p, const Job& job) {
-  constexpr int kSteps = 4;
-  const uint64_t policy = ptx::cache_policy(job.only_tile);
-  WeightStream<C> weights(p, job.expert, job.segment.first_panel, job.segment.first_step);
+CHORD_DEVICE void prefetch_weights(const GemmParams& p, int expert, const Segment& segment, bool only_tile) {
+  constexpr int kSteps = 6;
+  const uint64_t policy = ptx::cache_policy(only_tile);
+  WeightStream<C> weights(p, expert, segment.first_panel, segment.first_step);
 #pragma unroll 1
-  for (int steps = min(job.segment.steps, kSteps); steps > 0; --steps) weights.prefetch_step(policy);
+  for (int steps = min(segment.steps, kSteps); steps > 0; --steps, weights.advance()) weights.prefetch(policy);
 }
 
 }  // namespace chord

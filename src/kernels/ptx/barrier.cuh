@@ -1,4 +1,4 @@
-// mbarrier operations.
+// mbarriers and named barriers.
 #pragma once
 
 #include "ptx/warp.cuh"
@@ -53,5 +53,15 @@ struct Barrier {
         : "memory");
   }
 };
+
+template <int kId, int kThreads>
+CHORD_DEVICE void arrive_named() {
+  asm volatile("barrier.arrive %0, %1;" ::"n"(kId), "n"(kThreads) : "memory");
+}
+
+template <int kId, int kThreads>
+CHORD_DEVICE void wait_named() {
+  asm volatile("barrier.sync %0, %1;" ::"n"(kId), "n"(kThreads) : "memory");
+}
 
 }  // namespace chord::ptx

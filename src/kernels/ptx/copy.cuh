@@ -29,15 +29,19 @@ CHORD_DEVICE void tensor_copy(uint32_t to, const void* tensor_map, int column, i
       : "memory");
 }
 
-/// If `enabled`, copies the 16 bytes `base[index]`, or zeros in their place. The address is formed inside
-/// the statement, or the compiler would keep a 64-bit pointer for each row.
-CHORD_DEVICE void copy_16(uint32_t to, const uint4* base, uint32_t index, bool enabled, bool zeros) {
-  asm volatile(
-      "{.reg .pred enabled, zeros; .reg .u64 from;\n"
-      "setp.ne.u32 enabled, %3, 0; setp.ne.u32 zeros, %4, 0; mad.wide.u32 from, %2, 16, %1;\n"
-      "@enabled cp.async.cg.shared.global.L2::128B [%0], [from], 16, zeros;}" ::"r"(to),
-      "l"(base), "r"(index), "r"(uint32_t{enabled}), "r"(uint32_t{zeros}));
-}
+/// Copies of 16 bytes with cp.async, predicated rather than branched around.
+struct ChunkCopy {
+  uint32_t to;
+  bool enabled;
+  bool zeros;  // write zeros, and read nothing
+
+  CHORD_DEVICE void issue(uint32_t offset, const void* from, bool wanted) const {
+    asm volatile(
+        "{.reg .pred enabled, zeros; setp.ne.u32 enabled, %2, 0; setp.ne.u32 zeros, %3, 0;\n"
+        "@enabled cp.async.cg.shared.global.L2::128B [%0], [%1], 16, zeros;}" ::"r"(to + offset),
+        "l"(from), "r"(uint32_t{enabled && wanted}), "r"(uint32_t{zeros}));
+  }
+};
 
 CHORD_DEVICE void prefetch_line(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));

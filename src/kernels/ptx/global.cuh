@@ -5,6 +5,13 @@
 
 namespace chord::ptx {
 
+/// As one instruction. In C++, the compiler would keep a 64-bit offset for each row of a loop.
+CHORD_DEVICE const uint8_t* row_address(const void* first, uint32_t row, uint32_t row_bytes) {
+  uint64_t offset;
+  asm volatile("mul.wide.u32 %0, %1, %2;" : "=l"(offset) : "r"(row), "r"(row_bytes));
+  return static_cast<const uint8_t*>(first) + offset;
+}
+
 /// A predicated store. Written in C++, it becomes a branch.
 CHORD_DEVICE void store_if(bool enabled, void* to, uint2 values) {
   asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v2.u32 [%1], {%2, %3};}" ::"r"(uint32_t{enabled}),

@@ -21,7 +21,7 @@ CHORD_DEVICE int clamp_to(Int value, int limit) {
 
 /// Spans each expert from its first label to its last, and returns the number of slots in use.
 template <int kThreads>
-CHORD_DEVICE int span_labels(const GemmParams& p, ExpertSpan* spans) {
+CHORD_DEVICE int span_labels(const GemmParams& p, int claimed_slots, ExpertSpan* spans) {
   constexpr int kInFlight = 4;
   const RoutingParams& r = p.routing;
   int labels[kInFlight];
@@ -34,7 +34,6 @@ CHORD_DEVICE int span_labels(const GemmParams& p, ExpertSpan* spans) {
   };
 
   // The first labels are read before the count is known, so that the two cache misses overlap.
-  const int claimed_slots = r.used_slots != nullptr ? *r.used_slots : r.slots;
   load_labels(0);
 #pragma unroll 1
   for (int e = threadIdx.x; e < p.experts; e += kThreads) spans[e] = {INT_MAX, 0, 0};
@@ -89,10 +88,10 @@ CHORD_DEVICE int2 span_of_count(const RoutingParams& r, int expert) {
 
 /// Fills the expert table with the whole CTA. A __syncthreads() must follow.
 template <int kThreads>
-CHORD_DEVICE void find_expert_spans(const GemmParams& p, ExpertSpan* spans) {
+CHORD_DEVICE void find_expert_spans(const GemmParams& p, int claimed_slots, ExpertSpan* spans) {
   using Kind = RoutingParams::Kind;
   const RoutingParams& r = p.routing;
-  const int used_slots = r.kind == Kind::kLabels ? span_labels<kThreads>(p, spans) : r.slots;
+  const int used_slots = r.kind == Kind::kLabels ? span_labels<kThreads>(p, claimed_slots, spans) : r.slots;
 #pragma unroll 1
   for (int e = threadIdx.x; e < p.experts; e += kThreads) {
     int2 span;

@@ -8,15 +8,6 @@
 
 namespace chord {
 
-/// Waits for a free slot, lets `fill(job, output_rows)` write it, and hands it to the other warps.
-template <class C, class Fill>
-CHORD_DEVICE void post_job(const Pipeline<C>& pipe, Ring& slot, Fill fill) {
-  pipe.job_done(slot.index).wait(slot.previous_parity());
-  fill(pipe.control().jobs[slot.index], pipe.output_rows(slot.index));
-  pipe.job_ready(slot.index).arrive_as_warp();
-  slot.advance(kJobSlots);
-}
-
 template <class C>
 CHORD_DEVICE void list_output_rows(const GemmParams& p, const Tile& tile, int32_t* output_rows) {
   constexpr int kInFlight = 2;
@@ -35,47 +26,46 @@ CHORD_DEVICE void list_output_rows(const GemmParams& p, const Tile& tile, int32_
   }
 }
 
+/// Waits for a free slot, and hands the job to the other warps.
 template <class C>
-CHORD_DEVICE void schedule(const Pipeline<C>& pipe) {
+CHORD_DEVICE void post_job(const Pipeline<C>& pipe, Ring& slot, const Tile& tile, const Segment& segment,
+                           bool claims_next) {
+  pipe.job_done(slot.index).wait(slot.previous_parity());
+  if (ptx::lane() == 0) {
+    pipe.control().jobs[slot.index] = {tile.rows, tile.expert, tile.first_slot, tile.only_tile, claims_next, segment};
+  }
+  list_output_rows<C>(pipe.params, tile, pipe.output_rows(slot.index));
+  pipe.job_ready(slot.index).arrive_as_warp();
+  slot.advance(kJobSlots);
+}
+
+template <class C, class Tiles>
+CHORD_DEVICE void schedule(const Pipeline<C>& pipe, const Tiles& tiles) {
   const GemmParams& p = pipe.params;
-  const TileIndex index(pipe.experts(), p.experts);
-  // Only overlapping offsets can give more tiles than this; the unit count must not overflow.
-  const Partition partition(p.work, min(index.tiles(), p.work.panels.divide(INT_MAX - (1 << 24))));
+  const Partition partition(p.work, tiles.count(p));
   // A CTA's first item is its own index. With more items than CTAs, every item makes exactly one claim,
   // which brings the queue's counter back to zero for the next launch.
   const bool claims = partition.items() > p.work.ctas.value;
 
   Ring slot;
-  uint32_t claim_parity = 0;
   bool first_job = true;
   for (int item = blockIdx.x; item < partition.items();) {
     for (Cursor cursor = partition.open(p.work, item); cursor.steps_left > 0;) {
-      post_job(pipe, slot, [&](Job& job, int32_t* output_rows) CHORD_INLINE {
-        const Segment segment = partition.take(p.work, cursor);
-        if (ptx::lane() == 0) job.segment = segment;
-        const Tile tile = index.find(pipe.experts(), p.experts, segment.tile);
-        if (ptx::lane() == 0) {
-          job.rows = tile.rows;
-          job.expert = tile.expert;
-          job.first_row = tile.first_slot;
-          job.only_tile = tile.only_tile;
-          job.claims_next = claims && cursor.steps_left == 0;
-          if (first_job && p.gather) prefetch_weights<C>(p, job);
-        }
-        first_job = false;
-        list_output_rows<C>(p, tile, output_rows);
-      });
+      const Segment segment = partition.take(p.work, cursor);
+      const Tile tile = tiles.find(p, pipe.experts(), segment.tile);
+      if (tile.rows == 0) continue;
+      if (first_job && p.gather && ptx::elect_one()) prefetch_weights<C>(p, tile.expert, segment, tile.only_tile);
+      first_job = false;
+      const bool claims_next = claims && cursor.steps_left == 0;
+      post_job(pipe, slot, tile, segment, claims_next);
+      // Claim late, or the queue degrades to round-robin.
+      if (claims_next) Pipeline<C>::wait_to_claim();
     }
     if (!claims) break;
-    // Claim late, or the queue degrades to round-robin.
-    pipe.claim().wait(claim_parity);
-    claim_parity ^= 1;
     if (ptx::lane() == 0) item = p.work.ctas.value + atomicInc(p.queue, partition.items() - 1);
     item = ptx::uniform(item);
   }
-  post_job(pipe, slot, [](Job& job, int32_t*) CHORD_INLINE {
-    if (ptx::lane() == 0) job.rows = 0;
-  });
+  post_job(pipe, slot, Tile{}, Segment{}, false);
 }
 
 }  // namespace chord

@@ -1,8 +1,7 @@
 // Numbers the tiles of all experts, and finds the rows of a tile by its number.
 #pragma once
 
-#include "gemm/shared_memory.hpp"
-#include "ptx/warp.cuh"
+#include "routing/front_end.cuh"
 
 namespace chord {
 
@@ -13,10 +12,30 @@ struct Tile {
   bool only_tile;
 };
 
-/// A two-level search by one warp: each lane counts the tiles of a chunk of up to 32 experts.
-class TileIndex {
+/// In a batch of a few tokens, the time to the first weight request is what counts. Each of the aligner's
+/// blocks is then a tile, which needs no expert table. A tile may have no rows.
+class BlockTiles {
  public:
-  CHORD_DEVICE TileIndex(const ExpertSpan* spans, int experts) : chunk_(ceil_div(experts, 32)) {
+  CHORD_DEVICE BlockTiles(const GemmParams& p, int used_slots) : used_slots_(clamp_to(used_slots, p.routing.slots)) {}
+
+  CHORD_DEVICE int count(const GemmParams& p) const { return p.routing.slots_per_label.divide_up(used_slots_); }
+
+  CHORD_DEVICE Tile find(const GemmParams& p, const ExpertSpan*, int tile) const {
+    const int block = p.routing.slots_per_label.value, slot = tile * block + ptx::lane();
+    const int expert = p.routing.labels[tile];
+    const int id = ptx::lane() < block && slot < used_slots_ ? p.routing.sorted_ids[slot] : -1;
+    const uint32_t real = __ballot_sync(ptx::kAllLanes, in_range(id, p.output_rows) && in_range(expert, p.experts));
+    return {expert, tile * block, 32 - __clz(real), true};
+  }
+
+ private:
+  int used_slots_;
+};
+
+/// Tiles cut from the expert table, found by a two-level search: each lane counts a chunk of the experts.
+class ExpertTiles {
+ public:
+  CHORD_DEVICE ExpertTiles(const ExpertSpan* spans, int experts) : chunk_(ceil_div(experts, 32)) {
     const int end = min(experts, (ptx::lane() + 1) * chunk_);
     int tiles = 0;
 #pragma unroll 4
@@ -24,12 +43,15 @@ class TileIndex {
     tiles_through_chunk_ = ptx::inclusive_sum(tiles);
   }
 
-  CHORD_DEVICE int tiles() const { return __shfl_sync(ptx::kAllLanes, tiles_through_chunk_, 31); }
+  /// Only overlapping offsets can reach the limit, which keeps the count of units from overflowing.
+  CHORD_DEVICE int count(const GemmParams& p) const {
+    return min(__shfl_sync(ptx::kAllLanes, tiles_through_chunk_, 31), p.work.panels.divide(INT_MAX - (1 << 24)));
+  }
 
-  CHORD_DEVICE Tile find(const ExpertSpan* spans, int experts, int tile) const {
+  CHORD_DEVICE Tile find(const GemmParams& p, const ExpertSpan* spans, int tile) const {
     const int first_expert = descend(tiles_through_chunk_, tile) * chunk_;
     const int candidate = first_expert + ptx::lane();
-    const int tiles = candidate < experts ? spans[candidate].tiles : 0;
+    const int tiles = candidate < p.experts ? spans[candidate].tiles : 0;
     const int expert = first_expert + descend(ptx::inclusive_sum(tiles), tile);
 
     // Row groups are dealt out evenly: a narrow last tile would stream the weights for little work.

@@ -1,0 +1,78 @@
+#!/usr/bin/env bash
+# usage: cli_test.sh CHORD SOURCE_DIR CASE. Runs one case of the command line in a scratch folder, with no GPU.
+set -euo pipefail
+chord=$1 source=$2
+export CUDA_VISIBLE_DEVICES=
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+# expect STATUS TEXT ARGUMENTS...
+expect() {
+  local want=$1 text=$2 status=0
+  shift 2
+  "$chord" "$@" >output 2>&1 || status=$?
+  if [[ $status != "$want" ]] || ! grep -qF -- "$text" output; then
+    echo "chord $*: expected status $want and '$text', but got status $status and:"
+    cat output
+    exit 1
+  fi
+}
+
+usage() {
+  expect 0 "Subcommands" --help
+  expect 2 "subcommand"
+  expect 2 "--bogus" tune --bogus
+  expect 2 "--profile is required" tune
+  expect 2 "h200_ep8" tune --profile h200_ep9
+  expect 2 "'sm80' is not an architecture" tune --profile h200_ep8 --arch sm80
+  expect 2 "excludes" tune --profile h200_ep8 --replay --dry-run
+  expect 2 "'warmup' is not a phase" bench --profile h200_ep8 --phase warmup
+  expect 2 "no benchmark case" bench --profile h200_tp8 --layout masked
+  expect 2 "nowhere is not a folder" verify --tables nowhere
+}
+
+dry_run() {
+  for profile in "$source"/configs/*.yaml; do expect 0 "Expected duration" tune --profile "$profile" --dry-run; done
+  expect 0 "indexed down: 384 experts of 7168 x 256" tune --arch sm90 --profile h200_tp8 --dry-run
+  [[ ! -e tables ]]
+}
+
+no_gpu() {
+  cp -r "$source/tables" .
+  expect 3 "no usable GPU" tune --arch sm90 --profile h200_ep8
+  expect 3 "no usable GPU" bench --profile h200_ep8
+  expect 3 "No kernel ran" verify
+  expect 0 "0 failures" verify --tables-only
+  diff -r -x .lock tables "$source/tables"
+}
+
+replay() {
+  cp -r "$source/tables" .
+  rm tables/sm90.json tables/generated/sm90.hpp
+  for profile in "$source"/configs/h*.yaml; do expect 0 " us at " tune --arch sm90 --profile "$profile" --replay; done
+  diff -r -x .lock tables "$source/tables"
+}
+
+generate() {
+  cp -r "$source/tables" .
+  expect 0 "up to date" generate --check
+  echo "// edited" >>tables/generated/sm90.hpp
+  expect 1 "sm90.hpp is stale" generate --check
+  expect 1 "sm90.hpp is stale" verify
+  expect 0 "up to date" generate
+  diff -r -x .lock tables "$source/tables"
+  truncate -s 1000 tables/sm90.json
+  expect 2 "sm90.json" generate
+  diff -r tables/generated "$source/tables/generated"
+}
+
+odd_names() {
+  mkdir "my tables"
+  cp -r "$source/tables/measurements" "my tables"
+  { echo "name: '../a \"b\" */ c'" && cat "$source/configs/h200_tp8.yaml"; } >"my profile.yaml"
+  expect 0 " us at " tune --profile "my profile.yaml" --tables "my tables" --replay
+  [[ $(cat "my tables/generated/sm90.hpp") != *'*/'* && $(echo *) == "my profile.yaml my tables output" ]]
+}
+
+"$3"

@@ -1,0 +1,49 @@
+// A backend with made-up times, for testing what lies above the GPU.
+#pragma once
+
+#include <functional>
+
+#include "search/backend.hpp"
+#include "workload/profile.hpp"
+
+namespace chord {
+
+class FakeBackend : public Backend {
+ public:
+  Card card() override { return fake_card; }
+  void load(const Scenario& scenario) override { scenario_ = scenario; }
+
+  Trial try_candidate(const Schedule& schedule) override {
+    std::string rejection = check(schedule);
+    return {rejection, rejection.empty() ? times(schedule) : Times{}};
+  }
+
+  std::vector<Times> race(const std::vector<Schedule>& schedules, double /*seconds*/) override {
+    std::vector<Times> all;
+    for (const Schedule& schedule : schedules) {
+      on_race(schedule);
+      all.push_back(times(schedule));
+    }
+    return all;
+  }
+
+  Card fake_card{"NVIDIA H200", 90, 132, "580.1", "13.0"};
+  std::function<std::string(const Schedule&)> check = [](const Schedule&) { return ""; };
+  std::function<void(const Schedule&)> on_race = [](const Schedule&) {};
+
+ private:
+  /// The best tile is as tall as an expert's rows; then narrow, shallow and plain schedules win.
+  [[nodiscard]] Times times(const Schedule& s) const {
+    const auto misfit = static_cast<double>(std::abs(s.block_m - scenario_.rows() / scenario_.problem.experts));
+    return Times(scenario_.draws.size(),
+                 100 + misfit + 3 * static_cast<int>(s.math) + s.block_n / 128.0 + s.ctas_per_sm + s.stream_k + s.stages / 7.0);
+  }
+
+  Scenario scenario_;
+};
+
+inline Profile kimi_ep8(std::vector<int> tokens) {
+  return {"test", "h200", 90, 384, 8, 7168, 2048, 8, 1, {CHORD_LAYOUT_INDEXED}, std::move(tokens), {}};
+}
+
+}  // namespace chord

@@ -1,0 +1,89 @@
+// The C API refuses these before it looks for a GPU.
+#include <cstring>
+
+#include "api/device.hpp"
+#include "api/routing_check.hpp"
+#include "support/files.hpp"
+
+namespace chord {
+namespace {
+
+using testing::HasSubstr;
+
+class Arguments : public testing::Test {
+ protected:
+  static void expect_refused(chord_status status, const char* message) {
+    EXPECT_EQ(status, CHORD_INVALID_ARGUMENT) << message;
+    EXPECT_THAT(chord_last_error(), HasSubstr(message));
+  }
+
+  alignas(16) std::array<int32_t, 8> memory{};
+  chord_gemm gemm{{memory.data(), 9216, 1, 8, 32}, memory.data(), memory.data(), memory.data(), 0, nullptr, {}};
+  chord_indexed_routing indexed{1, 1, 8, memory.data(), 8, memory.data(), 1, memory.data(), 0};
+};
+
+TEST_F(Arguments, ShapesPastTheLimitsAreRefusedWithTheNumbers) {
+  size_t bytes = 0;
+  EXPECT_EQ(chord_packed_bytes(1024, 8, 32, &bytes), CHORD_OK);
+  EXPECT_EQ(bytes, 1024U * 9216);
+  expect_refused(chord_packed_bytes(1025, 8, 32, &bytes), "experts is 1025, but must be from 1 to 1024");
+  expect_refused(chord_packed_bytes(1, 12, 32, &bytes), "n is 12, but must be a multiple of 8");
+  expect_refused(chord_packed_bytes(1, 8, 176, &bytes), "k is 176, but must be a multiple of 32");
+  expect_refused(chord_packed_bytes(1, 8, 32, nullptr), "bytes is null");
+  expect_refused(chord_workspace_bytes(1, 17, &bytes), "top_k is 17, but must be from 1 to 16");
+  expect_refused(chord_workspace_bytes(INT64_MAX, 8, &bytes), "must be from 0 to 1048576");
+}
+
+TEST_F(Arguments, PackingNamesTheArgument) {
+  expect_refused(chord_pack_words(&gemm.weights, memory.data(), memory.data(), 16, nullptr), "group_size is 16");
+  expect_refused(chord_pack_words(&gemm.weights, memory.data(), memory.data(), 64, nullptr), "k is 32, which splits");
+  expect_refused(chord_pack_codes(&gemm.weights, nullptr, memory.data(), 32, nullptr), "codes is null");
+  expect_refused(chord_pack_codes(nullptr, nullptr, nullptr, 32, nullptr), "weights is null");
+}
+
+TEST_F(Arguments, AGemmNamesTheArgument) {
+  const auto expect = [&](const char* message, const std::function<void(chord_gemm&, chord_indexed_routing&)>& spoil) {
+    chord_gemm call = gemm;
+    chord_indexed_routing routing = indexed;
+    spoil(call, routing);
+    expect_refused(chord_indexed(&call, &routing), message);
+  };
+  expect("x is null", [](auto& call, auto&) { call.x = nullptr; });
+  expect("out (0x", [&](auto& call, auto&) { call.out = &memory[1]; });
+  expect("weights.bytes is 9215", [](auto& call, auto&) { --call.weights.bytes; });
+  expect("options.sm_limit is -1", [](auto& call, auto&) { call.options.sm_limit = -1; });
+  expect("tokens is -1", [](auto&, auto& routing) { routing.tokens = -1; });
+  expect("block_size is 12", [](auto&, auto& routing) { routing.block_size = 12; });
+  expect("block_size is 264", [](auto&, auto& routing) { routing.block_size = 264; });
+  expect("expert_ids is null", [](auto&, auto& routing) { routing.expert_ids = nullptr; });
+  expect_refused(chord_indexed(&gemm, nullptr), "routing is null");
+
+  const chord_contiguous_routing both{4, memory.data(), memory.data(), nullptr, 0};
+  expect_refused(chord_contiguous(&gemm, &both), "exactly one of");
+  const chord_masked_routing no_counts{4, nullptr, 0};
+  expect_refused(chord_masked(&gemm, &no_counts), "masked_m is null");
+}
+
+TEST_F(Arguments, NoTokensNeedNoBuffers) {
+  const chord_gemm nulls{gemm.weights, nullptr, nullptr, nullptr, 0, nullptr, {}};
+  const chord_indexed_routing none{0, 8, 16, nullptr, 0, nullptr, 0, nullptr, 0};
+  EXPECT_EQ(chord_indexed(&nulls, &none), CHORD_OK);
+}
+
+TEST_F(Arguments, AGpuBelowSm90IsNamed) {
+  EXPECT_THAT([] { check_supported("NVIDIA A100", 80); }, fails_with("NVIDIA A100, is SM80"));
+}
+
+TEST_F(Arguments, TheRoutingCheckNamesThePosition) {
+  const std::array<int64_t, 4> offsets{0, 5, 4, 9};
+  RoutedRows rows{{}, 9, 9};
+  rows.routing.kind = RoutingParams::Kind::kOffsets64;
+  rows.routing.slots = 9;
+  rows.routing.bounds = offsets.data();
+  const CopyToHost copy = [](void* to, const void* from, size_t bytes) { std::memcpy(to, from, bytes); };
+  check_routing(rows, 1, copy);
+  EXPECT_THAT([&] { check_routing(rows, 3, copy); }, fails_with("offsets[2] is 4, below the 5"));
+}
+
+}  // namespace
+}  // namespace chord

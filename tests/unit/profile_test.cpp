@@ -1,0 +1,79 @@
+#include "workload/profile.hpp"
+
+#include "support/files.hpp"
+
+namespace chord {
+namespace {
+
+using testing::ElementsAre;
+
+constexpr const char* kClean = R"(card: h200
+arch: sm90
+model:
+  experts: 384
+  top_k: 8
+  hidden_size: 7168
+  expert_width: 2048
+ep: 8
+layouts: [masked, indexed]
+tokens: [64, 1, 8]
+)";
+
+Profile read(const std::string& text) { return read_profile(Scratch().write("mine.yaml", text)); }
+
+void expect_clean_result(const Profile& p) {
+  EXPECT_EQ(p.name, "mine");
+  EXPECT_EQ(p.card, "h200");
+  EXPECT_EQ(p.arch, 90);
+  EXPECT_THAT(p.tokens, ElementsAre(1, 8, 64));
+  EXPECT_THAT(p.problems(), ElementsAre(Problem{CHORD_LAYOUT_INDEXED, 48, 4096, 7168}, Problem{CHORD_LAYOUT_INDEXED, 48, 7168, 2048},
+                                        Problem{CHORD_LAYOUT_MASKED, 48, 4096, 7168}, Problem{CHORD_LAYOUT_MASKED, 48, 7168, 2048}));
+}
+
+TEST(Profile, ReadsTheSameHoweverItWasSaved) {
+  std::string utf16 = "\xff\xfe";
+  for (const char c : std::string(kClean)) utf16 += {c, '\0'};
+  for (const std::string& text :
+       {std::string(kClean), replaced(kClean, "\n", "\r\n"), std::string("\xef\xbb\xbf") + kClean, utf16,
+        replaced(kClean, "\n", "  # a comment\n\n"), replaced(replaced(kClean, "384", "\"384\""), "64,", "'64',"),
+        replaced(kClean, "ep: 8", "ep: 08"), replaced(kClean, "h200", "NVIDIA H200"),
+        std::string("---\n") + kClean + "---\n", replaced(kClean, "[64, 1, 8]", "\n- 64\n- 1\n- 8\n- 8")}) {
+    SCOPED_TRACE(text);
+    expect_clean_result(read(text));
+  }
+}
+
+TEST(Profile, TensorParallelismSplitsTheWidth) {
+  const Profile p = read(replaced(kClean, "ep: 8", "tp: 8"));
+  EXPECT_EQ(p.problem(CHORD_LAYOUT_INDEXED, false), (Problem{CHORD_LAYOUT_INDEXED, 384, 512, 7168}));
+  EXPECT_EQ(p.problem(CHORD_LAYOUT_INDEXED, true), (Problem{CHORD_LAYOUT_INDEXED, 384, 7168, 256}));
+}
+
+TEST(Profile, DefaultSizesRunFromOneTokenToPast16384) {
+  const Profile p = read(replaced(kClean, "tokens: [64, 1, 8]\n", ""));
+  EXPECT_EQ(p.tokens.front(), 1);
+  EXPECT_GT(p.tokens.back(), 16384);
+}
+
+TEST(Profile, ErrorsNameTheFileTheLineAndTheKey) {
+  const std::vector<std::array<std::string, 3>> cases{
+      {"top_k", "topk", "mine.yaml:5: topk: unknown key"},
+      {"[64,", "[-64,", "mine.yaml:10: tokens: '-64'"},
+      {"7168", "7168.5", "mine.yaml:6: hidden_size: '7168.5'"},
+      {"7168", "7176", "mine.yaml:6: hidden_size: must be a multiple of 32"},
+      {"ep: 8", "ep: 7", "mine.yaml:8: ep: 7 GPUs"},
+      {"ep: 8", "ep:", "mine.yaml:8: ep: has no value"},
+      {"ep: 8", "ep: 8\nep: 16", "mine.yaml:9: ep: given twice"},
+      {"2048\nep: 8", "1408\ntp: 8", "mine.yaml:7: expert_width: 1408 over tp 8 splits a scale group"},
+      {"384", "16384", "mine.yaml:4: experts: 2048 on one GPU, but the limit is 1024"},
+      {"masked", "dense", "mine.yaml:9: layouts: 'dense' is not a layout"},
+      {"sm90", "sm80", "mine.yaml:2: arch: 'sm80'"},
+      {"card: h200\n", "", "mine.yaml:1: card: missing"},
+      {"[64, 1, 8]", "[]", "mine.yaml:10: tokens: the list is empty"},
+      {"[64, 1, 8]", "[64, 1", "mine.yaml:"},
+      {kClean, "", "holds 0 profiles"}};
+  for (const auto& change : cases) EXPECT_THAT([&] { read(replaced(kClean, change[0], change[1])); }, fails_with(change[2]));
+}
+
+}  // namespace
+}  // namespace chord

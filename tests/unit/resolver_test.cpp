@@ -1,0 +1,135 @@
+#include "resolver/resolver.hpp"
+
+#include <chrono>
+
+#include "resolver/builtin.hpp"
+#include "resolver/environment.hpp"
+#include "resolver/heuristic.hpp"
+#include "resolver/table.hpp"
+#include "search/space.hpp"
+#include "support/files.hpp"
+
+namespace chord {
+namespace {
+
+using testing::HasSubstr;
+
+constexpr Problem kGateUp{CHORD_LAYOUT_INDEXED, 48, 4096, 7168};
+constexpr Schedule kOnH100{CHORD_MATH_MMA, 32, 256, 6, 2, 1, 1};
+constexpr Schedule kOnH200{CHORD_MATH_WGMMA, 64, 512, 8, 1, 1, 1};
+
+Resolver resolver_for(const char* device, Pins pins = {}) {
+  return {{90, card_of(device), 132}, {{"h100", kGateUp, 0, 99, kOnH100, true}, {"h200", kGateUp, 0, 99, kOnH200, true}}, pins};
+}
+
+Environment environment_of(const std::map<std::string, std::string>& variables) {
+  return read_environment([&](const char* name) { return variables.contains(name) ? variables.at(name).c_str() : nullptr; });
+}
+
+TEST(Resolver, SaysWhetherAnEntryIsExactOrBorrowed) {
+  const std::vector<std::tuple<const char*, chord_origin, std::string>> cards{
+      {"NVIDIA H200", CHORD_ORIGIN_EXACT, "h200"},           {"NVIDIA H100 80GB HBM3", CHORD_ORIGIN_EXACT, "h100"},
+      {"NVIDIA H200 NVL", CHORD_ORIGIN_BORROWED, "h200"},    {"NVIDIA GH200 480GB", CHORD_ORIGIN_BORROWED, "h200"},
+      {"NVIDIA H100 PCIe", CHORD_ORIGIN_BORROWED, "h100"}, {"NVIDIA H20", CHORD_ORIGIN_BORROWED, "h100"}};
+  for (const auto& [device, origin, card] : cards) {
+    const Resolver resolver = resolver_for(device);
+    const chord_resolution found = resolver.resolve(kGateUp, 99);
+    EXPECT_EQ(found.origin, origin) << device;
+    EXPECT_EQ(found.card, card) << device;
+    EXPECT_EQ(found.schedule, card == "h200" ? kOnH200 : kOnH100);
+    EXPECT_EQ(resolver.resolve(kGateUp, 100).origin, CHORD_ORIGIN_HEURISTIC);
+  }
+}
+
+TEST(Resolver, TheEarlierEntryWinsButAnEstimateYieldsToAnyMeasurement) {
+  const auto winner = [](const Entry& first) {
+    return Resolver({90, "h200", 132}, {first, {"h200", kGateUp, 0, 9, kOnH200, true}}).resolve(kGateUp, 5).schedule;
+  };
+  EXPECT_EQ(winner({"h200", kGateUp, 0, 9, kOnH100, true}), kOnH100);
+  EXPECT_EQ(winner({"h200", kGateUp, 0, 9, kOnH100, false}), kOnH200);
+}
+
+TEST(Resolver, TheHeuristicAndEveryCandidateCanRun) {
+  for (const int arch : kArchs) {
+    for (const int experts : {1, 48, 384, 1024}) {
+      for (const int k : {32, 96, 256, 448, 512, 7168}) {
+        const Problem problem{CHORD_LAYOUT_MASKED, experts, 520, k};
+        for (const int64_t rows : {0, 1, 5000, CHORD_MAX_ROWS}) {
+          EXPECT_EQ(obstacle(heuristic_schedule(problem, rows, arch), arch, experts), std::nullopt);
+          EXPECT_FALSE(first_candidates(problem, rows, arch).empty());
+        }
+        for (const Schedule& s : all_candidates(problem, arch)) ASSERT_EQ(obstacle(s, arch, experts), std::nullopt) << name_of(s);
+      }
+    }
+  }
+}
+
+TEST(Resolver, AScheduleThatIsGoneFallsBackWithANotice) {
+  const Resolver resolver({90, "h200", 132}, {{"h200", kGateUp, 0, 9, parse_schedule("wgmma-m256-n320-s40-c1-p1-k0"), true}});
+  EXPECT_EQ(name_of(resolver.resolve(kGateUp, 1).schedule), "wgmma-m184-n256-s6-c1-p1-k0");
+  EXPECT_THAT(resolver.notices(), testing::ElementsAre(HasSubstr("wgmma-m256-n320")));
+}
+
+TEST(Resolver, BatchInvariantModeFixesTheMathAndTurnsStreamKOff) {
+  chord_options options{};
+  options.batch_invariant = 1;
+  const Resolver resolver = resolver_for("H100");
+  EXPECT_EQ(name_of(resolver.resolve(kGateUp, 1, options).schedule), "wgmma-m32-n256-s6-c2-p1-k0");
+  options.schedule = &kOnH200;
+  EXPECT_THAT([&] { std::ignore = resolver.resolve(kGateUp, 1, options); }, fails_with("not batch-invariant"));
+}
+
+TEST(Resolver, PinsHoldAndTheRestAdapts) {
+  const auto pinned = [](const std::map<std::string, std::string>& variables) {
+    return name_of(resolver_for("H200", environment_of(variables).pins).resolve(kGateUp, 1).schedule);
+  };
+  EXPECT_EQ(pinned({{"CHORD_W4A16_BM", ""}}), name_of(kOnH200));
+  EXPECT_EQ(pinned({{"CHORD_W4A16_STAGES", "4"}}), "wgmma-m64-n512-s4-c1-p1-k1");
+  EXPECT_EQ(pinned({{"CHORD_W4A16_BM", "184"}}), "wgmma-m184-n256-s6-c1-p1-k1");
+  EXPECT_EQ(pinned({{"CHORD_W4A16_BN", "256"}, {"CHORD_W4A16_CTAS", "2"}}), "wgmma-m56-n256-s6-c2-p1-k1");
+  EXPECT_THAT([&] { pinned({{"CHORD_W4A16_BN", "64"}}); }, fails_with("block_n 64"));
+  EXPECT_THAT([&] { pinned({{"CHORD_W4A16_BM", "12"}}); }, fails_with("multiple of 8"));
+  EXPECT_THAT([&] { pinned({{"CHORD_W4A16_CTAS", "two"}}); }, fails_with("CHORD_W4A16_CTAS=two"));
+}
+
+TEST(Resolver, ChordTablesLoadsWholeOrFails) {
+  const Scratch scratch;
+  const auto load = [](const std::string& folder) { return environment_of({{"CHORD_TABLES", folder}}); };
+  EXPECT_FALSE(load(CHORD_SOURCE_DIR "/tables").tables.at(90).empty());
+  EXPECT_THAT([&] { load(scratch.path() / "missing"); }, fails_with("missing: not a folder"));
+  EXPECT_THAT([&] { load(scratch.path()); }, fails_with("holds no sm90.json"));
+  scratch.write("sm100.json", "{");
+  EXPECT_THAT([&] { load(scratch.path()); }, fails_with("sm100.json"));
+}
+
+TEST(BuiltinTables, AgreeWithTheJsonAtEveryEdge) {
+  const std::vector<Entry> entries = read_table(CHORD_SOURCE_DIR "/tables", 90).plain_entries();
+  ASSERT_FALSE(entries.empty());
+  for (const char* card : {"h200", "h100"}) {
+    const Resolver compiled({90, card, 132}, builtin_entries(90));
+    const Resolver loaded({90, card, 132}, entries);
+    for (const Entry& e : entries) {
+      for (const int64_t rows : {e.rows_min - 1, e.rows_min, e.rows_min + 1, e.rows_max - 1, e.rows_max, e.rows_max + 1}) {
+        const chord_resolution a = compiled.resolve(e.problem, rows);
+        const chord_resolution b = loaded.resolve(e.problem, rows);
+        ASSERT_EQ(std::tie(a.schedule, a.origin, a.rows_min, a.rows_max), std::tie(b.schedule, b.origin, b.rows_min, b.rows_max));
+        const bool own = e.card == card && rows >= e.rows_min && rows <= e.rows_max;
+        ASSERT_TRUE(!own || (a.origin == CHORD_ORIGIN_EXACT && a.rows_min == e.rows_min));
+      }
+    }
+  }
+}
+
+TEST(BuiltinTables, ResolveInUnderAMicrosecond) {
+  const Resolver resolver({90, "h200-nvl", 132}, builtin_entries(90));
+  std::chrono::duration<double, std::micro> best = std::chrono::seconds(1);
+  for (int attempt = 0; attempt < 20; ++attempt) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int64_t rows = 1; rows <= 1000; ++rows) ASSERT_EQ(resolver.resolve(kGateUp, 40 * rows).origin, CHORD_ORIGIN_BORROWED);
+    best = std::min<decltype(best)>(best, (std::chrono::steady_clock::now() - start) / 1000);
+  }
+  EXPECT_LT(best.count(), 1.0);
+}
+
+}  // namespace
+}  // namespace chord

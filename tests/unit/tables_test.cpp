@@ -1,0 +1,134 @@
+// Reading and writing tables, measurements and headers.
+#include <sstream>
+#include <thread>
+
+#include "search/tune.hpp"
+#include "support/fake_backend.hpp"
+#include "support/files.hpp"
+#include "tables/header.hpp"
+#include "tables/replay.hpp"
+#include "verify/table_checks.hpp"
+
+namespace chord {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+void fake_tune(const Profile& profile, const Scratch& scratch) {
+  FakeBackend backend;
+  std::ostringstream progress;
+  tune(backend, profile, scratch.path(), progress);
+}
+
+class Tables : public testing::Test {
+ protected:
+  Tables() { fake_tune(kimi_ep8({8, 16}), scratch); }
+
+  void edit(const std::string& file, const std::string& from, const std::string& to) {
+    scratch.write(file, replaced(read_file(scratch.path() / file), from, to));
+  }
+
+  static constexpr const char* kMeasurements = "measurements/h200/indexed-e48-n4096-k7168.json";
+  Scratch scratch;
+  Store store{scratch.path()};
+};
+
+TEST_F(Tables, TheHeaderHoldsEachEntryByName) {
+  EXPECT_THAT(read_file(header_path(scratch.path(), 90)),
+              HasSubstr("std::array<BuiltinEntry, 4> kSm90{{\n"
+                        "  {.card = \"h200\", .problem = {.layout = CHORD_LAYOUT_INDEXED, .experts = 48, .n = 4096, "
+                        ".k = 7168}, .rows_min = 0, .rows_max = 11,\n"
+                        "   .schedule = {.math = CHORD_MATH_WGMMA, .block_m = 16, .block_n = 128, .stages = 7, "
+                        ".ctas_per_sm = 2, .panels_per_item = 1, .stream_k = 0}, .measured = true},\n"));
+}
+
+TEST_F(Tables, AReplayGivesTheSameBytes) {
+  const Scratch other;
+  replay(store, Store(other.path()), kimi_ep8({1}));
+  for (const char* file : {"sm90.json", "generated/sm90.hpp"}) {
+    EXPECT_EQ(read_file(other.path() / file), read_file(scratch.path() / file));
+  }
+}
+
+TEST_F(Tables, ReadTheSameAfterAnEditorSavedThem) {
+  const std::string header = format_header(store.table(90));
+  const nlohmann::json sorted_keys = nlohmann::json::parse(read_file(scratch.path() / "sm90.json"));
+  scratch.write("sm90.json", "\xef\xbb\xbf" + replaced(sorted_keys.dump(1, '\t'), "\n", "\r\n"));
+  edit("generated/sm90.hpp", "\n", "\r\n");
+  EXPECT_EQ(format_header(store.table(90)), header);
+  EXPECT_THAT(check_tables(store).failures, IsEmpty());
+}
+
+TEST_F(Tables, ABadTableIsRefusedWithItsCause) {
+  const std::string good = read_file(scratch.path() / "sm90.json");
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {good.substr(0, good.size() / 2), "parse error at line"},
+      {replaced(good, "\"format\": 1", "\"format\": 2"), "format 2"},
+      {replaced(good, "\"rows_min\":12", "\"rows_min\":11"), "overlaps"},
+      {replaced(good, "\"rows_min\":12", "\"rows_min\":12.5"), "entry 2: \"rows_min\" is 12.5"},
+      {replaced(good, "\"card\":\"h200\"", R"("card":"h200\" */ ../x")"), "is not a card name"},
+      {replaced(good, "\"sm90\"", "\"sm100\""), "\"arch\" is sm100"},
+      {replaced(good, "wgmma-m16", "tcgen-m16"), "is not a schedule"},
+      {replaced(good, "\"source\"", "\"sauce\""), "\"source\" is missing"},
+      {std::string(100000, '['), "nested"}};
+  for (const auto& [text, cause] : cases) {
+    scratch.write("sm90.json", text);
+    EXPECT_THAT([&] { std::ignore = store.table(90); }, testing::AllOf(fails_with("sm90.json"), fails_with(cause)));
+  }
+}
+
+TEST_F(Tables, BadMeasurementsAreRefusedWithTheirFile) {
+  edit(kMeasurements, "[120.0,", "[-1,");
+  EXPECT_THAT([&] { std::ignore = store.measurements(); }, fails_with("k7168.json: -1 is not a time"));
+}
+
+TEST_F(Tables, VerifyFailsOnAnEditedTableAndAStaleHeader) {
+  EXPECT_THAT(check_tables(store).failures, IsEmpty());
+  edit("sm90.json", "-s7-", "-s6-");
+  EXPECT_THAT(check_tables(store).failures,
+              ElementsAre(HasSubstr("do not follow"), HasSubstr("do not follow"), HasSubstr("sm90.hpp is stale")));
+}
+
+TEST_F(Tables, OtherKernelSourceIsOnlyAWarning) {
+  EXPECT_THAT(check_tables(store).warnings, IsEmpty());
+  edit(kMeasurements, kernel_hash(), "0123456789ab");
+  replay_all(store, store, std::nullopt);
+  EXPECT_THAT(check_tables(store).warnings, ElementsAre(HasSubstr("2 of the 4 entries")));
+  EXPECT_THAT(check_tables(store).failures, IsEmpty());
+}
+
+TEST_F(Tables, TunersAtOnceLoseNoEntries) {
+  {
+    std::vector<std::jthread> tuners;
+    for (const int tokens : {32, 64, 128, 256}) tuners.emplace_back([&, tokens] { fake_tune(kimi_ep8({tokens}), scratch); });
+  }
+  EXPECT_EQ(store.table(90).entries.size(), 12U);
+}
+
+TEST_F(Tables, EstimatesSaySoAndHoldNoTime) {
+  Profile b200 = kimi_ep8({1});
+  b200.card = "b200";
+  b200.arch = 100;
+  estimate(store, store, b200);
+  const Table table = store.table(100);
+  ASSERT_EQ(table.entries.size(), 4U);
+  for (const auto& [entry, record] : table.entries) {
+    EXPECT_EQ(obstacle(entry.schedule, 100, 48), std::nullopt);
+    EXPECT_EQ(record["source"], "estimated");
+    EXPECT_FALSE(record.contains("us"));
+  }
+}
+
+TEST(CommittedTables, FollowFromTheCommittedMeasurementsByteForByte) {
+  const Store committed(CHORD_SOURCE_DIR "/tables");
+  const Scratch scratch;
+  replay_all(committed, Store(scratch.path()), 90);
+  for (const char* file : {"sm90.json", "generated/sm90.hpp"}) {
+    EXPECT_TRUE(read_file(scratch.path() / file) == read_file(committed.folder() / file)) << file;
+  }
+}
+
+}  // namespace
+}  // namespace chord
