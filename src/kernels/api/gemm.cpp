@@ -12,6 +12,9 @@ namespace {
 
 using Kind = RoutingParams::Kind;
 
+// The kernel holds where each row starts in 31 bits, counted in 16-byte chunks.
+constexpr int64_t kMaxMatrixBytes = int64_t{1} << 35;
+
 const chord_gemm& checked(const chord_gemm* gemm) {
   check_weights(require(gemm, "gemm").weights);
   check_range(gemm->options.sm_limit, 0, INT32_MAX, "options.sm_limit");
@@ -31,6 +34,8 @@ void run(const chord_gemm& gemm, chord_layout layout, const RoutedRows& rows, in
          std::initializer_list<Buffer> routing_buffers) {
   if (rows.output_rows == 0) return;
   const chord_weights& weights = gemm.weights;
+  check_range(int64_t{2} * rows.input_rows * weights.k, 0, kMaxMatrixBytes - 1, "the size of x in bytes");
+  check_range(int64_t{2} * rows.output_rows * weights.n, 0, kMaxMatrixBytes - 1, "the size of out in bytes");
   const std::initializer_list<Buffer> operands{
       {weights.data, 16, "weights.data"}, {gemm.x, 16, "x"}, {gemm.out, 16, "out"}, {gemm.workspace, 16, "workspace"}};
   check_pointers(operands);

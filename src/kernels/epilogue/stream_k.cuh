@@ -43,10 +43,10 @@ CHORD_DEVICE void operator+=(float4& sum, const float4& term) {
 }
 
 template <class C>
-CHORD_DEVICE void finish_split_unit(const GemmParams& p, const Job& job, const int32_t* output_rows) {
-  constexpr int kInFlight = 8;
+CHORD_DEVICE void finish_split_unit(const GemmParams& p, const Job& job, const int32_t* row_starts) {
+  constexpr int kInFlight = C::kConsumerRegisters > 112 ? 8 : 6;
   if (!arrives_last<C>(p, job.segment)) return;
-  const OutputWriter<C> writer(p, job.segment.first_panel, output_rows);
+  const OutputWriter<C> writer(p, job.segment.first_panel, row_starts);
   const int pieces = job.segment.pieces, first_share = job.segment.first_share;
 #pragma unroll 1
   for (int j = 0; j * kRowGroup < job.rows; ++j) {

@@ -8,7 +8,7 @@
 namespace chord {
 
 template <class C, class Math, int kRows>
-CHORD_DEVICE void consume_job(const Pipeline<C>& pipe, const Job& job, const int32_t* output_rows, Ring& ring) {
+CHORD_DEVICE void consume_job(const Pipeline<C>& pipe, const Job& job, const int32_t* row_starts, Ring& ring) {
   const Segment& segment = job.segment;
   const int steps = ptx::uniform(segment.steps), panels = ptx::uniform(segment.panels);
 #pragma unroll 1
@@ -16,7 +16,7 @@ CHORD_DEVICE void consume_job(const Pipeline<C>& pipe, const Job& job, const int
     Accumulators<kRows> sums = {};
     multiply_panel<C, Math, kRows>(pipe, ring, steps, sums);
     if (steps == pipe.params.extent.steps) {
-      store_outputs<C, kRows>(OutputWriter<C>(pipe.params, segment.first_panel + panel, output_rows), sums);
+      store_outputs<C, kRows>(OutputWriter<C>(pipe.params, segment.first_panel + panel, row_starts), sums);
     } else {
       store_partial_sums<C, kRows>(pipe.params, segment, sums);
     }
@@ -27,11 +27,11 @@ CHORD_DEVICE void consume_job(const Pipeline<C>& pipe, const Job& job, const int
 template <class C, class Math>
 CHORD_DEVICE void consume(const Pipeline<C>& pipe) {
   Ring ring;
-  pipe.for_each_job([&](const Job& job, int rows, const int32_t* output_rows) CHORD_INLINE {
+  pipe.for_each_job([&](const Job& job, int rows, const auto& starts) CHORD_INLINE {
     at_width<kRowGroup, C::kMaxBlockM>(rows, [&](auto width) CHORD_INLINE {
-      consume_job<C, Math, decltype(width)::kValue>(pipe, job, output_rows, ring);
+      consume_job<C, Math, decltype(width)::kValue>(pipe, job, starts.output, ring);
     });
-    if (ptx::uniform(job.segment.pieces) > 1) finish_split_unit<C>(pipe.params, job, output_rows);
+    if (ptx::uniform(job.segment.pieces) > 1) finish_split_unit<C>(pipe.params, job, starts.output);
   });
 }
 

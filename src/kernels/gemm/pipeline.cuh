@@ -62,8 +62,8 @@ struct Pipeline {
   CHORD_DEVICE static void ask_for_claim() { ptx::arrive_named<1, 64>(); }
   CHORD_DEVICE static void wait_to_claim() { ptx::wait_named<1, 64>(); }
 
-  CHORD_DEVICE int32_t* output_rows(uint32_t slot) const {
-    return reinterpret_cast<int32_t*>(memory + sizeof(ControlBlock)) + slot * C::kMaxBlockM;
+  CHORD_DEVICE RowStarts<C::kMaxBlockM>& row_starts(uint32_t slot) const {
+    return reinterpret_cast<RowStarts<C::kMaxBlockM>*>(memory + sizeof(ControlBlock))[slot];
   }
   CHORD_DEVICE uint32_t stage(uint32_t i) const {
     return ptx::shared_address(memory) + C::kRingOffset + i * params.stage_bytes;
@@ -86,7 +86,7 @@ struct Pipeline {
     ptx::fence_async_proxy();
   }
 
-  /// Runs `body(job, rows, output_rows)` in this warp for each job that the scheduler posts.
+  /// Runs `body(job, rows, row_starts)` in this warp for each job that the scheduler posts.
   template <class Body>
   CHORD_DEVICE void for_each_job(Body body) const {
     for (Ring slot;; slot.advance(kJobSlots)) {
@@ -94,7 +94,7 @@ struct Pipeline {
       const Job& job = control().jobs[slot.index];
       const int rows = ptx::uniform(job.rows);
       if (rows == 0) return;
-      body(job, rows, output_rows(slot.index));
+      body(job, rows, row_starts(slot.index));
       job_done(slot.index).arrive_as_warp();
     }
   }

@@ -44,9 +44,17 @@ struct ExpertSpan {
   int tiles;
 };
 
-/// The control block is followed by each job's output rows, which are negative for padding.
+constexpr int kChunkValues = 8;  // BF16 values in 16 bytes
+
+/// Where each row of a job's tile starts, in chunks. One for each job follows the control block.
+template <int kRows>
+struct RowStarts {
+  int32_t input[kRows];
+  int32_t output[kRows];  // -1 for padding
+};
+
 CHORD_HOST_DEVICE constexpr int ring_offset(int max_block_m) {
-  return round_up(static_cast<int>(sizeof(ControlBlock) + sizeof(int32_t) * kJobSlots * max_block_m),
+  return round_up(static_cast<int>(sizeof(ControlBlock) + sizeof(RowStarts<1>) * kJobSlots * max_block_m),
                   kSwizzleBytes);
 }
 

@@ -30,7 +30,7 @@ template <class C>
 CHORD_DEVICE void load_adjacent_rows(const Pipeline<C>& pipe) {
   const GemmParams& p = pipe.params;
   Ring ring;
-  pipe.for_each_job([&](const Job& job, int tile_rows, const int32_t*) CHORD_INLINE {
+  pipe.for_each_job([&](const Job& job, int tile_rows, const auto&) CHORD_INLINE {
     const JobSteps steps(job.segment);
     const int first_row = ptx::uniform(job.first_row);
 #pragma unroll 1

@@ -14,7 +14,7 @@ CHORD_DEVICE void load_weights(const Pipeline<C>& pipe) {
   const GemmParams& p = pipe.params;
   Ring ring;
   Ring landed;
-  pipe.for_each_job([&](const Job& job, int, const int32_t*) CHORD_INLINE {
+  pipe.for_each_job([&](const Job& job, int, const auto&) CHORD_INLINE {
     const JobSteps steps(job.segment);
     const int expert = ptx::uniform(job.expert), first_panel = ptx::uniform(job.segment.first_panel);
     const uint64_t policy = ptx::cache_policy(ptx::uniform(job.only_tile));

@@ -5,11 +5,13 @@
 
 namespace chord::ptx {
 
-/// As one instruction. In C++, the compiler would keep a 64-bit offset for each row of a loop.
-CHORD_DEVICE const uint8_t* row_address(const void* first, uint32_t row, uint32_t row_bytes) {
-  uint64_t offset;
-  asm volatile("mul.wide.u32 %0, %1, %2;" : "=l"(offset) : "r"(row), "r"(row_bytes));
-  return static_cast<const uint8_t*>(first) + offset;
+/// `first` plus `chunks` times 16 bytes. In C++, the compiler would keep a 64-bit offset for each row of a
+/// loop. A shift also beats a wide multiplication, which takes some 50 cycles beside a running WGMMA.
+template <class T>
+CHORD_DEVICE T* chunk_address(T* first, uint32_t chunks) {
+  T* address;
+  asm volatile("mad.wide.u32 %0, %1, 16, %2;" : "=l"(address) : "r"(chunks), "l"(first));
+  return address;
 }
 
 /// A predicated store. Written in C++, it becomes a branch.

@@ -9,7 +9,7 @@
 namespace chord {
 
 template <class C>
-CHORD_DEVICE void list_output_rows(const GemmParams& p, const Tile& tile, int32_t* output_rows) {
+CHORD_DEVICE void list_row_starts(const GemmParams& p, const Tile& tile, RowStarts<C::kMaxBlockM>& starts) {
   constexpr int kInFlight = 2;
 #pragma unroll 1
   for (int first = ptx::lane(); first < round_up(tile.rows, kRowGroup); first += 32 * kInFlight) {
@@ -21,7 +21,10 @@ CHORD_DEVICE void list_output_rows(const GemmParams& p, const Tile& tile, int32_
     }
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
-      if (first + 32 * i < C::kMaxBlockM) output_rows[first + 32 * i] = rows[i];
+      const int at = first + 32 * i;
+      if (at >= C::kMaxBlockM) break;
+      starts.input[at] = p.routing.top_k.divide(max(rows[i], 0)) * (p.k / kChunkValues);
+      starts.output[at] = rows[i] < 0 ? -1 : rows[i] * (p.n / kChunkValues);
     }
   }
 }
@@ -34,7 +37,7 @@ CHORD_DEVICE void post_job(const Pipeline<C>& pipe, Ring& slot, const Tile& tile
   if (ptx::lane() == 0) {
     pipe.control().jobs[slot.index] = {tile.rows, tile.expert, tile.first_slot, tile.only_tile, claims_next, segment};
   }
-  list_output_rows<C>(pipe.params, tile, pipe.output_rows(slot.index));
+  list_row_starts<C>(pipe.params, tile, pipe.row_starts(slot.index));
   pipe.job_ready(slot.index).arrive_as_warp();
   slot.advance(kJobSlots);
 }
