@@ -76,7 +76,7 @@ TEST_F(Arguments, AGpuBelowSm90IsNamed) {
 
 TEST_F(Arguments, TheRoutingCheckNamesThePosition) {
   const std::array<int64_t, 4> offsets{0, 5, 4, 9};
-  RoutedRows rows{{}, 9, 9};
+  RoutedRows rows{{}, 9, 9, 9};
   rows.routing.kind = RoutingParams::Kind::kOffsets64;
   rows.routing.slots = 9;
   rows.routing.bounds = offsets.data();

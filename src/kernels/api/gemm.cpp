@@ -30,7 +30,7 @@ int output_rows(int64_t tokens, int top_k) {
 /// A hint is never wrong, only unhelpful.
 int64_t hint_or(int64_t hint, int64_t most) { return hint > 0 ? std::min(hint, most) : most; }
 
-void run(const chord_gemm& gemm, chord_layout layout, const RoutedRows& rows, int64_t expected_rows,
+void run(const chord_gemm& gemm, chord_layout layout, const RoutedRows& rows,
          std::initializer_list<Buffer> routing_buffers) {
   if (rows.output_rows == 0) return;
   const chord_weights& weights = gemm.weights;
@@ -50,7 +50,7 @@ void run(const chord_gemm& gemm, chord_layout layout, const RoutedRows& rows, in
   if (gemm.options.check_routing != 0) check_routing(rows, weights.experts, copy_after(gemm.stream));
 
   const Problem problem{layout, weights.experts, weights.n, weights.k};
-  launch(gemm, rows, device.resolver.resolve(problem, expected_rows, gemm.options).schedule, device.target.sms);
+  launch(gemm, rows, device.resolver.resolve(problem, rows.expected_rows, gemm.options).schedule, device.target.sms);
 }
 
 void indexed(const chord_gemm& gemm, const chord_indexed_routing& in) {
@@ -68,7 +68,7 @@ void indexed(const chord_gemm& gemm, const chord_indexed_routing& in) {
   r.sorted_ids = in.sorted_ids;
   r.used_slots = in.num_tokens_padded;
   r.top_k = Divisor::of(in.top_k);
-  run(gemm, CHORD_LAYOUT_INDEXED, {r, static_cast<int>(in.tokens), rows}, hint_or(in.expected_rows, rows),
+  run(gemm, CHORD_LAYOUT_INDEXED, {r, static_cast<int>(in.tokens), rows, hint_or(in.expected_rows, rows)},
       {{in.sorted_ids, 4, "sorted_ids"}, {in.expert_ids, 4, "expert_ids"}, {in.num_tokens_padded, 4, "num_tokens_padded"}});
 }
 
@@ -90,7 +90,7 @@ void contiguous(const chord_gemm& gemm, const chord_contiguous_routing& in) {
     buffer = in.offsets32 != nullptr ? Buffer{in.offsets32, 4, "offsets32"} : Buffer{in.offsets64, 8, "offsets64"};
     r.bounds = buffer.pointer;
   }
-  run(gemm, CHORD_LAYOUT_CONTIGUOUS, {r, r.slots, r.slots}, hint_or(in.expected_rows, in.rows), {buffer});
+  run(gemm, CHORD_LAYOUT_CONTIGUOUS, {r, r.slots, r.slots, hint_or(in.expected_rows, in.rows)}, {buffer});
 }
 
 void masked(const chord_gemm& gemm, const chord_masked_routing& in) {
@@ -101,7 +101,7 @@ void masked(const chord_gemm& gemm, const chord_masked_routing& in) {
   r.max_m = static_cast<int>(in.max_m);
   r.slots = experts * r.max_m;
   r.bounds = in.masked_m;
-  run(gemm, CHORD_LAYOUT_MASKED, {r, r.slots, r.slots}, experts * hint_or(in.expected_m, in.max_m),
+  run(gemm, CHORD_LAYOUT_MASKED, {r, r.slots, r.slots, experts * hint_or(in.expected_m, in.max_m)},
       {{in.masked_m, 4, "masked_m"}});
 }
 

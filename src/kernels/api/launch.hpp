@@ -12,6 +12,7 @@ struct RoutedRows {
   RoutingParams routing;
   int input_rows;
   int output_rows;
+  int64_t expected_rows;  // local
 };
 
 /// Loads the kernels onto the current device, so that no launch has to.

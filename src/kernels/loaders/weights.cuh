@@ -47,8 +47,8 @@ class WeightStream {
 /// nothing hides that delay, so the first steps are sent on their way to L2 beforehand.
 template <class C>
 CHORD_DEVICE void prefetch_weights(const GemmParams& p, int expert, const Segment& segment, bool only_tile) {
-  constexpr int kSteps = 6;
-  const uint64_t policy = ptx::cache_policy(only_tile);
+  constexpr int kSteps = 4;
+  const uint64_t policy = ptx::cache_policy(p.spare_l2 && only_tile);
   WeightStream<C> weights(p, expert, segment.first_panel, segment.first_step);
 #pragma unroll 1
   for (int steps = min(segment.steps, kSteps); steps > 0; --steps, weights.advance()) weights.prefetch(policy);

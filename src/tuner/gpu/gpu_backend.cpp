@@ -69,18 +69,20 @@ Trial GpuBackend::try_candidate(const Schedule& schedule) {
   return {"", laps > 1 ? timer_.mean_us(draws, laps) : first};
 }
 
-// The power limit sets the clock over tens of milliseconds. Turns must be that long, or every schedule would
-// run at the same average clock and a frugal one would get no credit.
+// Under its power limit the card's clock swings by about 5% over half a second, which is more than separates
+// the finalists. Short turns put every schedule through the same swings.
 std::vector<Times> GpuBackend::race(const std::vector<Schedule>& schedules, double seconds) {
   const std::vector<Call> first = calls(schedules.at(0));
-  const int laps = Timer::laps_for(timer_.mean_us(first, 1), seconds / kRaceTurns);
+  const Times guess = timer_.mean_us(first, 1);
+  const int turns = std::min(kRaceTurns, round_up(Timer::laps_for(guess, seconds), 2));
+  const int laps = Timer::laps_for(guess, seconds / turns);
   timer_.mean_us(first, laps);
   std::vector<Times> times(schedules.size(), Times(plans_.size()));
-  for (int turn = 0; turn < kRaceTurns; ++turn) {
+  for (int turn = 0; turn < turns; ++turn) {
     for (size_t position = 0; position < schedules.size(); ++position) {
       const size_t i = turn % 2 == 0 ? position : schedules.size() - 1 - position;  // cancels a steady drift
       const Times us = timer_.mean_us(calls(schedules[i]), laps);
-      for (size_t draw = 0; draw < us.size(); ++draw) times[i][draw] += us[draw] / kRaceTurns;
+      for (size_t draw = 0; draw < us.size(); ++draw) times[i][draw] += us[draw] / turns;
     }
   }
   return times;

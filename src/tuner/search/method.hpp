@@ -19,6 +19,6 @@ constexpr double kTrialSeconds = 0.002;
 constexpr size_t kRefined = 3;  // the best candidates, whose other stage depths are tried too
 constexpr size_t kFinalists = 4;
 constexpr double kFinalistSeconds = 0.1;
-constexpr int kRaceTurns = 2;
+constexpr int kRaceTurns = 10;
 
 }  // namespace chord
