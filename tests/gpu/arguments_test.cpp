@@ -12,7 +12,7 @@ TEST_P(Arguments, ARefusedCallNamesTheArgumentAndLaunchesNothing) {
   Gemm gemm(weights, plan_of(routing_of_counts({3, 4})));
   poison_output(gemm.operands);
   std::vector<uint64_t> host(1 << 16);
-  const Schedule too_deep{CHORD_MATH_MMA, 96, 256, 16, 1, 1, 0};
+  const Schedule too_deep{CHORD_MATH_MMA, 96, 256, 16, 1, 1, 0, 1};
   const auto expect_refused = [&](const char* message, const std::function<void(chord_gemm&)>& spoil) {
     chord_gemm call = gemm.operands.gemm();
     spoil(call);

@@ -17,7 +17,7 @@ std::vector<Schedule> each_kernel(int experts) {
   for (const Variant& v : kVariants) {
     if (!runs_on(v.math, current_device().target.arch)) continue;
     for (const int stream_k : {0, 1}) {
-      Schedule s{v.math, v.max_block_m, v.block_n, 0, v.ctas_per_sm, 1, stream_k};
+      Schedule s{v.math, v.max_block_m, v.block_n, 0, v.ctas_per_sm, 1, stream_k, stream_k};
       s.stages = deepest_stages(s, experts);
       schedules.push_back(s);
     }

@@ -14,7 +14,7 @@ TEST_P(Tiles, EveryCandidateAtTheEdgesOfItsTile) {
   for (const int k : {64, 256, 1184}) {  // one step; resident activations; 18.5 steps, which no depth divides
     const DeviceWeights weights(5, 520, k, 1);
     std::map<int, std::vector<Schedule>> by_height;
-    for (const Schedule& s : all_candidates({CHORD_LAYOUT_INDEXED, 5, 520, k}, arch())) by_height[s.block_m].push_back(s);
+    for (const Schedule& s : all_candidates({CHORD_LAYOUT_INDEXED, 5, 520, k}, 1, arch())) by_height[s.block_m].push_back(s);
     for (const auto& [m, schedules] : by_height) {
       SCOPED_TRACE(k);
       Gemm(weights, plan_of(routing_of_counts({0, 1, m - 1, m, m + 1}))).expect_right(schedules);

@@ -15,8 +15,8 @@ using testing::HasSubstr;
 
 using Tuner = GpuTest;
 
-constexpr Schedule kHonest{CHORD_MATH_MMA, 32, 256, 4, 1, 1, 0};
-constexpr Schedule kCheat{CHORD_MATH_MMA, 32, 256, 5, 1, 1, 0};
+constexpr Schedule kHonest{CHORD_MATH_MMA, 32, 256, 4, 1, 1, 0, 1};
+constexpr Schedule kCheat{CHORD_MATH_MMA, 32, 256, 5, 1, 1, 0, 1};
 constexpr Problem kProblem{CHORD_LAYOUT_INDEXED, 4, 512, 7168};
 
 /// kCheat leaves out the last 32 of K.

@@ -41,7 +41,7 @@ TEST_F(Tables, TheHeaderHoldsEachEntryByName) {
                         "  {.card = \"h200\", .problem = {.layout = CHORD_LAYOUT_INDEXED, .experts = 48, .n = 4096, "
                         ".k = 7168}, .rows_min = 0, .rows_max = 11,\n"
                         "   .schedule = {.math = CHORD_MATH_WGMMA, .block_m = 16, .block_n = 128, .stages = 7, "
-                        ".ctas_per_sm = 2, .panels_per_item = 1, .stream_k = 0}, .measured = true},\n"));
+                        ".ctas_per_sm = 2, .panels_per_item = 1, .stream_k = 0, .evict_first = 1}, .measured = true},\n"));
 }
 
 TEST_F(Tables, AReplayGivesTheSameBytes) {

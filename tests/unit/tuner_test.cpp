@@ -38,8 +38,8 @@ using testing::Pair;
 
 TEST_F(Tuning, PicksTheFastestAndRecordsItsEvidence) {
   const std::vector<Entry> entries = run(kimi_ep8({8, 6144}));
-  EXPECT_EQ(name_of(entries.at(0).schedule), "wgmma-m16-n128-s7-c2-p1-k0");
-  EXPECT_EQ(name_of(entries.at(1).schedule), "wgmma-m128-n128-s3-c2-p1-k0");
+  EXPECT_EQ(name_of(entries.at(0).schedule), "wgmma-m16-n128-s7-c2-p1-k0-e1");
+  EXPECT_EQ(name_of(entries.at(1).schedule), "wgmma-m128-n128-s3-c2-p1-k0-e0");
   const Json record = read_table(scratch.path(), 90).entries.at(0).record;
   for (const char* key : {"us", "runner_up", "device", "driver", "toolkit", "kernel", "routing", "seed"}) {
     EXPECT_TRUE(record.contains(key)) << key;
@@ -61,7 +61,7 @@ TEST_F(Tuning, AFinalistThatCrashesCostsOnlyItself) {
     if (s.block_n == 128) throw BackendLost("hung");
   };
   EXPECT_NE(run(kimi_ep8({8})).at(0).schedule.block_n, 128);
-  EXPECT_THAT(progress.str(), HasSubstr("rejected wgmma-m16-n128-s7-c2-p1-k0: hung"));
+  EXPECT_THAT(progress.str(), HasSubstr("rejected wgmma-m16-n128-s7-c2-p1-k0-e1: hung"));
 }
 
 TEST_F(Tuning, NothingIsWrittenWhenEveryCandidateFails) {
@@ -113,7 +113,7 @@ TEST(Worker, ACrashAHangAndAnErrorEachCostOneCandidate) {
   EXPECT_EQ(worker.card().device, "NVIDIA H200");
   worker.load(tuning_scenarios(kimi_ep8({8})).at(0).at(0));
   std::vector<Schedule> candidates;
-  for (const int stages : {3, 4, 5, 7}) candidates.push_back({CHORD_MATH_WGMMA, 16, 128, stages, 2, 1, 0});
+  for (const int stages : {3, 4, 5, 7}) candidates.push_back({CHORD_MATH_WGMMA, 16, 128, stages, 2, 1, 0, 1});
 
   const std::vector<TrialResult> trials = try_all(worker, candidates);
   EXPECT_THAT(trials.at(0).rejection, HasSubstr("signal 9"));

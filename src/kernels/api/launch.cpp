@@ -13,9 +13,6 @@
 namespace chord {
 namespace {
 
-// Evicting weights first saves a short call about 3 us of write-backs, but slows a long stream by up to 5%.
-constexpr int64_t kEvictFirstBytes = 300 << 20;
-
 template <size_t... kIndex>
 const void* entry_point(const Variant& variant, std::index_sequence<kIndex...> /*indices*/) {
   static const std::array entries{kernel_entry<kIndex>()...};
@@ -64,7 +61,6 @@ void set_operands(GemmParams& p, const chord_gemm& gemm, const RoutedRows& rows)
   p.output_rows = rows.output_rows;
   p.routing = rows.routing;
   p.gather = rows.routing.sorted_ids != nullptr;
-  p.spare_l2 = std::min<int64_t>(rows.expected_rows, p.experts) * p.extent.expert_bytes() <= kEvictFirstBytes;
   if (!p.gather) {
     p.tall_boxes = map_activations(p, kTallBoxRows);
     p.short_boxes = map_activations(p, kShortBoxRows);
@@ -74,6 +70,7 @@ void set_operands(GemmParams& p, const chord_gemm& gemm, const RoutedRows& rows)
 void set_schedule(GemmParams& p, const Schedule& schedule, int sms) {
   p.block_m = Divisor::of(effective_block_m(schedule.block_m, p.output_rows));
   p.stages = schedule.stages;
+  p.evict_first = schedule.evict_first != 0;
   p.stage_bytes = stage_bytes(schedule.block_m, schedule.block_n);
   p.panels_loading_rows = p.stages % p.extent.steps == 0 ? p.stages / p.extent.steps : kMaxPanelsPerItem;
   const int block = p.routing.slots_per_label.value;

@@ -48,7 +48,7 @@ class WeightStream {
 template <class C>
 CHORD_DEVICE void prefetch_weights(const GemmParams& p, int expert, const Segment& segment, bool only_tile) {
   constexpr int kSteps = 4;
-  const uint64_t policy = ptx::cache_policy(p.spare_l2 && only_tile);
+  const uint64_t policy = ptx::cache_policy(p.evict_first && only_tile);
   WeightStream<C> weights(p, expert, segment.first_panel, segment.first_step);
 #pragma unroll 1
   for (int steps = min(segment.steps, kSteps); steps > 0; --steps, weights.advance()) weights.prefetch(policy);

@@ -14,6 +14,9 @@ constexpr bool has_short_k(const Problem& problem) { return problem.k <= 8 * pac
 /// The deepest ring that keeps a short K's activations in place, if there is one; or else the deepest.
 int preferred_stages(const Schedule& schedule, const Problem& problem);
 
+/// Evicting weights first saves a short call about 3 us of write-backs, but slows a long stream by up to 5%.
+bool prefers_evict_first(const Problem& problem, int64_t rows);
+
 Schedule heuristic_schedule(const Problem& problem, int64_t rows, int arch);
 
 }  // namespace chord

@@ -13,19 +13,19 @@ namespace chord {
 const char* name_of(chord_math math) { return math == CHORD_MATH_WGMMA ? "wgmma" : "mma"; }
 
 std::string name_of(const Schedule& s) {
-  return fmt::format("{}-m{}-n{}-s{}-c{}-p{}-k{}", name_of(s.math), s.block_m, s.block_n, s.stages, s.ctas_per_sm,
-                     s.panels_per_item, s.stream_k);
+  return fmt::format("{}-m{}-n{}-s{}-c{}-p{}-k{}-e{}", name_of(s.math), s.block_m, s.block_n, s.stages, s.ctas_per_sm,
+                     s.panels_per_item, s.stream_k, s.evict_first);
 }
 
 Schedule parse_schedule(std::string_view name) {
-  static const std::regex pattern(R"((wgmma|mma)-m(\d{1,4})-n(\d{1,4})-s(\d{1,2})-c(\d)-p(\d{1,3})-k([01]))");
+  static const std::regex pattern(R"((wgmma|mma)-m(\d{1,4})-n(\d{1,4})-s(\d{1,2})-c(\d)-p(\d{1,3})-k([01])-e([01]))");
   std::match_results<std::string_view::const_iterator> parts;
   if (!std::regex_match(name.begin(), name.end(), parts, pattern)) {
-    refuse("'{}' is not a schedule such as wgmma-m184-n256-s6-c1-p1-k0", name);
+    refuse("'{}' is not a schedule such as wgmma-m184-n256-s6-c1-p1-k0-e1", name);
   }
   const auto number = [&](int i) { return std::stoi(parts[i]); };
   return {parts[1] == "wgmma" ? CHORD_MATH_WGMMA : CHORD_MATH_MMA, number(2), number(3), number(4), number(5),
-          number(6), number(7)};
+          number(6), number(7), number(8)};
 }
 
 // kVariants lists fewer CTAs per SM first, and a kernel built for two also runs alone.

@@ -10,7 +10,7 @@
 
 inline bool operator==(const chord_schedule& a, const chord_schedule& b) {
   return a.math == b.math && a.block_m == b.block_m && a.block_n == b.block_n && a.stages == b.stages &&
-         a.ctas_per_sm == b.ctas_per_sm && a.panels_per_item == b.panels_per_item && a.stream_k == b.stream_k;
+         a.ctas_per_sm == b.ctas_per_sm && a.panels_per_item == b.panels_per_item && a.stream_k == b.stream_k && a.evict_first == b.evict_first;
 }
 
 namespace chord {
@@ -21,7 +21,7 @@ constexpr int kMaxPanelsPerItem = 64;
 
 const char* name_of(chord_math math);
 
-/// As in "wgmma-m184-n256-s6-c1-p1-k0".
+/// As in "wgmma-m184-n256-s6-c1-p1-k0-e1".
 std::string name_of(const Schedule& schedule);
 Schedule parse_schedule(std::string_view name);
 

@@ -57,12 +57,13 @@ ProjectionResult Bench::run(const Scenario& scenario) {
                           work_of(backend_.plan().host(), problem.n, problem.k), 0, 0, {}};
   result.floor_us = floor_us(backend_.timer(), *operands.weights, result.work, report_.tflops, options_.seconds / 4);
   result.us = backend_.timer().sustained_us([&] { launch_schedule(operands, backend_.plan(), schedule); }, options_.seconds);
-  if (options_.sweep) result.regret = regret_of(schedule, problem);
+  if (options_.sweep) result.regret = regret_of(schedule, scenario);
   return result;
 }
 
-Regret Bench::regret_of(const Schedule& chosen, const Problem& problem) {
-  std::vector<Schedule> candidates = all_candidates(problem, report_.card.arch);
+Regret Bench::regret_of(const Schedule& chosen, const Scenario& scenario) {
+  const Problem& problem = scenario.problem;
+  std::vector<Schedule> candidates = all_candidates(problem, scenario.rows(), report_.card.arch);
   std::erase(candidates, chosen);
   const std::vector<TrialResult> trials = try_all(backend_, candidates);
   for (const TrialResult& trial : trials) {

@@ -63,7 +63,7 @@ class Bench {
 
  private:
   ProjectionResult run(const Scenario& scenario);
-  Regret regret_of(const Schedule& chosen, const Problem& problem);
+  Regret regret_of(const Schedule& chosen, const Scenario& scenario);
 
   BenchOptions options_;
   GpuBackend backend_;

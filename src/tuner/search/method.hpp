@@ -16,7 +16,7 @@ inline constexpr std::array kTuningTraffic{Traffic::kUniform, Traffic::kUniform,
 constexpr uint64_t first_tuning_seed(int tokens) { return 1000 + kTuningTraffic.size() * tokens; }
 
 constexpr double kTrialSeconds = 0.002;
-constexpr size_t kRefined = 3;  // the best candidates, whose other stage depths are tried too
+constexpr size_t kRefined = 3;  // the best candidates, whose variations are tried too
 constexpr size_t kFinalists = 4;
 constexpr double kFinalistSeconds = 0.1;
 constexpr int kRaceTurns = 10;

@@ -9,7 +9,7 @@
 namespace chord {
 namespace {
 
-constexpr std::array kBlockMs{16, 32, 40, 64, 96, 128, 152};
+constexpr std::array kBlockMs{16, 40, 64, 96, 128, 152};
 
 std::vector<int> block_ms(const Variant& variant) {
   std::vector<int> heights;
@@ -22,14 +22,15 @@ std::vector<int> item_sizes(const Problem& problem) {
   return has_short_k(problem) ? std::vector{1, 4, 14} : std::vector{1};
 }
 
-std::vector<Schedule> every_shape(const Problem& problem, int arch) {
+std::vector<Schedule> every_shape(const Problem& problem, int64_t rows, int arch) {
+  const int evict_first = prefers_evict_first(problem, rows) ? 1 : 0;
   std::vector<Schedule> schedules;
   for (const Variant& variant : kVariants) {
     if (!runs_on(variant.math, arch)) continue;
     for (const int block_m : block_ms(variant)) {
       for (const int panels : item_sizes(problem)) {
         for (const int stream_k : {0, 1}) {
-          Schedule s{variant.math, block_m, variant.block_n, 0, variant.ctas_per_sm, panels, stream_k};
+          Schedule s{variant.math, block_m, variant.block_n, 0, variant.ctas_per_sm, panels, stream_k, evict_first};
           s.stages = preferred_stages(s, problem);
           schedules.push_back(s);
         }
@@ -56,25 +57,26 @@ bool suits(const Schedule& s, const Problem& problem, int64_t rows, int arch) {
 }  // namespace
 
 std::vector<Schedule> first_candidates(const Problem& problem, int64_t rows, int arch) {
-  std::vector<Schedule> schedules = every_shape(problem, arch);
+  std::vector<Schedule> schedules = every_shape(problem, rows, arch);
   std::erase_if(schedules, [&](const Schedule& s) { return !suits(s, problem, rows, arch); });
   return schedules;
 }
 
-std::vector<Schedule> other_depths(const Schedule& schedule, const Problem& problem) {
+std::vector<Schedule> variations(const Schedule& schedule, const Problem& problem) {
   const int deepest = deepest_stages(schedule, problem.experts);
   std::vector<Schedule> schedules;
+  schedules.emplace_back(schedule).evict_first = 1 - schedule.evict_first;
   for (const int stages : std::set{deepest, std::max(3, deepest * 3 / 4), std::max(3, deepest / 2)}) {
     if (stages != schedule.stages) schedules.emplace_back(schedule).stages = stages;
   }
   return schedules;
 }
 
-std::vector<Schedule> all_candidates(const Problem& problem, int arch) {
+std::vector<Schedule> all_candidates(const Problem& problem, int64_t rows, int arch) {
   std::vector<Schedule> schedules;
-  for (const Schedule& s : every_shape(problem, arch)) {
+  for (const Schedule& s : every_shape(problem, rows, arch)) {
     schedules.push_back(s);
-    std::ranges::copy(other_depths(s, problem), std::back_inserter(schedules));
+    std::ranges::copy(variations(s, problem), std::back_inserter(schedules));
   }
   return schedules;
 }

@@ -11,10 +11,10 @@ namespace chord {
 /// that are hopelessly short or needlessly tall for `rows`, but keeps the tallest of each family.
 std::vector<Schedule> first_candidates(const Problem& problem, int64_t rows, int arch);
 
-/// The same schedule at the other stage depths worth a try.
-std::vector<Schedule> other_depths(const Schedule& schedule, const Problem& problem);
+/// The same schedule with the other L2 policy, and at the other stage depths worth a try.
+std::vector<Schedule> variations(const Schedule& schedule, const Problem& problem);
 
-/// The whole space, with nothing left out for the size.
-std::vector<Schedule> all_candidates(const Problem& problem, int arch);
+/// Every first candidate, with none left out for the size, and all their variations.
+std::vector<Schedule> all_candidates(const Problem& problem, int64_t rows, int arch);
 
 }  // namespace chord

@@ -84,7 +84,7 @@ SweepResult sweep(Backend& backend, const Scenario& scenario, int arch) {
   SweepResult result;
   result.trials = try_all(backend, first_candidates(scenario.problem, scenario.rows(), arch));
   for (const Schedule& schedule : fastest(result.trials, kRefined)) {
-    std::ranges::move(try_all(backend, other_depths(schedule, scenario.problem)), std::back_inserter(result.trials));
+    std::ranges::move(try_all(backend, variations(schedule, scenario.problem)), std::back_inserter(result.trials));
   }
   result.finalists = race_finalists(backend, result.trials);
   return result;

@@ -91,9 +91,9 @@ double expected_seconds(const Scenario& scenario, int arch) {
   const auto rows = static_cast<double>(scenario.rows());
   const double weights = static_cast<double>(p.n) * p.k;
   const double call = weights * (std::min<double>(rows, p.experts) / kWeightsPerSecond + 2 * rows / kFlopsPerSecond);
-  const auto trials = static_cast<double>(first_candidates(p, scenario.rows(), arch).size() + 2 * kRefined);
+  const auto trials = static_cast<double>(first_candidates(p, scenario.rows(), arch).size() + 3 * kRefined);
   return trials * (kTrialSeconds + (kTuningTraffic.size() + 2) * call) + kReferenceCalls * call +
-         (kFinalists + 1.0 / kRaceTurns) * kFinalistSeconds;
+         (kFinalists + 1) * kFinalistSeconds;
 }
 
 std::string tune(Backend& backend, const Profile& profile, const std::filesystem::path& tables, std::ostream& progress) {

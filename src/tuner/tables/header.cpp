@@ -21,9 +21,9 @@ std::string format_entry(const Entry& e) {
       "  {{.card = \"{}\", .problem = {{.layout = CHORD_LAYOUT_{}, .experts = {}, .n = {}, .k = {}}}, "
       ".rows_min = {}, .rows_max = {},\n"
       "   .schedule = {{.math = CHORD_MATH_{}, .block_m = {}, .block_n = {}, .stages = {}, .ctas_per_sm = {}, "
-      ".panels_per_item = {}, .stream_k = {}}}, .measured = {}}},\n",
+      ".panels_per_item = {}, .stream_k = {}, .evict_first = {}}}, .measured = {}}},\n",
       e.card, upper(name_of(p.layout)), p.experts, p.n, p.k, e.rows_min, e.rows_max, upper(name_of(s.math)), s.block_m,
-      s.block_n, s.stages, s.ctas_per_sm, s.panels_per_item, s.stream_k, e.measured);
+      s.block_n, s.stages, s.ctas_per_sm, s.panels_per_item, s.stream_k, s.evict_first, e.measured);
 }
 
 }  // namespace

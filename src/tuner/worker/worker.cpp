@@ -6,7 +6,7 @@
 
 #include "api/error.hpp"
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(chord_schedule, math, block_m, block_n, stages, ctas_per_sm, panels_per_item, stream_k)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(chord_schedule, math, block_m, block_n, stages, ctas_per_sm, panels_per_item, stream_k, evict_first)
 
 namespace chord {
 

@@ -80,6 +80,7 @@ typedef struct chord_schedule {
   int32_t ctas_per_sm;
   int32_t panels_per_item; /* panels of block_n channels that a CTA claims at once */
   int32_t stream_k;        /* 0 or 1 */
+  int32_t evict_first;     /* 0 or 1: weights that only one tile reads leave L2 first */
 } chord_schedule;
 
 typedef struct chord_options {
