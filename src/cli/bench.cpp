@@ -34,7 +34,8 @@ ExitCode run(Options options) {
   std::ranges::for_each(options.filter.phases, check_phase);
   std::vector<std::pair<Profile, BenchCase>> cases;
   for (const Profile& profile : profiles_of(options)) {
-    for (const BenchCase& bench_case : select_cases(profile, options.filter)) cases.emplace_back(profile, bench_case);
+    for (const BenchCase& bench_case : select_cases(profile, options.filter))
+      cases.emplace_back(profile, bench_case);
   }
   if (cases.empty()) refuse("no benchmark case has that layout and phase");
 
@@ -51,16 +52,20 @@ ExitCode run(Options options) {
 
 Action bench_command(CLI::App& command) {
   const auto o = std::make_shared<Options>();
-  command.add_option("--profile", o->profiles, std::string(kProfileHelp) + "; may be repeated (default: this card's)");
+  command.add_option("--profile", o->profiles,
+                     std::string(kProfileHelp) + "; may be repeated (default: this card's)");
   command.add_option("--layout", o->layouts, "Only these layouts")->delimiter(',');
-  command.add_option("--phase", o->filter.phases, "Only these phases: decode, prefill, mix, remote")->delimiter(',');
+  command.add_option("--phase", o->filter.phases, "Only these phases: decode, prefill, mix, remote")
+      ->delimiter(',');
   command.add_option("--sizes", o->filter.sizes, "These sizes in place of the profile's")
       ->delimiter(',')
       ->check(CLI::Range(1, CHORD_MAX_ROWS / CHORD_MAX_TOP_K));
   command.add_flag("--skewed", o->bench.skewed, "Draw skewed routing");
-  command.add_flag("--sweep", o->bench.sweep, "Also try every candidate, and report how far the choice is from the best");
+  command.add_flag("--sweep", o->bench.sweep,
+                   "Also try every candidate, and report how far the choice is from the best");
   command.add_option("--schedule", o->schedule, "Run this schedule in place of the resolver's");
-  command.add_option("--seconds", o->bench.seconds, "Time each projection for this long (default: 1)")->check(CLI::Range(0.001, 60.0));
+  command.add_option("--seconds", o->bench.seconds, "Time each projection for this long (default: 1)")
+      ->check(CLI::Range(0.001, 60.0));
   command.add_option("--json", o->json, "Also write the results to this file");
   return [o] { return run(*o); };
 }

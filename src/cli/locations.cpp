@@ -24,7 +24,8 @@ std::map<std::string, fs::path> named_profiles() {
   for (const fs::path& folder : {fs::path("configs"), own_data() / "configs"}) {
     if (!fs::is_directory(folder)) continue;
     for (const fs::path& file : fs::directory_iterator(folder)) {
-      if (file.extension() == ".yaml" && !file.stem().string().starts_with('.')) profiles.emplace(file.stem(), file);
+      if (file.extension() == ".yaml" && !file.stem().string().starts_with('.'))
+        profiles.emplace(file.stem(), file);
     }
   }
   return profiles;
@@ -39,7 +40,8 @@ Profile find_profile(const std::string& name_or_path) {
   if (profiles.contains(name_or_path)) return read_profile(profiles.at(name_or_path));
   if (fs::exists(name_or_path)) return read_profile(name_or_path);
   const auto names = std::views::keys(profiles);
-  refuse("'{}' is neither a file nor one of the profiles {}", name_or_path, fmt::join(names.begin(), names.end(), ", "));
+  refuse("'{}' is neither a file nor one of the profiles {}", name_or_path,
+         fmt::join(names.begin(), names.end(), ", "));
 }
 
 std::vector<Profile> profiles_of_card(const std::string& card) {

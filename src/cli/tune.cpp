@@ -37,21 +37,24 @@ void print_plan(const Profile& profile) {
   double seconds = 0;
   for (const std::vector<Scenario>& scenarios : tuning_scenarios(profile)) {
     const Problem& p = scenarios.front().problem;
-    fmt::print("{} {}: {} experts of {} x {}\n", name_of(p.layout), scenarios.front().projection(), p.experts, p.n, p.k);
+    fmt::print("{} {}: {} experts of {} x {}\n", name_of(p.layout), scenarios.front().projection(), p.experts,
+               p.n, p.k);
     for (const Scenario& scenario : scenarios) {
-      fmt::print("  {:>7} tokens {:>7} rows {:>3} candidates\n", scenario.draws.front().tokens, scenario.rows(),
-                 first_candidates(p, scenario.rows(), profile.arch).size());
+      fmt::print("  {:>7} tokens {:>7} rows {:>3} candidates\n", scenario.draws.front().tokens,
+                 scenario.rows(), first_candidates(p, scenario.rows(), profile.arch).size());
       seconds += expected_seconds(scenario, profile.arch);
     }
   }
   fmt::print("Expected duration: about {:.0f} s (an estimate).\n", seconds);
 }
 
-void print_entries(const Store& store, int arch, const std::string& card, const std::vector<Problem>& problems) {
+void print_entries(const Store& store, int arch, const std::string& card,
+                   const std::vector<Problem>& problems) {
   for (const auto& [e, record] : store.table(arch).entries) {
     if (e.card != card || std::ranges::count(problems, e.problem) == 0) continue;
     const std::string evidence =
-        e.measured ? fmt::format("{} us at {} rows", field(record, "us").dump(), field(record, "rows").dump()) : "estimated";
+        e.measured ? fmt::format("{} us at {} rows", field(record, "us").dump(), field(record, "rows").dump())
+                   : "estimated";
     fmt::print("{:<62} {:<30} {}\n", name_of(e), name_of(e.schedule), evidence);
   }
 }
@@ -59,8 +62,10 @@ void print_entries(const Store& store, int arch, const std::string& card, const 
 ExitCode run(const Options& options) {
   const Store store = tables_to_write(options.tables);
   if (options.replay && options.profile.empty()) {
-    const std::optional<int> arch = options.arch.empty() ? std::nullopt : std::optional(parse_arch(options.arch));
-    fmt::print("Selected {} entries into {}.\n", replay_all(tables_to_read(options.tables), store, arch), store.folder().string());
+    const std::optional<int> arch =
+        options.arch.empty() ? std::nullopt : std::optional(parse_arch(options.arch));
+    fmt::print("Selected {} entries into {}.\n", replay_all(tables_to_read(options.tables), store, arch),
+               store.folder().string());
     return kSuccess;
   }
   const Profile profile = profile_of(options);
@@ -94,9 +99,13 @@ Action tune_command(CLI::App& command) {
   auto* tokens = command.add_option("--tokens", o->tokens, "These batch sizes in place of the profile's")
                      ->delimiter(',')
                      ->check(CLI::Range(1, CHORD_MAX_ROWS / CHORD_MAX_TOP_K));
-  auto* dry_run = command.add_flag("--dry-run", o->dry_run, "Print the shapes, candidates and expected duration; no GPU");
-  auto* replay = command.add_flag("--replay", o->replay, "Select from the recorded measurements; no GPU")->excludes(dry_run, tokens);
-  command.add_flag("--estimate", o->estimate, "Write estimated entries from Hopper's mma.sync measurements; no GPU")
+  auto* dry_run =
+      command.add_flag("--dry-run", o->dry_run, "Print the shapes, candidates and expected duration; no GPU");
+  auto* replay = command.add_flag("--replay", o->replay, "Select from the recorded measurements; no GPU")
+                     ->excludes(dry_run, tokens);
+  command
+      .add_flag("--estimate", o->estimate,
+                "Write estimated entries from Hopper's mma.sync measurements; no GPU")
       ->excludes(dry_run, tokens, replay);
   return [o] { return run(*o); };
 }

@@ -38,7 +38,8 @@ std::vector<Entry> entries_to_run(const Table& table, std::vector<Problem> probl
 }
 
 ExitCode run(const Options& options) {
-  const std::vector<Problem> problems = options.profile.empty() ? std::vector<Problem>{} : find_profile(options.profile).problems();
+  const std::vector<Problem> problems =
+      options.profile.empty() ? std::vector<Problem>{} : find_profile(options.profile).problems();
   const Store store = tables_to_read(options.tables);
   const bool tables_pass = report(check_tables(store), "table entries");
   if (options.tables_only) return tables_pass ? kSuccess : kCheckFailed;
@@ -52,8 +53,10 @@ ExitCode run(const Options& options) {
     return tables_pass ? kNoGpu : kCheckFailed;
   }
   const std::vector<Entry> entries = entries_to_run(store.table(arch), problems);
-  if (entries.empty()) refuse("no table has entries for {}: give --profile to check the heuristic's schedules", arch_name(arch));
-  return report(check_kernels(entries, arch, std::cerr), "kernel runs") && tables_pass ? kSuccess : kCheckFailed;
+  if (entries.empty())
+    refuse("no table has entries for {}: give --profile to check the heuristic's schedules", arch_name(arch));
+  return report(check_kernels(entries, arch, std::cerr), "kernel runs") && tables_pass ? kSuccess
+                                                                                       : kCheckFailed;
 }
 
 }  // namespace

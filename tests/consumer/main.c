@@ -17,7 +17,9 @@ static void check(chord_status status) {
 static void* on_gpu(const void* values, size_t bytes) {
   void* memory = NULL;
   if (cudaMalloc(&memory, bytes) != cudaSuccess) exit(1);
-  if ((values ? cudaMemcpy(memory, values, bytes, cudaMemcpyHostToDevice) : cudaMemset(memory, 0, bytes)) != cudaSuccess) exit(1);
+  if ((values ? cudaMemcpy(memory, values, bytes, cudaMemcpyHostToDevice) : cudaMemset(memory, 0, bytes)) !=
+      cudaSuccess)
+    exit(1);
   return memory;
 }
 

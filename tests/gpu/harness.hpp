@@ -22,11 +22,13 @@ class GpuTest : public testing::Test {
 /// Runs once for each routing encoding.
 class EncodingTest : public GpuTest, public testing::WithParamInterface<Encoding> {
  protected:
-  static Plan plan_of(const Routing& routing, const PlanOptions& options = {}) { return make_plan(routing, GetParam(), options); }
+  static Plan plan_of(const Routing& routing, const PlanOptions& options = {}) {
+    return make_plan(routing, GetParam(), options);
+  }
 };
 
-#define CHORD_FOR_EACH_ENCODING(Suite)                              \
-  using Suite = EncodingTest;                                       \
+#define CHORD_FOR_EACH_ENCODING(Suite)                             \
+  using Suite = EncodingTest;                                      \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(kEncodings), \
                            [](const auto& test) { return name_of(test.param); })
 
@@ -49,7 +51,9 @@ struct Gemm {
   [[nodiscard]] std::string fault() const { return GpuCheck(operands, plan.host()).fault(operands); }
   [[nodiscard]] std::vector<Bf16> output() const { return operands.out.download<Bf16>(); }
   [[nodiscard]] std::vector<Bf16> output_row(int64_t row) const;
-  void set_input_row(int64_t row, const std::vector<Bf16>& values) { operands.x.upload(values, row * values.size()); }
+  void set_input_row(int64_t row, const std::vector<Bf16>& values) {
+    operands.x.upload(values, row * values.size());
+  }
 
   DevicePlan plan;
   Operands operands;

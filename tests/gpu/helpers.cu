@@ -10,7 +10,8 @@ __device__ uint16_t seven(int64_t row, float factor) {
 }
 
 __global__ void fill(uint16_t* matrix, int width, float factor) {
-  for (int i = threadIdx.x; i < width; i += blockDim.x) matrix[int64_t{blockIdx.x} * width + i] = seven(blockIdx.x, factor);
+  for (int i = threadIdx.x; i < width; i += blockDim.x)
+    matrix[int64_t{blockIdx.x} * width + i] = seven(blockIdx.x, factor);
 }
 
 __global__ void count_unlike(const uint16_t* matrix, int width, float factor, unsigned* count) {
@@ -37,7 +38,9 @@ __global__ void hold_sm(Hold* hold) {
 
 }  // namespace
 
-void fill_sevens(uint16_t* matrix, int64_t rows, int width, float factor) { fill<<<rows, 256>>>(matrix, width, factor); }
+void fill_sevens(uint16_t* matrix, int64_t rows, int width, float factor) {
+  fill<<<rows, 256>>>(matrix, width, factor);
+}
 
 void count_unlike_sevens(const uint16_t* matrix, int64_t rows, int width, float factor, unsigned* count) {
   count_unlike<<<rows, 256>>>(matrix, width, factor, count);

@@ -17,14 +17,17 @@ void expect_exact_sums(int experts, int n, int k, const Plan& plan) {
   fill_sevens(gemm.operands.x.data<Bf16>(), plan.input_rows(), k, 1);
   gemm.run();
   const DeviceBuffer wrong(sizeof(unsigned));
-  count_unlike_sevens(gemm.operands.out.data<Bf16>(), plan.output_rows(), n, static_cast<float>(k), wrong.data<unsigned>());
+  count_unlike_sevens(gemm.operands.out.data<Bf16>(), plan.output_rows(), n, static_cast<float>(k),
+                      wrong.data<unsigned>());
   EXPECT_EQ(wrong.download<unsigned>().front(), 0U);
 }
 
 // 43008 tokens give each of 384 experts 896 rows, so no encoding has padding.
 Routing full_routing() { return draw_routing({Traffic::kBalanced, 43008, 8, 384, 384, 0}); }
 
-TEST_P(Large, Output) { expect_exact_sums(384, 7168, 256, plan_of(full_routing(), {.input_per_route = true})); }
+TEST_P(Large, Output) {
+  expect_exact_sums(384, 7168, 256, plan_of(full_routing(), {.input_per_route = true}));
+}
 
 TEST_P(Large, Input) { expect_exact_sums(384, 8, 7168, plan_of(full_routing(), {.input_per_route = true})); }
 
@@ -32,7 +35,8 @@ TEST_F(GpuTest, LargeWeights) {
   const DeviceWeights weights(300, 4096, 7168, 1);
   std::vector<int> counts(300);
   counts[0] = counts[150] = counts[299] = 3;
-  for (const Encoding encoding : kEncodings) Gemm(weights, make_plan(routing_of_counts(counts), encoding)).expect_each_kernel_right();
+  for (const Encoding encoding : kEncodings)
+    Gemm(weights, make_plan(routing_of_counts(counts), encoding)).expect_each_kernel_right();
 }
 
 }  // namespace

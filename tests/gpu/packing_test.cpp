@@ -14,7 +14,8 @@ CHORD_FOR_EACH_ENCODING(Dequantisation);
 
 std::vector<uint8_t> codes_of(const DeviceWeights& weights) {
   std::vector<uint8_t> codes;
-  for (const uint8_t pair : weights.words.download<uint8_t>()) codes.insert(codes.end(), {uint8_t(pair % 16), uint8_t(pair / 16)});
+  for (const uint8_t pair : weights.words.download<uint8_t>())
+    codes.insert(codes.end(), {uint8_t(pair % 16), uint8_t(pair / 16)});
   return codes;
 }
 
@@ -47,7 +48,8 @@ void expect_weights(const Plan& plan, std::vector<float> scales, double toleranc
 
 std::vector<float> every_scale_between(float low, float high) {
   std::vector<float> scales;
-  for (Bf16 bits = to_bf16(low); bits < to_bf16(high); ++bits) scales.push_back(from_bf16(bits % 3 == 0 ? bits | 0x8000 : bits));
+  for (Bf16 bits = to_bf16(low); bits < to_bf16(high); ++bits)
+    scales.push_back(from_bf16(bits % 3 == 0 ? bits | 0x8000 : bits));
   return scales;
 }
 
@@ -89,7 +91,8 @@ TEST_F(Packing, WiderGroupsRepeatTheirScales) {
     DeviceWeights weights(2, 136, 384, 1);
     const auto wide = weights.scales.download<Bf16>(0, 2 * 136 * 384 / group);
     const DeviceBuffer wide_scales(wide);
-    check(chord_pack_words(&weights.packed(), weights.words.data<int32_t>(), wide_scales.data(), group, nullptr));
+    check(chord_pack_words(&weights.packed(), weights.words.data<int32_t>(), wide_scales.data(), group,
+                           nullptr));
     const auto from_wide = weights.packed_bytes.download<uint8_t>();
 
     std::vector<Bf16> repeated;
@@ -105,7 +108,8 @@ TEST_F(Packing, RefusesValuesOutOfRangeWithTheirPositionAndKeepsTheOldWeights) {
   const auto before = weights.packed_bytes.download<uint8_t>();
   std::vector<uint8_t> codes = codes_of(weights);
   codes[(16 + 3) * 96 + 70] = 16;
-  EXPECT_EQ(chord_pack_codes(&weights.packed(), DeviceBuffer(codes).data<uint8_t>(), weights.scales.data(), 32, nullptr),
+  EXPECT_EQ(chord_pack_codes(&weights.packed(), DeviceBuffer(codes).data<uint8_t>(), weights.scales.data(),
+                             32, nullptr),
             CHORD_INVALID_ARGUMENT);
   EXPECT_THAT(chord_last_error(), HasSubstr("codes[1, 3, 70] is 16"));
 

@@ -37,7 +37,9 @@ TEST_P(Routes, NanRowsSpoilNoOtherRow) {
   Gemm gemm(weights, plan_of(routing));
   const Plan& plan = gemm.plan.host();
   const std::vector<int> expert_zero = plan.rows_of_experts()[0];
-  const auto is_padding_token = [&](int row) { return std::count(expert_zero.end() - 24, expert_zero.end(), row) != 0; };
+  const auto is_padding_token = [&](int row) {
+    return std::count(expert_zero.end() - 24, expert_zero.end(), row) != 0;
+  };
 
   const std::vector<Bf16> finite = gemm.operands.x.download<Bf16>();
   for (const Schedule& schedule : each_kernel(16)) {
@@ -145,7 +147,8 @@ TEST_F(GroupedRoutes, ContiguousStoresNothingPastAnExpertsEnd) {
 
 TEST_F(GroupedRoutes, MaskedStaysInsideEachExpertsRows) {
   const DeviceWeights weights(6, 264, kK, 1);
-  Gemm(weights, make_plan(routing_of_counts({8, 0, 1, 7, 0, 0}), Encoding::kMaskedM, {.max_m = 8})).expect_each_kernel_right();
+  Gemm(weights, make_plan(routing_of_counts({8, 0, 1, 7, 0, 0}), Encoding::kMaskedM, {.max_m = 8}))
+      .expect_each_kernel_right();
 
   Plan plan = make_plan(routing_of_counts({1, 256, 0, 2, 1, 0}), Encoding::kMaskedM, {.max_m = 256});
   plan.expected_rows = 1;

@@ -7,7 +7,9 @@ namespace {
 
 CHORD_FOR_EACH_ENCODING(Streams);
 
-Routing routing_of(int tokens, uint64_t seed) { return draw_routing({Traffic::kSkewed, tokens, 4, 8, 8, seed}); }
+Routing routing_of(int tokens, uint64_t seed) {
+  return draw_routing({Traffic::kSkewed, tokens, 4, 8, 8, seed});
+}
 
 TEST_P(Streams, StreamKFinishesWhileOtherWorkHoldsSms) {
   const DeviceWeights weights(8, 512, 7168, 1);
@@ -74,7 +76,8 @@ TEST_P(Streams, AGraphFollowsNewWeightsAndRouting) {
   large.run();
   EXPECT_EQ(large.fault(), "");
   weights.randomise(2);
-  const Plan next = plan_of({8, 4, routing_of_counts({8, 1, 2, 7, 3, 5, 4, 2}).expert_of_route, 32}, {.max_m = 8});
+  const Plan next =
+      plan_of({8, 4, routing_of_counts({8, 1, 2, 7, 3, 5, 4, 2}).expert_of_route, 32}, {.max_m = 8});
   ASSERT_NE(next.expert_of_row, small.plan.host().expert_of_row);
   small.plan.replace(next);
   poison_output(small.operands);
@@ -107,7 +110,9 @@ TEST_P(Streams, BatchInvariantRowsIgnoreTheRestOfTheBatch) {
     Routing routing = draw_routing({Traffic::kUniform, tokens, 2, 48, 48, 1});
     routing.expert_of_route.front() = routing.expert_of_route.back() = kExpert;
     Gemm gemm(weights, plan_of(routing));
-    if (token.empty()) token = gemm.operands.x.download<Bf16>(gemm.plan.host().rows_of_experts()[kExpert][0] / gemm.plan.host().top_k * size_t{7168}, 7168);
+    if (token.empty())
+      token = gemm.operands.x.download<Bf16>(
+          gemm.plan.host().rows_of_experts()[kExpert][0] / gemm.plan.host().top_k * size_t{7168}, 7168);
     const std::vector<int> rows = gemm.plan.host().rows_of_experts()[kExpert];
     for (const int row : {rows.front(), rows.back()}) gemm.set_input_row(row / gemm.plan.host().top_k, token);
     gemm.run(options);

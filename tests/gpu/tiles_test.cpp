@@ -14,7 +14,8 @@ TEST_P(Tiles, EveryCandidateAtTheEdgesOfItsTile) {
   for (const int k : {64, 256, 1184}) {  // one step; resident activations; 18.5 steps, which no depth divides
     const DeviceWeights weights(5, 520, k, 1);
     std::map<int, std::vector<Schedule>> by_height;
-    for (const Schedule& s : all_candidates({CHORD_LAYOUT_INDEXED, 5, 520, k}, 1, arch())) by_height[s.block_m].push_back(s);
+    for (const Schedule& s : all_candidates({CHORD_LAYOUT_INDEXED, 5, 520, k}, 1, arch()))
+      by_height[s.block_m].push_back(s);
     for (const auto& [m, schedules] : by_height) {
       SCOPED_TRACE(k);
       Gemm(weights, plan_of(routing_of_counts({0, 1, m - 1, m, m + 1}))).expect_right(schedules);
@@ -50,9 +51,14 @@ TEST_P(Tiles, RandomShapesRoutingsAndSchedules) {
     const bool many = round % 10 == 0;
     const int experts = many ? between(1000, CHORD_MAX_EXPERTS) : between(1, 40);
     const int total = experts * between(1, 3);
-    const Draw draw{round % 2 == 0 ? Traffic::kUniform : Traffic::kSkewed, between(1, round % 3 == 0 ? 8 : 300),
-                    between(1, std::min(total, CHORD_MAX_TOP_K)), total, experts, random()};
-    const DeviceWeights weights(experts, 8 * between(1, many ? 20 : 150), 32 * between(1, many ? 10 : 70), round);
+    const Draw draw{round % 2 == 0 ? Traffic::kUniform : Traffic::kSkewed,
+                    between(1, round % 3 == 0 ? 8 : 300),
+                    between(1, std::min(total, CHORD_MAX_TOP_K)),
+                    total,
+                    experts,
+                    random()};
+    const DeviceWeights weights(experts, 8 * between(1, many ? 20 : 150), 32 * between(1, many ? 10 : 70),
+                                round);
     std::vector<Schedule> schedules = each_kernel(experts);
     for (Schedule& s : schedules) {
       s.block_m = kRowGroup * between(1, s.block_m / kRowGroup);

@@ -43,8 +43,9 @@ TEST_F(Tuner, ACandidateThatSkipsItsLastGroupIsNotTimed) {
 
 TEST_F(Tuner, VerifyFailsOnATableThatNamesIt) {
   std::ostringstream progress;
-  const Findings findings = check_kernels({{"h200", kProblem, 1, 8, kHonest, true}, {"h200", kProblem, 9, 16, kCheat, true}},
-                                          arch(), progress, launch_with_a_cheat);
+  const Findings findings =
+      check_kernels({{"h200", kProblem, 1, 8, kHonest, true}, {"h200", kProblem, 9, 16, kCheat, true}},
+                    arch(), progress, launch_with_a_cheat);
   EXPECT_EQ(2 * std::ssize(findings.failures), findings.checks);
   EXPECT_THAT(findings.failures, testing::Each(HasSubstr(name_of(kCheat))));
 }
@@ -81,7 +82,9 @@ TEST_F(Tuner, TimingIsColdAndEven) {
 
   // The launch alone keeps that figure under the peak, so show too that a second read at once is quicker.
   const DeviceBuffer sink(4);
-  const auto read = [&] { read_memory(backend.operands().weights->packed().data, 16 << 20, sink.data<uint32_t>()); };
+  const auto read = [&] {
+    read_memory(backend.operands().weights->packed().data, 16 << 20, sink.data<uint32_t>());
+  };
   const Times us = backend.timer().mean_us({[] {}, read, [&] { read(), read(); }}, 100);
   EXPECT_GT(us[1] - us[0], 1.1 * (us[2] - us[1]));
 }

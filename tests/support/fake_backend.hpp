@@ -34,9 +34,10 @@ class FakeBackend : public Backend {
  private:
   /// The best tile is as tall as an expert's rows; then narrow, shallow and plain schedules win.
   [[nodiscard]] Times times(const Schedule& s) const {
-    const auto misfit = static_cast<double>(std::abs(s.block_m - scenario_.rows() / scenario_.problem.experts));
-    return Times(scenario_.draws.size(),
-                 100 + misfit + 3 * static_cast<int>(s.math) + s.block_n / 128.0 + s.ctas_per_sm + s.stream_k + s.stages / 7.0);
+    const auto misfit =
+        static_cast<double>(std::abs(s.block_m - scenario_.rows() / scenario_.problem.experts));
+    return Times(scenario_.draws.size(), 100 + misfit + 3 * static_cast<int>(s.math) + s.block_n / 128.0 +
+                                             s.ctas_per_sm + s.stream_k + s.stages / 7.0);
   }
 
   Scenario scenario_;

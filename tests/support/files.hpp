@@ -46,6 +46,8 @@ inline std::string replaced(std::string text, const std::string& from, const std
 }
 
 /// Matches a callable that throws an Error with this text in its message.
-inline auto fails_with(const std::string& text) { return testing::ThrowsMessage<Error>(testing::HasSubstr(text)); }
+inline auto fails_with(const std::string& text) {
+  return testing::ThrowsMessage<Error>(testing::HasSubstr(text));
+}
 
 }  // namespace chord

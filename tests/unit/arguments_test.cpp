@@ -18,7 +18,8 @@ class Arguments : public testing::Test {
   }
 
   alignas(16) std::array<int32_t, 8> memory{};
-  chord_gemm gemm{{memory.data(), 9216, 1, 8, 32}, memory.data(), memory.data(), memory.data(), 0, nullptr, {}};
+  chord_gemm gemm{
+      {memory.data(), 9216, 1, 8, 32}, memory.data(), memory.data(), memory.data(), 0, nullptr, {}};
   chord_indexed_routing indexed{1, 1, 8, memory.data(), 8, memory.data(), 1, memory.data(), 0};
 };
 
@@ -35,14 +36,17 @@ TEST_F(Arguments, ShapesPastTheLimitsAreRefusedWithTheNumbers) {
 }
 
 TEST_F(Arguments, PackingNamesTheArgument) {
-  expect_refused(chord_pack_words(&gemm.weights, memory.data(), memory.data(), 16, nullptr), "group_size is 16");
-  expect_refused(chord_pack_words(&gemm.weights, memory.data(), memory.data(), 64, nullptr), "k is 32, which splits");
+  expect_refused(chord_pack_words(&gemm.weights, memory.data(), memory.data(), 16, nullptr),
+                 "group_size is 16");
+  expect_refused(chord_pack_words(&gemm.weights, memory.data(), memory.data(), 64, nullptr),
+                 "k is 32, which splits");
   expect_refused(chord_pack_codes(&gemm.weights, nullptr, memory.data(), 32, nullptr), "codes is null");
   expect_refused(chord_pack_codes(nullptr, nullptr, nullptr, 32, nullptr), "weights is null");
 }
 
 TEST_F(Arguments, AGemmNamesTheArgument) {
-  const auto expect = [&](const char* message, const std::function<void(chord_gemm&, chord_indexed_routing&)>& spoil) {
+  const auto expect = [&](const char* message,
+                          const std::function<void(chord_gemm&, chord_indexed_routing&)>& spoil) {
     chord_gemm call = gemm;
     chord_indexed_routing routing = indexed;
     spoil(call, routing);

@@ -22,7 +22,8 @@ TEST(PackedLayout, EveryWeightAndScaleOfABrickHasOnePlace) {
   EXPECT_EQ(*codes.rbegin(), std::pair(127, 63));
 
   std::set<std::pair<int, int>> scales;
-  for (int i = 0; i < 256; ++i) scales.emplace(packed::scale_position(i).channel, packed::scale_position(i).k);
+  for (int i = 0; i < 256; ++i)
+    scales.emplace(packed::scale_position(i).channel, packed::scale_position(i).k);
   EXPECT_EQ(scales.size(), 256U);
   EXPECT_EQ(*scales.rbegin(), std::pair(127, 32));
 }
@@ -64,7 +65,8 @@ TEST(Divisor, IsExact) {
   for (int value = 1; value <= 4096; ++value) {
     const Divisor divisor = Divisor::of(value);
     const int top = INT32_MAX / value * value;
-    for (const int dividend : {0, value - 1, value, top - 1, top, INT32_MAX, static_cast<int>(random() >> 1)}) {
+    for (const int dividend :
+         {0, value - 1, value, top - 1, top, INT32_MAX, static_cast<int>(random() >> 1)}) {
       ASSERT_EQ(divisor.divide(dividend), dividend / value);
     }
   }
@@ -102,7 +104,8 @@ TEST(Partition, CoversEveryStepOnceAndKeepsPartialSumsApart) {
   const auto up_to = [&](int most) { return Divisor::of(1 + static_cast<int>(random() % most)); };
   for (int round = 0; round < 5000; ++round) {
     const WorkShape shape{up_to(30), up_to(120), up_to(round % 2 == 0 ? 1 : 14), up_to(264), round % 5 != 0};
-    ASSERT_NO_FATAL_FAILURE(expect_sound_partition(shape, up_to(round % 3 == 0 ? 4 : 100).value - 1)) << round;
+    ASSERT_NO_FATAL_FAILURE(expect_sound_partition(shape, up_to(round % 3 == 0 ? 4 : 100).value - 1))
+        << round;
   }
 }
 
@@ -113,7 +116,8 @@ TEST(Partition, SpreadsAFewTilesOverTheCardButSplitsNoFullWave) {
 }
 
 TEST(Workspace, NeverShrinksAsRowsGrowAndIsBounded) {
-  for (int rows = 1; rows < 300; ++rows) EXPECT_LE(WorkspaceLayout(132, rows - 1).bytes, WorkspaceLayout(132, rows).bytes);
+  for (int rows = 1; rows < 300; ++rows)
+    EXPECT_LE(WorkspaceLayout(132, rows - 1).bytes, WorkspaceLayout(132, rows).bytes);
   EXPECT_LT(WorkspaceLayout(132, CHORD_MAX_ROWS).bytes, 50'000'000U);
 }
 

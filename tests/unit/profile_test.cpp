@@ -26,8 +26,10 @@ void expect_clean_result(const Profile& p) {
   EXPECT_EQ(p.card, "h200");
   EXPECT_EQ(p.arch, 90);
   EXPECT_THAT(p.tokens, ElementsAre(1, 8, 64));
-  EXPECT_THAT(p.problems(), ElementsAre(Problem{CHORD_LAYOUT_INDEXED, 48, 4096, 7168}, Problem{CHORD_LAYOUT_INDEXED, 48, 7168, 2048},
-                                        Problem{CHORD_LAYOUT_MASKED, 48, 4096, 7168}, Problem{CHORD_LAYOUT_MASKED, 48, 7168, 2048}));
+  EXPECT_THAT(p.problems(), ElementsAre(Problem{CHORD_LAYOUT_INDEXED, 48, 4096, 7168},
+                                        Problem{CHORD_LAYOUT_INDEXED, 48, 7168, 2048},
+                                        Problem{CHORD_LAYOUT_MASKED, 48, 4096, 7168},
+                                        Problem{CHORD_LAYOUT_MASKED, 48, 7168, 2048}));
 }
 
 TEST(Profile, ReadsTheSameHoweverItWasSaved) {
@@ -35,9 +37,10 @@ TEST(Profile, ReadsTheSameHoweverItWasSaved) {
   for (const char c : std::string(kClean)) utf16 += {c, '\0'};
   for (const std::string& text :
        {std::string(kClean), replaced(kClean, "\n", "\r\n"), std::string("\xef\xbb\xbf") + kClean, utf16,
-        replaced(kClean, "\n", "  # a comment\n\n"), replaced(replaced(kClean, "384", "\"384\""), "64,", "'64',"),
-        replaced(kClean, "ep: 8", "ep: 08"), replaced(kClean, "h200", "NVIDIA H200"),
-        std::string("---\n") + kClean + "---\n", replaced(kClean, "[64, 1, 8]", "\n- 64\n- 1\n- 8\n- 8")}) {
+        replaced(kClean, "\n", "  # a comment\n\n"),
+        replaced(replaced(kClean, "384", "\"384\""), "64,", "'64',"), replaced(kClean, "ep: 8", "ep: 08"),
+        replaced(kClean, "h200", "NVIDIA H200"), std::string("---\n") + kClean + "---\n",
+        replaced(kClean, "[64, 1, 8]", "\n- 64\n- 1\n- 8\n- 8")}) {
     SCOPED_TRACE(text);
     expect_clean_result(read(text));
   }
@@ -72,7 +75,8 @@ TEST(Profile, ErrorsNameTheFileTheLineAndTheKey) {
       {"[64, 1, 8]", "[]", "mine.yaml:10: tokens: the list is empty"},
       {"[64, 1, 8]", "[64, 1", "mine.yaml:"},
       {kClean, "", "holds 0 profiles"}};
-  for (const auto& change : cases) EXPECT_THAT([&] { read(replaced(kClean, change[0], change[1])); }, fails_with(change[2]));
+  for (const auto& change : cases)
+    EXPECT_THAT([&] { read(replaced(kClean, change[0], change[1])); }, fails_with(change[2]));
 }
 
 }  // namespace

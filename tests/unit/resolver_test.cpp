@@ -19,18 +19,24 @@ constexpr Schedule kOnH100{CHORD_MATH_MMA, 32, 256, 6, 2, 1, 1, 1};
 constexpr Schedule kOnH200{CHORD_MATH_WGMMA, 64, 512, 8, 1, 1, 1, 1};
 
 Resolver resolver_for(const char* device, Pins pins = {}) {
-  return {{90, card_of(device), 132}, {{"h100", kGateUp, 0, 99, kOnH100, true}, {"h200", kGateUp, 0, 99, kOnH200, true}}, pins};
+  return {{90, card_of(device), 132},
+          {{"h100", kGateUp, 0, 99, kOnH100, true}, {"h200", kGateUp, 0, 99, kOnH200, true}},
+          pins};
 }
 
 Environment environment_of(const std::map<std::string, std::string>& variables) {
-  return read_environment([&](const char* name) { return variables.contains(name) ? variables.at(name).c_str() : nullptr; });
+  return read_environment(
+      [&](const char* name) { return variables.contains(name) ? variables.at(name).c_str() : nullptr; });
 }
 
 TEST(Resolver, SaysWhetherAnEntryIsExactOrBorrowed) {
   const std::vector<std::tuple<const char*, chord_origin, std::string>> cards{
-      {"NVIDIA H200", CHORD_ORIGIN_EXACT, "h200"},           {"NVIDIA H100 80GB HBM3", CHORD_ORIGIN_EXACT, "h100"},
-      {"NVIDIA H200 NVL", CHORD_ORIGIN_BORROWED, "h200"},    {"NVIDIA GH200 480GB", CHORD_ORIGIN_BORROWED, "h200"},
-      {"NVIDIA H100 PCIe", CHORD_ORIGIN_BORROWED, "h100"}, {"NVIDIA H20", CHORD_ORIGIN_BORROWED, "h100"}};
+      {"NVIDIA H200", CHORD_ORIGIN_EXACT, "h200"},
+      {"NVIDIA H100 80GB HBM3", CHORD_ORIGIN_EXACT, "h100"},
+      {"NVIDIA H200 NVL", CHORD_ORIGIN_BORROWED, "h200"},
+      {"NVIDIA GH200 480GB", CHORD_ORIGIN_BORROWED, "h200"},
+      {"NVIDIA H100 PCIe", CHORD_ORIGIN_BORROWED, "h100"},
+      {"NVIDIA H20", CHORD_ORIGIN_BORROWED, "h100"}};
   for (const auto& [device, origin, card] : cards) {
     const Resolver resolver = resolver_for(device);
     const chord_resolution found = resolver.resolve(kGateUp, 99);
@@ -43,7 +49,9 @@ TEST(Resolver, SaysWhetherAnEntryIsExactOrBorrowed) {
 
 TEST(Resolver, TheEarlierEntryWinsButAnEstimateYieldsToAnyMeasurement) {
   const auto winner = [](const Entry& first) {
-    return Resolver({90, "h200", 132}, {first, {"h200", kGateUp, 0, 9, kOnH200, true}}).resolve(kGateUp, 5).schedule;
+    return Resolver({90, "h200", 132}, {first, {"h200", kGateUp, 0, 9, kOnH200, true}})
+        .resolve(kGateUp, 5)
+        .schedule;
   };
   EXPECT_EQ(winner({"h200", kGateUp, 0, 9, kOnH100, true}), kOnH100);
   EXPECT_EQ(winner({"h200", kGateUp, 0, 9, kOnH100, false}), kOnH200);
@@ -58,14 +66,16 @@ TEST(Resolver, TheHeuristicAndEveryCandidateCanRun) {
           EXPECT_EQ(obstacle(heuristic_schedule(problem, rows, arch), arch, experts), std::nullopt);
           EXPECT_FALSE(first_candidates(problem, rows, arch).empty());
         }
-        for (const Schedule& s : all_candidates(problem, 1, arch)) ASSERT_EQ(obstacle(s, arch, experts), std::nullopt) << name_of(s);
+        for (const Schedule& s : all_candidates(problem, 1, arch))
+          ASSERT_EQ(obstacle(s, arch, experts), std::nullopt) << name_of(s);
       }
     }
   }
 }
 
 TEST(Resolver, AScheduleThatIsGoneFallsBackWithANotice) {
-  const Resolver resolver({90, "h200", 132}, {{"h200", kGateUp, 0, 9, parse_schedule("wgmma-m256-n320-s40-c1-p1-k0-e1"), true}});
+  const Resolver resolver({90, "h200", 132},
+                          {{"h200", kGateUp, 0, 9, parse_schedule("wgmma-m256-n320-s40-c1-p1-k0-e1"), true}});
   EXPECT_EQ(name_of(resolver.resolve(kGateUp, 1).schedule), "wgmma-m184-n256-s6-c1-p1-k0-e1");
   EXPECT_THAT(resolver.notices(), testing::ElementsAre(HasSubstr("wgmma-m256-n320")));
 }
@@ -76,7 +86,8 @@ TEST(Resolver, BatchInvariantModeFixesTheMathAndTurnsStreamKOff) {
   const Resolver resolver = resolver_for("H100");
   EXPECT_EQ(name_of(resolver.resolve(kGateUp, 1, options).schedule), "wgmma-m32-n256-s6-c2-p1-k0-e1");
   options.schedule = &kOnH200;
-  EXPECT_THAT([&] { std::ignore = resolver.resolve(kGateUp, 1, options); }, fails_with("not batch-invariant"));
+  EXPECT_THAT([&] { std::ignore = resolver.resolve(kGateUp, 1, options); },
+              fails_with("not batch-invariant"));
 }
 
 TEST(Resolver, PinsHoldAndTheRestAdapts) {
@@ -109,10 +120,12 @@ TEST(BuiltinTables, AgreeWithTheJsonAtEveryEdge) {
     const Resolver compiled({90, card, 132}, builtin_entries(90));
     const Resolver loaded({90, card, 132}, entries);
     for (const Entry& e : entries) {
-      for (const int64_t rows : {e.rows_min - 1, e.rows_min, e.rows_min + 1, e.rows_max - 1, e.rows_max, e.rows_max + 1}) {
+      for (const int64_t rows :
+           {e.rows_min - 1, e.rows_min, e.rows_min + 1, e.rows_max - 1, e.rows_max, e.rows_max + 1}) {
         const chord_resolution a = compiled.resolve(e.problem, rows);
         const chord_resolution b = loaded.resolve(e.problem, rows);
-        ASSERT_EQ(std::tie(a.schedule, a.origin, a.rows_min, a.rows_max), std::tie(b.schedule, b.origin, b.rows_min, b.rows_max));
+        ASSERT_EQ(std::tie(a.schedule, a.origin, a.rows_min, a.rows_max),
+                  std::tie(b.schedule, b.origin, b.rows_min, b.rows_max));
         const bool own = e.card == card && rows >= e.rows_min && rows <= e.rows_max;
         ASSERT_TRUE(!own || (a.origin == CHORD_ORIGIN_EXACT && a.rows_min == e.rows_min));
       }
@@ -125,7 +138,8 @@ TEST(BuiltinTables, ResolveInUnderAMicrosecond) {
   std::chrono::duration<double, std::micro> best = std::chrono::seconds(1);
   for (int attempt = 0; attempt < 20; ++attempt) {
     const auto start = std::chrono::steady_clock::now();
-    for (int64_t rows = 1; rows <= 1000; ++rows) ASSERT_EQ(resolver.resolve(kGateUp, 40 * rows).origin, CHORD_ORIGIN_BORROWED);
+    for (int64_t rows = 1; rows <= 1000; ++rows)
+      ASSERT_EQ(resolver.resolve(kGateUp, 40 * rows).origin, CHORD_ORIGIN_BORROWED);
     best = std::min<decltype(best)>(best, (std::chrono::steady_clock::now() - start) / 1000);
   }
   EXPECT_LT(best.count(), 1.0);

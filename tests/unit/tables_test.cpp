@@ -36,12 +36,14 @@ class Tables : public testing::Test {
 };
 
 TEST_F(Tables, TheHeaderHoldsEachEntryByName) {
-  EXPECT_THAT(read_file(header_path(scratch.path(), 90)),
-              HasSubstr("std::array<BuiltinEntry, 4> kSm90{{\n"
-                        "  {.card = \"h200\", .problem = {.layout = CHORD_LAYOUT_INDEXED, .experts = 48, .n = 4096, "
-                        ".k = 7168}, .rows_min = 0, .rows_max = 11,\n"
-                        "   .schedule = {.math = CHORD_MATH_WGMMA, .block_m = 16, .block_n = 128, .stages = 7, "
-                        ".ctas_per_sm = 2, .panels_per_item = 1, .stream_k = 0, .evict_first = 1}, .measured = true},\n"));
+  EXPECT_THAT(
+      read_file(header_path(scratch.path(), 90)),
+      HasSubstr(
+          "std::array<BuiltinEntry, 4> kSm90{{\n"
+          "  {.card = \"h200\", .problem = {.layout = CHORD_LAYOUT_INDEXED, .experts = 48, .n = 4096, "
+          ".k = 7168}, .rows_min = 0, .rows_max = 11,\n"
+          "   .schedule = {.math = CHORD_MATH_WGMMA, .block_m = 16, .block_n = 128, .stages = 7, "
+          ".ctas_per_sm = 2, .panels_per_item = 1, .stream_k = 0, .evict_first = 1}, .measured = true},\n"));
 }
 
 TEST_F(Tables, AReplayGivesTheSameBytes) {
@@ -75,7 +77,8 @@ TEST_F(Tables, ABadTableIsRefusedWithItsCause) {
       {std::string(100000, '['), "nested"}};
   for (const auto& [text, cause] : cases) {
     scratch.write("sm90.json", text);
-    EXPECT_THAT([&] { std::ignore = store.table(90); }, testing::AllOf(fails_with("sm90.json"), fails_with(cause)));
+    EXPECT_THAT([&] { std::ignore = store.table(90); },
+                testing::AllOf(fails_with("sm90.json"), fails_with(cause)));
   }
 }
 
@@ -87,8 +90,9 @@ TEST_F(Tables, BadMeasurementsAreRefusedWithTheirFile) {
 TEST_F(Tables, VerifyFailsOnAnEditedTableAndAStaleHeader) {
   EXPECT_THAT(check_tables(store).failures, IsEmpty());
   edit("sm90.json", "-s7-", "-s6-");
-  EXPECT_THAT(check_tables(store).failures,
-              ElementsAre(HasSubstr("do not follow"), HasSubstr("do not follow"), HasSubstr("sm90.hpp is stale")));
+  EXPECT_THAT(
+      check_tables(store).failures,
+      ElementsAre(HasSubstr("do not follow"), HasSubstr("do not follow"), HasSubstr("sm90.hpp is stale")));
 }
 
 TEST_F(Tables, OtherKernelSourceIsOnlyAWarning) {
@@ -102,7 +106,8 @@ TEST_F(Tables, OtherKernelSourceIsOnlyAWarning) {
 TEST_F(Tables, TunersAtOnceLoseNoEntries) {
   {
     std::vector<std::jthread> tuners;
-    for (const int tokens : {32, 64, 128, 256}) tuners.emplace_back([&, tokens] { fake_tune(kimi_ep8({tokens}), scratch); });
+    for (const int tokens : {32, 64, 128, 256})
+      tuners.emplace_back([&, tokens] { fake_tune(kimi_ep8({tokens}), scratch); });
   }
   EXPECT_EQ(store.table(90).entries.size(), 12U);
 }

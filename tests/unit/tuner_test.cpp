@@ -25,7 +25,8 @@ class Tuning : public testing::Test {
 
   static std::vector<std::pair<int64_t, int64_t>> ranges(const std::vector<Entry>& entries) {
     std::vector<std::pair<int64_t, int64_t>> all(entries.size());
-    std::ranges::transform(entries, all.begin(), [](const Entry& e) { return std::pair(e.rows_min, e.rows_max); });
+    std::ranges::transform(entries, all.begin(),
+                           [](const Entry& e) { return std::pair(e.rows_min, e.rows_max); });
     return all;
   }
 

@@ -16,7 +16,8 @@ using testing::Each;
 using testing::ElementsAre;
 
 TEST(Reference, ReadsLowNibblesFirstAndRoundsEachWeight) {
-  const HostExpert expert{2, 32, {0x76543210, 0, 0, 0, 0xffffffff, 0, 0, 0}, {to_bf16(1), to_bf16(1 + 0x1p-7F)}};
+  const HostExpert expert{
+      2, 32, {0x76543210, 0, 0, 0, 0xffffffff, 0, 0, 0}, {to_bf16(1), to_bf16(1 + 0x1p-7F)}};
   for (int k = 0; k < 8; ++k) {
     std::vector<Bf16> x(32);
     x[k] = to_bf16(2);
@@ -44,7 +45,8 @@ TEST(Reference, OneBadValueFailsItsRow) {
 TEST(Routing, IsSeededAndGivesATokenDistinctExperts) {
   Draw draw{Traffic::kSkewed, 500, 8, 12, 12, 3};
   const std::vector<int> routes = draw_routing(draw).expert_of_route;
-  for (auto token = routes.begin(); token != routes.end(); token += 8) ASSERT_EQ(std::set(token, token + 8).size(), 8U);
+  for (auto token = routes.begin(); token != routes.end(); token += 8)
+    ASSERT_EQ(std::set(token, token + 8).size(), 8U);
   EXPECT_EQ(draw_routing(draw).expert_of_route, routes);
   ++draw.seed;
   EXPECT_NE(draw_routing(draw).expert_of_route, routes);
@@ -104,7 +106,8 @@ TEST(BenchCases, SizesCountWhatTheirPhaseSays) {
 TEST(BenchCases, TuneAndBenchKeyOnLocalRowsWithDifferentSeeds) {
   const Profile profile = kimi_ep8({256});
   const Scenario tuned = tuning_scenarios(profile).at(0).at(0);
-  const Scenario benched{tuned.problem, false, {draw_of(profile, {CHORD_LAYOUT_INDEXED, "remote", 256}, false)}};
+  const Scenario benched{
+      tuned.problem, false, {draw_of(profile, {CHORD_LAYOUT_INDEXED, "remote", 256}, false)}};
   for (const Scenario& scenario : {tuned, benched}) {
     const Plan plan = scenario.plan(scenario.draws.front());
     EXPECT_EQ(scenario.rows(), 256);

@@ -22,10 +22,11 @@ void check_shape(int experts, int n, int k) {
 
 void check_weights(const chord_weights& weights) {
   check_shape(weights.experts, weights.n, weights.k);
-  const auto needed = static_cast<size_t>(weights.experts * packed::Extent::of(weights.n, weights.k).expert_bytes());
+  const auto needed =
+      static_cast<size_t>(weights.experts * packed::Extent::of(weights.n, weights.k).expert_bytes());
   if (weights.bytes < needed) {
-    refuse("weights.bytes is {}, but {} experts of {} x {} take {}", weights.bytes, weights.experts, weights.n,
-           weights.k, needed);
+    refuse("weights.bytes is {}, but {} experts of {} x {} take {}", weights.bytes, weights.experts,
+           weights.n, weights.k, needed);
   }
 }
 

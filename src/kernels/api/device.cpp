@@ -19,7 +19,8 @@ Device open_device(int ordinal) {
   cudaDeviceProp properties{};
   check_cuda(cudaGetDeviceProperties(&properties, ordinal), "reading the GPU's properties");
   const std::string name = static_cast<const char*>(properties.name);
-  const Target target{properties.major * 10 + properties.minor, card_of(name), properties.multiProcessorCount};
+  const Target target{properties.major * 10 + properties.minor, card_of(name),
+                      properties.multiProcessorCount};
   check_supported(name, target.arch);
   load_kernels(target.arch);
 
@@ -38,8 +39,8 @@ void check_supported(const std::string& name, int arch) {
   constexpr std::array kBuilt{CHORD_BUILT_ARCHS};
   if (std::ranges::find(kBuilt, arch) == kBuilt.end()) {
     throw Error(CHORD_UNSUPPORTED_DEVICE,
-                fmt::format("the current device, {}, is SM{}, but this build of chord runs on SM{}", name, arch,
-                            fmt::join(kBuilt, ", SM")));
+                fmt::format("the current device, {}, is SM{}, but this build of chord runs on SM{}", name,
+                            arch, fmt::join(kBuilt, ", SM")));
   }
 }
 

@@ -36,21 +36,26 @@ void run(const chord_gemm& gemm, chord_layout layout, const RoutedRows& rows,
   const chord_weights& weights = gemm.weights;
   check_range(int64_t{2} * rows.input_rows * weights.k, 0, kMaxMatrixBytes - 1, "the size of x in bytes");
   check_range(int64_t{2} * rows.output_rows * weights.n, 0, kMaxMatrixBytes - 1, "the size of out in bytes");
-  const std::initializer_list<Buffer> operands{
-      {weights.data, 16, "weights.data"}, {gemm.x, 16, "x"}, {gemm.out, 16, "out"}, {gemm.workspace, 16, "workspace"}};
+  const std::initializer_list<Buffer> operands{{weights.data, 16, "weights.data"},
+                                               {gemm.x, 16, "x"},
+                                               {gemm.out, 16, "out"},
+                                               {gemm.workspace, 16, "workspace"}};
   check_pointers(operands);
   check_pointers(routing_buffers);
 
   const Device& device = current_device();
   check_residence(operands, device.ordinal);
   check_residence(routing_buffers, device.ordinal);
-  if (const size_t needed = WorkspaceLayout(device.target.sms, rows.output_rows).bytes; gemm.workspace_bytes < needed) {
-    refuse("workspace_bytes is {}, but {} output rows need {}", gemm.workspace_bytes, rows.output_rows, needed);
+  if (const size_t needed = WorkspaceLayout(device.target.sms, rows.output_rows).bytes;
+      gemm.workspace_bytes < needed) {
+    refuse("workspace_bytes is {}, but {} output rows need {}", gemm.workspace_bytes, rows.output_rows,
+           needed);
   }
   if (gemm.options.check_routing != 0) check_routing(rows, weights.experts, copy_after(gemm.stream));
 
   const Problem problem{layout, weights.experts, weights.n, weights.k};
-  launch(gemm, rows, device.resolver.resolve(problem, rows.expected_rows, gemm.options).schedule, device.target.sms);
+  launch(gemm, rows, device.resolver.resolve(problem, rows.expected_rows, gemm.options).schedule,
+         device.target.sms);
 }
 
 void indexed(const chord_gemm& gemm, const chord_indexed_routing& in) {
@@ -69,14 +74,17 @@ void indexed(const chord_gemm& gemm, const chord_indexed_routing& in) {
   r.used_slots = in.num_tokens_padded;
   r.top_k = Divisor::of(in.top_k);
   run(gemm, CHORD_LAYOUT_INDEXED, {r, static_cast<int>(in.tokens), rows, hint_or(in.expected_rows, rows)},
-      {{in.sorted_ids, 4, "sorted_ids"}, {in.expert_ids, 4, "expert_ids"}, {in.num_tokens_padded, 4, "num_tokens_padded"}});
+      {{in.sorted_ids, 4, "sorted_ids"},
+       {in.expert_ids, 4, "expert_ids"},
+       {in.num_tokens_padded, 4, "num_tokens_padded"}});
 }
 
 void contiguous(const chord_gemm& gemm, const chord_contiguous_routing& in) {
   check_range(in.rows, 0, CHORD_MAX_ROWS, "rows");
   if (in.rows == 0) return;
   const std::initializer_list<const void*> arrays{in.m_indices, in.offsets32, in.offsets64};
-  if (std::ranges::count(arrays, nullptr) != 2) refuse("give exactly one of m_indices, offsets32 and offsets64");
+  if (std::ranges::count(arrays, nullptr) != 2)
+    refuse("give exactly one of m_indices, offsets32 and offsets64");
   RoutingParams r{};
   r.slots = static_cast<int>(in.rows);
   Buffer buffer{};
@@ -87,7 +95,8 @@ void contiguous(const chord_gemm& gemm, const chord_contiguous_routing& in) {
     buffer = {in.m_indices, 4, "m_indices"};
   } else {
     r.kind = in.offsets32 != nullptr ? Kind::kOffsets32 : Kind::kOffsets64;
-    buffer = in.offsets32 != nullptr ? Buffer{in.offsets32, 4, "offsets32"} : Buffer{in.offsets64, 8, "offsets64"};
+    buffer =
+        in.offsets32 != nullptr ? Buffer{in.offsets32, 4, "offsets32"} : Buffer{in.offsets64, 8, "offsets64"};
     r.bounds = buffer.pointer;
   }
   run(gemm, CHORD_LAYOUT_CONTIGUOUS, {r, r.slots, r.slots, hint_or(in.expected_rows, in.rows)}, {buffer});

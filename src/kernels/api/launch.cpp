@@ -26,8 +26,9 @@ const void* entry_point(const Variant& variant) {
 PFN_cuTensorMapEncodeTiled_v12000 tensor_map_encoder() {
   static const auto encoder = [] {
     void* function = nullptr;
-    check_cuda(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault),
-               "finding cuTensorMapEncodeTiled");
+    check_cuda(
+        cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault),
+        "finding cuTensorMapEncodeTiled");
     return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(function);
   }();
   return encoder;
@@ -40,11 +41,12 @@ CUtensorMap map_activations(const GemmParams& p, cuuint32_t box_rows) {
   const std::array<cuuint32_t, 2> strides{1, 1};
   CUtensorMap map{};
   const CUresult result = tensor_map_encoder()(
-      &map, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 2, const_cast<uint16_t*>(p.x), extent.data(), &row_bytes, box.data(),
-      strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+      &map, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 2, const_cast<uint16_t*>(p.x), extent.data(), &row_bytes,
+      box.data(), strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
       CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (result != CUDA_SUCCESS) {
-    throw Error(CHORD_CUDA_ERROR, fmt::format("mapping x for TMA: driver error {}", static_cast<int>(result)));
+    throw Error(CHORD_CUDA_ERROR,
+                fmt::format("mapping x for TMA: driver error {}", static_cast<int>(result)));
   }
   return map;
 }
@@ -109,9 +111,10 @@ void launch(const chord_gemm& gemm, const RoutedRows& rows, const Schedule& sche
   set_schedule(params, schedule, limit > 0 ? std::min(limit, device_sms) : device_sms);
   set_workspace(params, gemm.workspace, device_sms);
   void* argument = &params;
-  check_cuda(cudaLaunchKernel(entry_point(variant), dim3(params.work.ctas.value), dim3(variant.threads()), &argument,
-                              shared_bytes(variant, schedule.block_m, schedule.stages, params.experts), gemm.stream),
-             "launching the GEMM");
+  check_cuda(
+      cudaLaunchKernel(entry_point(variant), dim3(params.work.ctas.value), dim3(variant.threads()), &argument,
+                       shared_bytes(variant, schedule.block_m, schedule.stages, params.experts), gemm.stream),
+      "launching the GEMM");
 }
 
 }  // namespace chord

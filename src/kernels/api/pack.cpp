@@ -14,7 +14,8 @@ namespace {
 template <class T>
 T read_back(const T* from, cudaStream_t stream) {
   T value{};
-  check_cuda(cudaMemcpyAsync(&value, from, sizeof(T), cudaMemcpyDeviceToHost, stream), "checking the weights");
+  check_cuda(cudaMemcpyAsync(&value, from, sizeof(T), cudaMemcpyDeviceToHost, stream),
+             "checking the weights");
   check_cuda(cudaStreamSynchronize(stream), "checking the weights");
   return value;
 }
@@ -22,9 +23,11 @@ T read_back(const T* from, cudaStream_t stream) {
 PackingFaults find_faults(const UnpackedWeights& weights, cudaStream_t stream) {
   void* memory = nullptr;
   check_cuda(cudaMalloc(&memory, sizeof(PackingFaults)), "checking the weights");
-  const std::unique_ptr<PackingFaults, decltype(&cudaFree)> faults(static_cast<PackingFaults*>(memory), &cudaFree);
+  const std::unique_ptr<PackingFaults, decltype(&cudaFree)> faults(static_cast<PackingFaults*>(memory),
+                                                                   &cudaFree);
   const PackingFaults none;
-  check_cuda(cudaMemcpyAsync(memory, &none, sizeof(none), cudaMemcpyHostToDevice, stream), "checking the weights");
+  check_cuda(cudaMemcpyAsync(memory, &none, sizeof(none), cudaMemcpyHostToDevice, stream),
+             "checking the weights");
   launch_find_packing_faults(weights, faults.get(), stream);
   check_cuda(cudaGetLastError(), "checking the weights");
   return read_back(faults.get(), stream);
@@ -42,8 +45,8 @@ void check_values(const UnpackedWeights& w, cudaStream_t stream) {
   }
   if (faults.scale != PackingFaults::kNone) {
     const uint32_t bits = read_back(w.scales + faults.scale, stream);
-    refuse("scales{} is {}, but must be finite and under 2^27 in size", position(faults.scale, w.n, w.k / w.group_size),
-           std::bit_cast<float>(bits << 16));
+    refuse("scales{} is {}, but must be finite and under 2^27 in size",
+           position(faults.scale, w.n, w.k / w.group_size), std::bit_cast<float>(bits << 16));
   }
 }
 
@@ -54,7 +57,8 @@ void pack(const chord_weights& weights, Buffer codes, bool two_per_byte, const v
     refuse("group_size is {}, but must be 32, 64 or 128", group_size);
   }
   if (weights.k % group_size != 0) refuse("k is {}, which splits a scale group of {}", weights.k, group_size);
-  const std::initializer_list<Buffer> buffers{{weights.data, 16, "weights.data"}, codes, {scales, 2, "scales"}};
+  const std::initializer_list<Buffer> buffers{
+      {weights.data, 16, "weights.data"}, codes, {scales, 2, "scales"}};
   check_pointers(buffers);
   check_residence(buffers, current_device().ordinal);
 
@@ -85,10 +89,14 @@ chord_status chord_packed_bytes(int32_t experts, int32_t n, int32_t k, size_t* b
 
 chord_status chord_pack_codes(const chord_weights* weights, const uint8_t* codes, const void* scales,
                               int32_t group_size, chord_stream stream) {
-  return guarded([&] { chord::pack(require(weights, "weights"), {codes, 1, "codes"}, false, scales, group_size, stream); });
+  return guarded([&] {
+    chord::pack(require(weights, "weights"), {codes, 1, "codes"}, false, scales, group_size, stream);
+  });
 }
 
 chord_status chord_pack_words(const chord_weights* weights, const int32_t* words, const void* scales,
                               int32_t group_size, chord_stream stream) {
-  return guarded([&] { chord::pack(require(weights, "weights"), {words, 4, "words"}, true, scales, group_size, stream); });
+  return guarded([&] {
+    chord::pack(require(weights, "weights"), {words, 4, "words"}, true, scales, group_size, stream);
+  });
 }

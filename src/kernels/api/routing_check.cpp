@@ -26,7 +26,8 @@ void check_values(const std::vector<T>& values, int64_t low, int64_t high, const
 void check_indexed(const RoutingParams& r, int experts, const CopyToHost& copy) {
   const auto used = fetch<int32_t>(copy, r.used_slots, 1);
   check_values(used, 0, r.slots, "num_tokens_padded");
-  check_values(fetch<int32_t>(copy, r.labels, r.slots_per_label.divide_up(used[0])), -1, experts - 1, "expert_ids");
+  check_values(fetch<int32_t>(copy, r.labels, r.slots_per_label.divide_up(used[0])), -1, experts - 1,
+               "expert_ids");
   check_values(fetch<int32_t>(copy, r.sorted_ids, used[0]), 0, INT32_MAX, "sorted_ids");
 }
 
@@ -35,7 +36,8 @@ void check_offsets(const RoutingParams& r, int experts, const CopyToHost& copy) 
   const auto offsets = fetch<Offset>(copy, r.bounds, experts + 1);
   check_values(offsets, 0, r.slots, "offsets");
   for (size_t i = 1; i < offsets.size(); ++i) {
-    if (offsets[i] < offsets[i - 1]) refuse("offsets[{}] is {}, below the {} before it", i, offsets[i], offsets[i - 1]);
+    if (offsets[i] < offsets[i - 1])
+      refuse("offsets[{}] is {}, below the {} before it", i, offsets[i], offsets[i - 1]);
   }
 }
 
@@ -59,7 +61,8 @@ void check_routing(const RoutedRows& rows, int experts, const CopyToHost& copy) 
 CopyToHost copy_after(cudaStream_t stream) {
   cudaStreamCaptureStatus capture{};
   check_cuda(cudaStreamIsCapturing(stream, &capture), "querying the stream");
-  if (capture != cudaStreamCaptureStatusNone) refuse("options.check_routing synchronises, so it cannot be captured");
+  if (capture != cudaStreamCaptureStatusNone)
+    refuse("options.check_routing synchronises, so it cannot be captured");
   return [stream](void* to, const void* from, size_t bytes) {
     check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream), "reading the routing");
     check_cuda(cudaStreamSynchronize(stream), "reading the routing");

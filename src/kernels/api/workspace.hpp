@@ -12,7 +12,9 @@ namespace chord {
 
 /// A small batch needs no tall tiles, which keeps its workspace small.
 constexpr int effective_block_m(int block_m, int64_t output_rows) {
-  return round_up(static_cast<int>(std::min<int64_t>(block_m, std::max<int64_t>(output_rows, kSmallBatchBlock))), kRowGroup);
+  return round_up(
+      static_cast<int>(std::min<int64_t>(block_m, std::max<int64_t>(output_rows, kSmallBatchBlock))),
+      kRowGroup);
 }
 
 /// Holds for every schedule, so a retuned table never outgrows a workspace.
@@ -27,7 +29,8 @@ struct WorkspaceLayout {
     for (const Variant& variant : kVariants) {
       const size_t shares = static_cast<size_t>(sms) * variant.ctas_per_sm;
       arrivals = std::max(arrivals, shares * variant.consumer_warpgroups() * (kWarpgroupThreads / 32));
-      partials = std::max(partials, 2 * shares * effective_block_m(variant.max_block_m, output_rows) * variant.block_n);
+      partials = std::max(partials,
+                          2 * shares * effective_block_m(variant.max_block_m, output_rows) * variant.block_n);
     }
     partials_offset = kArrivalsOffset + round_up(static_cast<int>(arrivals * sizeof(uint32_t)), 128);
     bytes = partials_offset + partials * sizeof(float);

@@ -56,7 +56,8 @@ CHORD_DEVICE void finish_split_unit(const GemmParams& p, const Job& job, const i
       float4 terms[kInFlight][packed::kSlabs] = {};
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
-        const float4* from = partial_sums<C>(p, first_share, first + i) + j * packed::kSlabs * C::kConsumerThreads;
+        const float4* from =
+            partial_sums<C>(p, first_share, first + i) + j * packed::kSlabs * C::kConsumerThreads;
         if (first + i < pieces) terms[i][0] = __ldcg(from), terms[i][1] = __ldcg(from + C::kConsumerThreads);
       }
 #pragma unroll

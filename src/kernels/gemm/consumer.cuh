@@ -8,7 +8,8 @@
 namespace chord {
 
 template <class C, class Math, int kRows>
-CHORD_DEVICE void consume_job(const Pipeline<C>& pipe, const Job& job, const int32_t* row_starts, Ring& ring) {
+CHORD_DEVICE void consume_job(const Pipeline<C>& pipe, const Job& job, const int32_t* row_starts,
+                              Ring& ring) {
   const Segment& segment = job.segment;
   const int steps = ptx::uniform(segment.steps), panels = ptx::uniform(segment.panels);
 #pragma unroll 1

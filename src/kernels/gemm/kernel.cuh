@@ -11,19 +11,21 @@
 namespace chord {
 
 template <class C, class Math>
-__global__ __launch_bounds__(C::kThreads, C::kCtasPerSm) void moe_gemm(const __grid_constant__ GemmParams params) {
+__global__ __launch_bounds__(C::kThreads,
+                             C::kCtasPerSm) void moe_gemm(const __grid_constant__ GemmParams params) {
   extern __shared__ __align__(kSwizzleBytes) uint8_t memory[];
   const Pipeline<C> pipe{params, memory};
+  const int warp = ptx::uniform(threadIdx.x / 32);
 
-  // Read before anything else, so that this cache miss overlaps the others.
-  const int used_slots = params.routing.used_slots != nullptr ? *params.routing.used_slots : params.routing.slots;
-  warm_up_caches(params);
-  pipe.init_barriers();
-  if (!params.tile_per_block) find_expert_spans<C::kThreads>(params, used_slots, pipe.experts());
+  // Set up, with the first cache misses overlapping.
+  int used_slots = 0;
+  if (warp == 0 && params.tile_per_block) used_slots = *params.routing.used_slots;
+  if (warp == 1) warm_up_caches(params);
+  if (warp >= kProducerWarps) pipe.init_barriers(warp - kProducerWarps);
+  if (!params.tile_per_block) find_expert_spans<C::kThreads>(params, pipe.experts());
   __syncthreads();
 
-  const int warp = ptx::uniform(threadIdx.x / 32);
-  if (warp < kWarpgroupThreads / 32) {
+  if (warp < kProducerWarps) {
     ptx::release_registers<C::kProducerRegisters>();
     if (warp == 0) {
       params.tile_per_block ? schedule(pipe, BlockTiles(params, used_slots))

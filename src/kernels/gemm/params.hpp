@@ -36,7 +36,7 @@ constexpr int kShortBoxRows = 8;
 
 struct GemmParams {
   bool gather;          // rows come through cp.async, not through the tensor maps
-  bool evict_first;        // for weights that only one tile reads
+  bool evict_first;     // for weights that only one tile reads
   bool tile_per_block;  // see scheduler/tiles.cuh
 
   const uint16_t* x;

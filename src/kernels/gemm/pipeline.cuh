@@ -7,6 +7,7 @@
 
 namespace chord {
 
+constexpr int kProducerWarps = kWarpgroupThreads / 32;
 constexpr int kGatherWarps = 2;
 
 template <int kIndex>
@@ -26,6 +27,7 @@ struct Config {
   // ptxas does not check this, and setmaxnreg would wait for ever.
   static constexpr int kLaunchRegisters = 65536 / (kThreads * kCtasPerSm) / 8 * 8;
   static_assert(kProducerRegisters + kBricks * kConsumerRegisters <= (1 + kBricks) * kLaunchRegisters);
+  static_assert(kMaxStages % kConsumerWarps == 0 && kJobSlots <= kConsumerWarps);
   static_assert(kMaxBlockM % kRowGroup == 0);
   static_assert(kRingOffset % kSwizzleBytes == 0 && kRowsOffset % kSwizzleBytes == 0);
 };
@@ -72,16 +74,22 @@ struct Pipeline {
     return reinterpret_cast<ExpertSpan*>(memory + C::kRingOffset + params.stages * params.stage_bytes);
   }
 
+  /// A warp takes some 50 cycles for each barrier, even across lanes, so the consumer warps share them out.
   /// A __syncthreads() must follow.
-  CHORD_DEVICE void init_barriers() const {
-    const int i = C::kThreads - 1 - threadIdx.x;  // the first warps have loads to issue
-    if (i >= kMaxStages) return;
-    stage_empty(i).init(C::kConsumerWarps * ptx::kArrivalsPerWarp);
-    rows_landed(i).init(kGatherWarps * 32);
-    stage_full(i).init(params.gather ? 1 : 2);
-    if (i < kJobSlots) {
-      job_ready(i).init(ptx::kArrivalsPerWarp);
-      job_done(i).init((C::kConsumerWarps + 1 + (params.gather ? kGatherWarps : 1)) * ptx::kArrivalsPerWarp);
+  CHORD_DEVICE void init_barriers(int consumer_warp) const {
+    if (!ptx::elect_one()) return;
+#pragma unroll
+    for (int first = 0; first < kMaxStages; first += C::kConsumerWarps) {
+      const int i = first + consumer_warp;
+      rows_landed(i).init(kGatherWarps * 32);
+      if (i >= params.stages) continue;
+      stage_empty(i).init(C::kConsumerWarps * ptx::kArrivalsPerWarp);
+      stage_full(i).init(params.gather ? 1 : 2);
+    }
+    if (consumer_warp < kJobSlots) {
+      const int loader_warps = 1 + (params.gather ? kGatherWarps : 1);
+      job_ready(consumer_warp).init(ptx::kArrivalsPerWarp);
+      job_done(consumer_warp).init((C::kConsumerWarps + loader_warps) * ptx::kArrivalsPerWarp);
     }
     ptx::fence_async_proxy();
   }

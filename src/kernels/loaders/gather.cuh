@@ -20,7 +20,8 @@ struct GatherRings {
 /// Copies both steps of a turn for passes kBegin and up. A burst's addresses are all formed before its first
 /// copy: otherwise ptxas reuses one address register, and each copy waits for the one before to read it.
 template <int kPasses, int kBegin = 0, class StartOf>
-CHORD_DEVICE void copy_passes(const ptx::ChunkCopy (&steps)[2], const uint4* from, int rows_left, StartOf start_of) {
+CHORD_DEVICE void copy_passes(const ptx::ChunkCopy (&steps)[2], const uint4* from, int rows_left,
+                              StartOf start_of) {
   constexpr int kBurst = kPasses - kBegin < 4 ? kPasses - kBegin : 4;
   const uint4* sources[kBurst];
 #pragma unroll
@@ -33,7 +34,8 @@ CHORD_DEVICE void copy_passes(const ptx::ChunkCopy (&steps)[2], const uint4* fro
       steps[step].issue(pass * kSwizzleBytes, sources[pass - kBegin] + step * kRowChunks, real);
     }
   }
-  if constexpr (kBegin + kBurst < kPasses) copy_passes<kPasses, kBegin + kBurst>(steps, from, rows_left, start_of);
+  if constexpr (kBegin + kBurst < kPasses)
+    copy_passes<kPasses, kBegin + kBurst>(steps, from, rows_left, start_of);
 }
 
 template <class C, int kPasses>

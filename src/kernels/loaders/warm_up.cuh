@@ -14,9 +14,11 @@ CHORD_DEVICE void prefetch_start(const void* buffer, int64_t bytes) {
 }
 
 CHORD_DEVICE void warm_up_caches(const GemmParams& p) {
-  if (threadIdx.x / 32 != 1) return;
-  if (p.routing.sorted_ids != nullptr) prefetch_start(p.routing.sorted_ids, int64_t{4} * p.routing.slots);
-  if (p.tile_per_block) prefetch_start(p.routing.labels, int64_t{4} * p.routing.label_count);
+  const RoutingParams& r = p.routing;
+  if (r.sorted_ids != nullptr) {
+    prefetch_start(r.labels, int64_t{4} * r.label_count);
+    prefetch_start(r.sorted_ids, int64_t{4} * r.slots);
+  }
   prefetch_start(p.x, int64_t{2} * p.input_rows * p.k);
   if (!p.gather && ptx::lane() == 0) {
     ptx::prefetch_tensor_map(&p.tall_boxes);

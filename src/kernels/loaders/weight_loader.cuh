@@ -18,7 +18,8 @@ CHORD_DEVICE void load_weights(const Pipeline<C>& pipe) {
     const JobSteps steps(job.segment);
     const int expert = ptx::uniform(job.expert), first_panel = ptx::uniform(job.segment.first_panel);
     const uint64_t policy = ptx::cache_policy(p.evict_first && ptx::uniform(job.only_tile));
-    int steps_to_claim = ptx::uniform(job.claims_next ? max(0, steps.panels * job.segment.steps - kClaimAheadSteps) : -1);
+    int steps_to_claim =
+        ptx::uniform(job.claims_next ? max(0, steps.panels * job.segment.steps - kClaimAheadSteps) : -1);
 
 #pragma unroll 1
     for (int panel = 0; panel < steps.panels; ++panel) {

@@ -26,7 +26,8 @@ class WeightStream {
 
   CHORD_DEVICE void copy(uint32_t stage, ptx::Barrier done, uint64_t policy) const {
 #pragma unroll
-    for (int i = 0; i < kCopies; ++i) ptx::bulk_copy(stage + i * kCopyBytes, from_[i], kCopyBytes, done, policy);
+    for (int i = 0; i < kCopies; ++i)
+      ptx::bulk_copy(stage + i * kCopyBytes, from_[i], kCopyBytes, done, policy);
   }
 
   CHORD_DEVICE void prefetch(uint64_t policy) const {
@@ -51,7 +52,8 @@ CHORD_DEVICE void prefetch_weights(const GemmParams& p, int expert, const Segmen
   const uint64_t policy = ptx::cache_policy(p.evict_first && only_tile);
   WeightStream<C> weights(p, expert, segment.first_panel, segment.first_step);
 #pragma unroll 1
-  for (int steps = min(segment.steps, kSteps); steps > 0; --steps, weights.advance()) weights.prefetch(policy);
+  for (int steps = min(segment.steps, kSteps); steps > 0; --steps, weights.advance())
+    weights.prefetch(policy);
 }
 
 }  // namespace chord

@@ -18,7 +18,8 @@ struct WgmmaPolicy {
     ptx::wgmma_fence();
 #pragma unroll
     for (int i = 0; i < kSlices; ++i) {
-      const uint64_t rows = ptx::swizzled_descriptor(rows_address / 16 + (first_slice + i) * (2 * kSliceK / 16));
+      const uint64_t rows =
+          ptx::swizzled_descriptor(rows_address / 16 + (first_slice + i) * (2 * kSliceK / 16));
 #pragma unroll
       for (int slab = 0; slab < packed::kSlabs; ++slab) ptx::wgmma<kRows>(sums[slab], weights[i][slab], rows);
     }

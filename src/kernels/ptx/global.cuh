@@ -16,8 +16,9 @@ CHORD_DEVICE T* chunk_address(T* first, uint32_t chunks) {
 
 /// A predicated store. Written in C++, it becomes a branch.
 CHORD_DEVICE void store_if(bool enabled, void* to, uint2 values) {
-  asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v2.u32 [%1], {%2, %3};}" ::"r"(uint32_t{enabled}),
-               "l"(to), "r"(values.x), "r"(values.y));
+  asm volatile(
+      "{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v2.u32 [%1], {%2, %3};}" ::"r"(uint32_t{enabled}),
+      "l"(to), "r"(values.x), "r"(values.y));
 }
 
 /// Counts from 0 to `last` and back to 0, and returns the value before. It publishes this thread's earlier

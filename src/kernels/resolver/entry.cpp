@@ -29,7 +29,9 @@ int parse_arch(std::string_view name) {
   refuse("'{}' is not an architecture: use sm90, sm100 or sm103", name);
 }
 
-std::string name_of(const Problem& p) { return fmt::format("{}-e{}-n{}-k{}", name_of(p.layout), p.experts, p.n, p.k); }
+std::string name_of(const Problem& p) {
+  return fmt::format("{}-e{}-n{}-k{}", name_of(p.layout), p.experts, p.n, p.k);
+}
 
 std::string name_of(const Entry& e) {
   return fmt::format("{} {}, rows {} to {}", e.card, name_of(e.problem), e.rows_min, e.rows_max);
@@ -49,7 +51,8 @@ std::string card_of(std::string_view device_name) {
 }
 
 void check_card(std::string_view card) {
-  if (card.empty() || card.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string_view::npos) {
+  if (card.empty() ||
+      card.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string_view::npos) {
     refuse("'{}' is not a card name such as h200 or h100-pcie", card);
   }
 }

@@ -12,7 +12,8 @@ namespace {
 int parse_pin(std::string_view text) {
   int value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc{} || end != text.end() || value < 1 || value > 1024) refuse("not a whole number from 1 to 1024");
+  if (error != std::errc{} || end != text.end() || value < 1 || value > 1024)
+    refuse("not a whole number from 1 to 1024");
   return value;
 }
 
@@ -20,7 +21,8 @@ std::map<int, std::vector<Entry>> read_tables(const std::filesystem::path& folde
   if (!std::filesystem::is_directory(folder)) refuse("not a folder");
   std::map<int, std::vector<Entry>> tables;
   for (const int arch : kArchs) {
-    if (std::filesystem::exists(table_path(folder, arch))) tables[arch] = read_table(folder, arch).plain_entries();
+    if (std::filesystem::exists(table_path(folder, arch)))
+      tables[arch] = read_table(folder, arch).plain_entries();
   }
   if (tables.empty()) refuse("the folder holds no sm90.json, sm100.json or sm103.json");
   return tables;

@@ -12,7 +12,8 @@ int preferred_stages(const Schedule& schedule, const Problem& problem) {
 
 bool prefers_evict_first(const Problem& problem, int64_t rows) {
   constexpr int64_t kShortStreamBytes = 450'000'000;
-  return std::min<int64_t>(rows, problem.experts) * packed::Extent::of(problem.n, problem.k).expert_bytes() <= kShortStreamBytes;
+  return std::min<int64_t>(rows, problem.experts) * packed::Extent::of(problem.n, problem.k).expert_bytes() <=
+         kShortStreamBytes;
 }
 
 // Tiles are only as wide as their rows, so a generous block_m costs nothing but stages.
@@ -25,7 +26,8 @@ Schedule heuristic_schedule(const Problem& problem, int64_t rows, int arch) {
   // Splitting tall tiles costs more than it evens out. A short K is only ever split between panels.
   s.stream_k = rows_per_expert < kRowGroup || has_short_k(problem) ? 1 : 0;
   s.evict_first = prefers_evict_first(problem, rows) ? 1 : 0;
-  s.block_m = static_cast<int>(std::min<int64_t>(64 + rows_per_expert / 4 * 2 * kRowGroup, variant_of(s)->max_block_m));
+  s.block_m = static_cast<int>(
+      std::min<int64_t>(64 + rows_per_expert / 4 * 2 * kRowGroup, variant_of(s)->max_block_m));
   s.stages = preferred_stages(s, problem);
   if (has_short_k(problem)) s.panels_per_item = 4;
   return s;

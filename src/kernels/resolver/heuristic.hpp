@@ -6,7 +6,9 @@
 namespace chord {
 
 /// The instruction family that suits every size. Batch-invariant mode uses no other.
-constexpr chord_math main_math(int arch) { return runs_on(CHORD_MATH_WGMMA, arch) ? CHORD_MATH_WGMMA : CHORD_MATH_MMA; }
+constexpr chord_math main_math(int arch) {
+  return runs_on(CHORD_MATH_WGMMA, arch) ? CHORD_MATH_WGMMA : CHORD_MATH_MMA;
+}
 
 /// With so few steps in K, a CTA should take several panels at once and keep their activations.
 constexpr bool has_short_k(const Problem& problem) { return problem.k <= 8 * packed::kStepK; }

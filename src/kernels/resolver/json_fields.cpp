@@ -56,7 +56,9 @@ void check_format(const Json& object, int newest) {
 }
 
 Problem problem_fields(const Json& object) {
-  const auto size = [&](const char* key) { return static_cast<int>(integer_field(object, key, 1, INT32_MAX)); };
+  const auto size = [&](const char* key) {
+    return static_cast<int>(integer_field(object, key, 1, INT32_MAX));
+  };
   const Problem problem{parse_layout(text_field(object, "layout")), size("experts"), size("n"), size("k")};
   check_shape(problem.experts, problem.n, problem.k);
   return problem;

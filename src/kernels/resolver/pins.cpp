@@ -18,7 +18,8 @@ Schedule pinned_on(const Variant& variant, const Pins& pins, Schedule s, int exp
   s.stages = pin_or(pins.stages, s.stages);
   if (variant_of(s) == nullptr) return s;
   if (pins.stages == 0) s.stages = std::min(s.stages, deepest_stages(s, experts));
-  while (pins.block_m == 0 && s.block_m > kRowGroup && deepest_stages(s, experts) < s.stages) s.block_m -= kRowGroup;
+  while (pins.block_m == 0 && s.block_m > kRowGroup && deepest_stages(s, experts) < s.stages)
+    s.block_m -= kRowGroup;
   return s;
 }
 
@@ -36,8 +37,9 @@ Schedule apply_pins(const Pins& pins, const Schedule& wanted, int arch, int expe
     if (!obstacle(schedule, arch, experts)) return schedule;
   }
   const Schedule closest = pinned_on(variants.front(), pins, wanted, experts);
-  throw Error(CHORD_INVALID_SETTING, fmt::format("the CHORD_W4A16_* pins give {}, which cannot run: {}", name_of(closest),
-                                                 obstacle(closest, arch, experts).value_or("")));
+  throw Error(CHORD_INVALID_SETTING,
+              fmt::format("the CHORD_W4A16_* pins give {}, which cannot run: {}", name_of(closest),
+                          obstacle(closest, arch, experts).value_or("")));
 }
 
 }  // namespace chord

@@ -21,7 +21,8 @@ class Resolver {
   /// `entries` are of the target's architecture. Of two that are otherwise equal, the earlier wins.
   Resolver(Target target, const std::vector<Entry>& entries, Pins pins = {});
 
-  [[nodiscard]] chord_resolution resolve(const Problem& problem, int64_t rows, const chord_options& options = {}) const;
+  [[nodiscard]] chord_resolution resolve(const Problem& problem, int64_t rows,
+                                         const chord_options& options = {}) const;
 
   /// One line for each entry whose schedule no longer exists.
   [[nodiscard]] const std::vector<std::string>& notices() const { return notices_; }

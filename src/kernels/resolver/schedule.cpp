@@ -13,19 +13,26 @@ namespace chord {
 const char* name_of(chord_math math) { return math == CHORD_MATH_WGMMA ? "wgmma" : "mma"; }
 
 std::string name_of(const Schedule& s) {
-  return fmt::format("{}-m{}-n{}-s{}-c{}-p{}-k{}-e{}", name_of(s.math), s.block_m, s.block_n, s.stages, s.ctas_per_sm,
-                     s.panels_per_item, s.stream_k, s.evict_first);
+  return fmt::format("{}-m{}-n{}-s{}-c{}-p{}-k{}-e{}", name_of(s.math), s.block_m, s.block_n, s.stages,
+                     s.ctas_per_sm, s.panels_per_item, s.stream_k, s.evict_first);
 }
 
 Schedule parse_schedule(std::string_view name) {
-  static const std::regex pattern(R"((wgmma|mma)-m(\d{1,4})-n(\d{1,4})-s(\d{1,2})-c(\d)-p(\d{1,3})-k([01])-e([01]))");
+  static const std::regex pattern(
+      R"((wgmma|mma)-m(\d{1,4})-n(\d{1,4})-s(\d{1,2})-c(\d)-p(\d{1,3})-k([01])-e([01]))");
   std::match_results<std::string_view::const_iterator> parts;
   if (!std::regex_match(name.begin(), name.end(), parts, pattern)) {
     refuse("'{}' is not a schedule such as wgmma-m184-n256-s6-c1-p1-k0-e1", name);
   }
   const auto number = [&](int i) { return std::stoi(parts[i]); };
-  return {parts[1] == "wgmma" ? CHORD_MATH_WGMMA : CHORD_MATH_MMA, number(2), number(3), number(4), number(5),
-          number(6), number(7), number(8)};
+  return {parts[1] == "wgmma" ? CHORD_MATH_WGMMA : CHORD_MATH_MMA,
+          number(2),
+          number(3),
+          number(4),
+          number(5),
+          number(6),
+          number(7),
+          number(8)};
 }
 
 // kVariants lists fewer CTAs per SM first, and a kernel built for two also runs alone.
@@ -37,7 +44,8 @@ const Variant* variant_of(const Schedule& s) {
 }
 
 int deepest_stages(const Schedule& s, int experts) {
-  const int free_bytes = shared_bytes_limit(s.ctas_per_sm) - shared_bytes(*variant_of(s), s.block_m, 0, experts);
+  const int free_bytes =
+      shared_bytes_limit(s.ctas_per_sm) - shared_bytes(*variant_of(s), s.block_m, 0, experts);
   return std::min(kMaxStages, free_bytes / stage_bytes(s.block_m, s.block_n));
 }
 
@@ -45,13 +53,15 @@ std::optional<std::string> obstacle(const Schedule& s, int arch, int experts) {
   if (!runs_on(s.math, arch)) return fmt::format("SM{} has no WGMMA", arch);
   const Variant* variant = variant_of(s);
   if (variant == nullptr) {
-    return fmt::format("no {} kernel has block_n {} and {} CTAs per SM", name_of(s.math), s.block_n, s.ctas_per_sm);
+    return fmt::format("no {} kernel has block_n {} and {} CTAs per SM", name_of(s.math), s.block_n,
+                       s.ctas_per_sm);
   }
   if (s.block_m < kRowGroup || s.block_m > variant->max_block_m || s.block_m % kRowGroup != 0) {
     return fmt::format("block_m must be a multiple of {} up to {}", kRowGroup, variant->max_block_m);
   }
   if (const int deepest = deepest_stages(s, experts); s.stages < kMinStages || s.stages > deepest) {
-    return fmt::format("stages must be from {} to {}, the most that shared memory holds", kMinStages, deepest);
+    return fmt::format("stages must be from {} to {}, the most that shared memory holds", kMinStages,
+                       deepest);
   }
   if (s.panels_per_item < 1 || s.panels_per_item > kMaxPanelsPerItem) {
     return fmt::format("panels_per_item must be from 1 to {}", kMaxPanelsPerItem);
@@ -63,7 +73,8 @@ Schedule nearest_runnable(Schedule s, int arch, int experts) {
   if (!runs_on(s.math, arch)) s.math = CHORD_MATH_MMA;
   if (variant_of(s) == nullptr) {
     const Variant& nearest = *std::ranges::min_element(kVariants, {}, [&](const Variant& v) {
-      return std::tuple(v.math != s.math, std::abs(v.block_n - s.block_n), std::abs(v.ctas_per_sm - s.ctas_per_sm));
+      return std::tuple(v.math != s.math, std::abs(v.block_n - s.block_n),
+                        std::abs(v.ctas_per_sm - s.ctas_per_sm));
     });
     s.block_n = nearest.block_n;
     s.ctas_per_sm = nearest.ctas_per_sm;

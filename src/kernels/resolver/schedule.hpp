@@ -10,7 +10,8 @@
 
 inline bool operator==(const chord_schedule& a, const chord_schedule& b) {
   return a.math == b.math && a.block_m == b.block_m && a.block_n == b.block_n && a.stages == b.stages &&
-         a.ctas_per_sm == b.ctas_per_sm && a.panels_per_item == b.panels_per_item && a.stream_k == b.stream_k && a.evict_first == b.evict_first;
+         a.ctas_per_sm == b.ctas_per_sm && a.panels_per_item == b.panels_per_item &&
+         a.stream_k == b.stream_k && a.evict_first == b.evict_first;
 }
 
 namespace chord {

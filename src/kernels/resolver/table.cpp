@@ -47,14 +47,16 @@ TableEntry parse_entry(const Json& record) {
   entry.rows_max = integer_field(record, "rows_max", entry.rows_min, CHORD_MAX_ROWS);
   entry.schedule = parse_schedule(text_field(record, "schedule"));
   const std::string source = text_field(record, "source");
-  if (source != "measured" && source != "estimated") refuse("\"source\" is '{}', not measured or estimated", source);
+  if (source != "measured" && source != "estimated")
+    refuse("\"source\" is '{}', not measured or estimated", source);
   entry.measured = source == "measured";
   return {entry, record};
 }
 
 void put_in_order(Table& table) {
-  std::ranges::sort(table.entries, {},
-                    [](const TableEntry& e) { return std::tie(e.entry.card, e.entry.problem, e.entry.rows_min); });
+  std::ranges::sort(table.entries, {}, [](const TableEntry& e) {
+    return std::tie(e.entry.card, e.entry.problem, e.entry.rows_min);
+  });
   for (size_t i = 1; i < table.entries.size(); ++i) {
     const Entry& before = table.entries[i - 1].entry;
     const Entry& entry = table.entries[i].entry;

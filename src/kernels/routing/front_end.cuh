@@ -21,7 +21,7 @@ CHORD_DEVICE int clamp_to(Int value, int limit) {
 
 /// Spans each expert from its first label to its last, and returns the number of slots in use.
 template <int kThreads>
-CHORD_DEVICE int span_labels(const GemmParams& p, int claimed_slots, ExpertSpan* spans) {
+CHORD_DEVICE int span_labels(const GemmParams& p, ExpertSpan* spans) {
   constexpr int kInFlight = 4;
   const RoutingParams& r = p.routing;
   int labels[kInFlight];
@@ -35,6 +35,7 @@ CHORD_DEVICE int span_labels(const GemmParams& p, int claimed_slots, ExpertSpan*
 
   // The first labels are read before the count is known, so that the two cache misses overlap.
   load_labels(0);
+  const int claimed_slots = r.used_slots != nullptr ? *r.used_slots : r.slots;
 #pragma unroll 1
   for (int e = threadIdx.x; e < p.experts; e += kThreads) spans[e] = {INT_MAX, 0, 0};
   __syncthreads();
@@ -88,10 +89,10 @@ CHORD_DEVICE int2 span_of_count(const RoutingParams& r, int expert) {
 
 /// Fills the expert table with the whole CTA. A __syncthreads() must follow.
 template <int kThreads>
-CHORD_DEVICE void find_expert_spans(const GemmParams& p, int claimed_slots, ExpertSpan* spans) {
+CHORD_DEVICE void find_expert_spans(const GemmParams& p, ExpertSpan* spans) {
   using Kind = RoutingParams::Kind;
   const RoutingParams& r = p.routing;
-  const int used_slots = r.kind == Kind::kLabels ? span_labels<kThreads>(p, claimed_slots, spans) : r.slots;
+  const int used_slots = r.kind == Kind::kLabels ? span_labels<kThreads>(p, spans) : r.slots;
 #pragma unroll 1
   for (int e = threadIdx.x; e < p.experts; e += kThreads) {
     int2 span;

@@ -84,7 +84,8 @@ class Partition {
     const int tile = shape.panels.divide(cursor.unit);
     Segment segment{tile, cursor.unit - tile * shape.panels.value, 1, cursor.step, steps, 1, 0, 0};
     if (cursor.step == 0 && cursor.steps_left >= steps) {
-      segment.panels = lesser(shape.steps.divide(cursor.steps_left), shape.panels.value - segment.first_panel);
+      segment.panels =
+          lesser(shape.steps.divide(cursor.steps_left), shape.panels.value - segment.first_panel);
     } else {
       const int unit_start = (cursor.unit - whole_items_ * shape.units_per_item.value) * steps;
       segment.steps = lesser(cursor.steps_left, steps - cursor.step);

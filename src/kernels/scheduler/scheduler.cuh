@@ -35,7 +35,8 @@ CHORD_DEVICE void post_job(const Pipeline<C>& pipe, Ring& slot, const Tile& tile
                            bool claims_next) {
   pipe.job_done(slot.index).wait(slot.previous_parity());
   if (ptx::lane() == 0) {
-    pipe.control().jobs[slot.index] = {tile.rows, tile.expert, tile.first_slot, tile.only_tile, claims_next, segment};
+    pipe.control().jobs[slot.index] = {tile.rows,      tile.expert, tile.first_slot,
+                                       tile.only_tile, claims_next, segment};
   }
   list_row_starts<C>(pipe.params, tile, pipe.row_starts(slot.index));
   pipe.job_ready(slot.index).arrive_as_warp();
@@ -57,7 +58,8 @@ CHORD_DEVICE void schedule(const Pipeline<C>& pipe, const Tiles& tiles) {
       const Segment segment = partition.take(p.work, cursor);
       const Tile tile = tiles.find(p, pipe.experts(), segment.tile);
       if (tile.rows == 0) continue;
-      if (first_job && p.gather && ptx::elect_one()) prefetch_weights<C>(p, tile.expert, segment, tile.only_tile);
+      if (first_job && p.gather && ptx::elect_one())
+        prefetch_weights<C>(p, tile.expert, segment, tile.only_tile);
       first_job = false;
       const bool claims_next = claims && cursor.steps_left == 0;
       post_job(pipe, slot, tile, segment, claims_next);

@@ -16,15 +16,19 @@ struct Tile {
 /// blocks is then a tile, which needs no expert table. A tile may have no rows.
 class BlockTiles {
  public:
-  CHORD_DEVICE BlockTiles(const GemmParams& p, int used_slots) : used_slots_(clamp_to(used_slots, p.routing.slots)) {}
+  CHORD_DEVICE BlockTiles(const GemmParams& p, int used_slots)
+      : used_slots_(clamp_to(used_slots, p.routing.slots)) {}
 
-  CHORD_DEVICE int count(const GemmParams& p) const { return p.routing.slots_per_label.divide_up(used_slots_); }
+  CHORD_DEVICE int count(const GemmParams& p) const {
+    return p.routing.slots_per_label.divide_up(used_slots_);
+  }
 
   CHORD_DEVICE Tile find(const GemmParams& p, const ExpertSpan*, int tile) const {
     const int block = p.routing.slots_per_label.value, slot = tile * block + ptx::lane();
     const int expert = p.routing.labels[tile];
     const int id = ptx::lane() < block && slot < used_slots_ ? p.routing.sorted_ids[slot] : -1;
-    const uint32_t real = __ballot_sync(ptx::kAllLanes, in_range(id, p.output_rows) && in_range(expert, p.experts));
+    const uint32_t real =
+        __ballot_sync(ptx::kAllLanes, in_range(id, p.output_rows) && in_range(expert, p.experts));
     return {expert, tile * block, 32 - __clz(real), true};
   }
 
@@ -45,7 +49,8 @@ class ExpertTiles {
 
   /// Only overlapping offsets can reach the limit, which keeps the count of units from overflowing.
   CHORD_DEVICE int count(const GemmParams& p) const {
-    return min(__shfl_sync(ptx::kAllLanes, tiles_through_chunk_, 31), p.work.panels.divide(INT_MAX - (1 << 24)));
+    return min(__shfl_sync(ptx::kAllLanes, tiles_through_chunk_, 31),
+               p.work.panels.divide(INT_MAX - (1 << 24)));
   }
 
   CHORD_DEVICE Tile find(const GemmParams& p, const ExpertSpan* spans, int tile) const {
@@ -61,7 +66,8 @@ class ExpertTiles {
     const int each = static_cast<uint32_t>(groups) / span.tiles;
     const int wider = groups - each * span.tiles;
     const int first_slot = span.begin + (tile * each + min(tile, wider)) * kRowGroup;
-    return {expert, first_slot, min((each + (tile < wider ? 1 : 0)) * kRowGroup, span.end - first_slot), false};
+    return {expert, first_slot, min((each + (tile < wider ? 1 : 0)) * kRowGroup, span.end - first_slot),
+            false};
   }
 
  private:

@@ -12,7 +12,8 @@ namespace {
 
 std::string origin_of(const chord_resolution& resolution) {
   constexpr std::array kNames{"exact", "borrowed from ", "heuristic", "pinned"};
-  return std::string(kNames.at(resolution.origin)) + (resolution.origin == CHORD_ORIGIN_BORROWED ? resolution.card : "");
+  return std::string(kNames.at(resolution.origin)) +
+         (resolution.origin == CHORD_ORIGIN_BORROWED ? resolution.card : "");
 }
 
 double sum_of(const std::vector<ProjectionResult>& projections, double ProjectionResult::*field) {
@@ -22,7 +23,8 @@ double sum_of(const std::vector<ProjectionResult>& projections, double Projectio
 }
 
 [[noreturn]] void fail(const Schedule& schedule, const Problem& problem, const std::string& rejection) {
-  throw Error(CHORD_INTERNAL_ERROR, fmt::format("{} failed on {}: {}", name_of(schedule), name_of(problem), rejection));
+  throw Error(CHORD_INTERNAL_ERROR,
+              fmt::format("{} failed on {}: {}", name_of(schedule), name_of(problem), rejection));
 }
 
 }  // namespace
@@ -51,12 +53,21 @@ ProjectionResult Bench::run(const Scenario& scenario) {
   chord_resolution resolution{};
   check(chord_resolve(problem.layout, &operands.weights->packed(), scenario.rows(), &options, &resolution));
   const Schedule schedule = resolution.schedule;
-  if (const Trial trial = backend_.try_candidate(schedule); !trial.rejection.empty()) fail(schedule, problem, trial.rejection);
+  if (const Trial trial = backend_.try_candidate(schedule); !trial.rejection.empty())
+    fail(schedule, problem, trial.rejection);
 
-  ProjectionResult result{scenario.projection(), problem, schedule, origin_of(resolution),
-                          work_of(backend_.plan().host(), problem.n, problem.k), 0, 0, {}};
-  result.floor_us = floor_us(backend_.timer(), *operands.weights, result.work, report_.tflops, options_.seconds / 4);
-  result.us = backend_.timer().sustained_us([&] { launch_schedule(operands, backend_.plan(), schedule); }, options_.seconds);
+  ProjectionResult result{scenario.projection(),
+                          problem,
+                          schedule,
+                          origin_of(resolution),
+                          work_of(backend_.plan().host(), problem.n, problem.k),
+                          0,
+                          0,
+                          {}};
+  result.floor_us =
+      floor_us(backend_.timer(), *operands.weights, result.work, report_.tflops, options_.seconds / 4);
+  result.us = backend_.timer().sustained_us([&] { launch_schedule(operands, backend_.plan(), schedule); },
+                                            options_.seconds);
   if (options_.sweep) result.regret = regret_of(schedule, scenario);
   return result;
 }

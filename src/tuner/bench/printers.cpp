@@ -23,7 +23,9 @@ Json record_of(const ProjectionResult& p) {
               {"gb_per_s", rounded(gigabytes_per_second(p))},
               {"schedule", name_of(p.schedule)},
               {"origin", p.origin}};
-  if (p.regret) record["sweep"] = {{"best", name_of(p.regret->best)}, {"regret_percent", rounded(100 * (p.regret->ratio - 1))}};
+  if (p.regret)
+    record["sweep"] = {{"best", name_of(p.regret->best)},
+                       {"regret_percent", rounded(100 * (p.regret->ratio - 1))}};
   return record;
 }
 
@@ -36,16 +38,19 @@ Json record_of(const CaseResult& c) {
               {"rows", c.rows},
               {"us", rounded(c.us())},
               {"floor_us", rounded(c.floor_us())}};
-  for (const ProjectionResult& projection : c.projections) record["projections"].push_back(record_of(projection));
+  for (const ProjectionResult& projection : c.projections)
+    record["projections"].push_back(record_of(projection));
   return record;
 }
 
 }  // namespace
 
 std::string format_heading(const BenchReport& r) {
-  return fmt::format("{}, driver {}, CUDA {}; cuBLAS sustains {:.0f} TFLOPS in BF16\n{:<36} {:>9} {:>9} {:>6} {:>7} {:>6}  {}\n",
-                     r.card.device, r.card.driver, r.card.toolkit, r.tflops, "case", "us", "floor us", "ratio", "TFLOPS",
-                     "GB/s", "schedule");
+  return fmt::format(
+      "{}, driver {}, CUDA {}; cuBLAS sustains {:.0f} TFLOPS in BF16\n{:<36} {:>9} {:>9} {:>6} {:>7} {:>6}  "
+      "{}\n",
+      r.card.device, r.card.driver, r.card.toolkit, r.tflops, "case", "us", "floor us", "ratio", "TFLOPS",
+      "GB/s", "schedule");
 }
 
 std::string format_case(const CaseResult& c) {
@@ -53,11 +58,14 @@ std::string format_case(const CaseResult& c) {
     return fmt::format("{:<36} {:>9.1f} {:>9.1f} {:>6.2f}", label, us, floor_us, us / floor_us);
   };
   const BenchCase& b = c.bench_case;
-  std::string text = times(fmt::format("{} {} {} {}", c.profile, name_of(b.layout), b.phase, b.size), c.us(), c.floor_us()) + '\n';
+  std::string text =
+      times(fmt::format("{} {} {} {}", c.profile, name_of(b.layout), b.phase, b.size), c.us(), c.floor_us()) +
+      '\n';
   for (const ProjectionResult& p : c.projections) {
     text += fmt::format("{} {:>7.1f} {:>6.0f}  {} ({})", times("  " + p.name, p.us, p.floor_us), tflops(p),
                         gigabytes_per_second(p), name_of(p.schedule), p.origin);
-    if (p.regret) text += fmt::format("; {:.1f}% over {}", 100 * (p.regret->ratio - 1), name_of(p.regret->best));
+    if (p.regret)
+      text += fmt::format("; {:.1f}% over {}", 100 * (p.regret->ratio - 1), name_of(p.regret->best));
     text += '\n';
   }
   return text;

@@ -25,7 +25,8 @@ DeviceBuffer::DeviceBuffer(size_t bytes) : bytes_(bytes) {
   if (bytes == 0) return;
   guard_bytes_ = guard_bytes();
   void* memory = nullptr;
-  check_cuda(cudaMalloc(&memory, bytes + 2 * guard_bytes_), fmt::format("allocating {} bytes", bytes).c_str());
+  check_cuda(cudaMalloc(&memory, bytes + 2 * guard_bytes_),
+             fmt::format("allocating {} bytes", bytes).c_str());
   memory_.reset(static_cast<uint8_t*>(memory));
   check_cuda(cudaMemset(memory, kGuardByte, bytes + 2 * guard_bytes_), "writing guards");
   fill(0);
@@ -45,10 +46,11 @@ void DeviceBuffer::read(size_t offset, void* to, size_t bytes) const {
 
 bool DeviceBuffer::guards_intact() const {
   std::vector<uint8_t> guard(guard_bytes_);
-  return std::ranges::all_of(std::initializer_list<const uint8_t*>{memory_.get(), data<uint8_t>() + bytes_}, [&](const uint8_t* at) {
-    check_cuda(cudaMemcpy(guard.data(), at, guard.size(), cudaMemcpyDeviceToHost), "reading guards");
-    return std::ranges::count(guard, kGuardByte) == std::ssize(guard);
-  });
+  return std::ranges::all_of(
+      std::initializer_list<const uint8_t*>{memory_.get(), data<uint8_t>() + bytes_}, [&](const uint8_t* at) {
+        check_cuda(cudaMemcpy(guard.data(), at, guard.size(), cudaMemcpyDeviceToHost), "reading guards");
+        return std::ranges::count(guard, kGuardByte) == std::ssize(guard);
+      });
 }
 
 }  // namespace chord

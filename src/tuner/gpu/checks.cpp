@@ -16,7 +16,8 @@ std::vector<ReferenceTile> reference_tiles(const Plan& plan) {
   const auto rows_of = plan.rows_of_experts();
   for (int expert = 0; expert < plan.experts; ++expert) {
     for (size_t i = 0; i < rows_of[expert].size(); ++i) {
-      if (i % kReferenceTileRows == 0) std::ranges::fill(tiles.emplace_back(ReferenceTile{expert, {}}).rows, -1);
+      if (i % kReferenceTileRows == 0)
+        std::ranges::fill(tiles.emplace_back(ReferenceTile{expert, {}}).rows, -1);
       std::span(tiles.back().rows)[i % kReferenceTileRows] = rows_of[expert][i];
     }
   }
@@ -26,11 +27,13 @@ std::vector<ReferenceTile> reference_tiles(const Plan& plan) {
 std::vector<int> spread(const std::vector<int>& values, size_t most) {
   if (values.size() <= most) return values;
   std::vector<int> chosen(most);
-  for (size_t i = 0; i < most; ++i) chosen[i] = values[i * (values.size() - 1) / std::max<size_t>(most - 1, 1)];
+  for (size_t i = 0; i < most; ++i)
+    chosen[i] = values[i * (values.size() - 1) / std::max<size_t>(most - 1, 1)];
   return chosen;
 }
 
-std::vector<Bf16> download_rows(const DeviceBuffer& buffer, const std::vector<int>& rows, size_t width, int divisor) {
+std::vector<Bf16> download_rows(const DeviceBuffer& buffer, const std::vector<int>& rows, size_t width,
+                                int divisor) {
   const bool whole = buffer.bytes() <= kWholeCopyBytes;
   std::vector<Bf16> source = whole ? buffer.download<Bf16>() : std::vector<Bf16>{};
   std::vector<Bf16> values;
@@ -63,15 +66,18 @@ GpuCheck::GpuCheck(const Operands& operands, const Plan& plan)
 std::string GpuCheck::fault(const Operands& operands) const {
   check_cuda(cudaDeviceSynchronize(), "running the kernel");
   compare_rows(operands.out.data<Bf16>(), reference_.data<Bf16>(), expert_of_row_.data<int>(),
-               static_cast<int>(errors_.bytes() / sizeof(float)), operands.weights->packed().n, errors_.data<float>());
+               static_cast<int>(errors_.bytes() / sizeof(float)), operands.weights->packed().n,
+               errors_.data<float>());
   check_cuda(cudaGetLastError(), "launching the comparison");
   const auto errors = errors_.download<float>();
   const auto is_wrong = [](float error) { return !(error <= 1); };
   if (const auto first = std::ranges::find_if(errors, is_wrong); first != errors.end()) {
     return fmt::format("{} of {} rows are wrong; the first, row {}, by {:.3g} times the tolerance",
-                       std::ranges::count_if(errors, is_wrong), errors.size(), first - errors.begin(), *first);
+                       std::ranges::count_if(errors, is_wrong), errors.size(), first - errors.begin(),
+                       *first);
   }
-  return operands.out.guards_intact() && operands.workspace.guards_intact() ? "" : "it wrote outside its buffers";
+  return operands.out.guards_intact() && operands.workspace.guards_intact() ? ""
+                                                                            : "it wrote outside its buffers";
 }
 
 CpuCheck::CpuCheck(const Operands& operands, const Plan& plan, size_t experts, size_t rows_per_expert) {
@@ -93,7 +99,8 @@ std::string CpuCheck::fault(const Operands& operands) const {
   const std::vector<Bf16> out = download_rows(operands.out, rows_, n, 1);
   for (size_t i = 0; i < rows_.size(); ++i) {
     const float error = row_error(std::span(out).subspan(i * n, n), std::span(reference_).subspan(i * n, n));
-    if (!(error <= 1)) return fmt::format("row {} is off the CPU reference by {:.3g} times the tolerance", rows_[i], error);
+    if (!(error <= 1))
+      return fmt::format("row {} is off the CPU reference by {:.3g} times the tolerance", rows_[i], error);
   }
   return "";
 }

@@ -25,7 +25,8 @@ class GpuCheck {
 class CpuCheck {
  public:
   /// Of up to `experts` busy experts, up to `rows_per_expert` rows each; both are spread from first to last.
-  CpuCheck(const Operands& operands, const Plan& plan, size_t experts = SIZE_MAX, size_t rows_per_expert = SIZE_MAX);
+  CpuCheck(const Operands& operands, const Plan& plan, size_t experts = SIZE_MAX,
+           size_t rows_per_expert = SIZE_MAX);
   [[nodiscard]] std::string fault(const Operands& operands) const;
 
  private:

@@ -6,7 +6,8 @@ DevicePlan::DevicePlan(Plan plan)
     : sorted_ids_(plan.sorted_ids.size() * sizeof(int32_t)),
       num_tokens_padded_(sizeof(int32_t)),
       labels_(plan.labels.size() * sizeof(int32_t)),
-      bounds_(plan.bounds.size() * (plan.encoding == Encoding::kOffsets64 ? sizeof(int64_t) : sizeof(int32_t))) {
+      bounds_(plan.bounds.size() *
+              (plan.encoding == Encoding::kOffsets64 ? sizeof(int64_t) : sizeof(int32_t))) {
   replace(std::move(plan));
 }
 
@@ -36,9 +37,10 @@ chord_status DevicePlan::call(const chord_gemm& gemm) const {
     return chord_indexed(&gemm, &routing);
   }
   if (plan_.encoding == Encoding::kMaskedM) {
-    const chord_masked_routing routing{.max_m = plan_.output_rows() / plan_.experts,
-                                       .masked_m = bounds_.data<int32_t>(),
-                                       .expected_m = (plan_.expected_rows + plan_.experts - 1) / plan_.experts};
+    const chord_masked_routing routing{
+        .max_m = plan_.output_rows() / plan_.experts,
+        .masked_m = bounds_.data<int32_t>(),
+        .expected_m = (plan_.expected_rows + plan_.experts - 1) / plan_.experts};
     return chord_masked(&gemm, &routing);
   }
   const chord_contiguous_routing routing{

@@ -27,7 +27,8 @@ __global__ void activations(uint16_t* x, size_t count, uint64_t seed) {
 __global__ void weights(uint32_t* words, uint16_t* scales, size_t word_count, uint64_t seed) {
   for (size_t i = blockIdx.x * kThreads + threadIdx.x; i < word_count; i += kBlocks * kThreads) {
     uint32_t word = 0;
-    for (int j = 0; j < 8; ++j) word |= min(15, max(0, 8 + __float2int_rn(3 * normal(seed, 8 * i + j)))) << 4 * j;
+    for (int j = 0; j < 8; ++j)
+      word |= min(15, max(0, 8 + __float2int_rn(3 * normal(seed, 8 * i + j)))) << 4 * j;
     words[i] = word;
     if (i % 4 == 0) scales[i / 4] = __bfloat16_as_ushort(__float2bfloat16(0.004F * (1 + uniform(~seed, i))));
   }
@@ -35,7 +36,9 @@ __global__ void weights(uint32_t* words, uint16_t* scales, size_t word_count, ui
 
 }  // namespace
 
-void fill_activations(uint16_t* x, size_t count, uint64_t seed) { activations<<<kBlocks, kThreads>>>(x, count, seed); }
+void fill_activations(uint16_t* x, size_t count, uint64_t seed) {
+  activations<<<kBlocks, kThreads>>>(x, count, seed);
+}
 
 void fill_weights(uint32_t* words, uint16_t* scales, size_t weight_count, uint64_t seed) {
   weights<<<kBlocks, kThreads>>>(words, scales, weight_count / 8, seed);

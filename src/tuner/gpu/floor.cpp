@@ -39,9 +39,9 @@ double sustained_tflops(Timer& timer) {
   const float zero = 0;
   const double us = timer.sustained_us(
       [&] {
-        cublas.call("cublasGemmEx", handle, CUBLAS_OP_T, CUBLAS_OP_N, kM, kN, kK, &one, inputs.data(), CUDA_R_16BF, kK,
-                    inputs.data<Bf16>() + size_t{kM} * kK, CUDA_R_16BF, kK, &zero, output.data(), CUDA_R_16BF, kM,
-                    CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+        cublas.call("cublasGemmEx", handle, CUBLAS_OP_T, CUBLAS_OP_N, kM, kN, kK, &one, inputs.data(),
+                    CUDA_R_16BF, kK, inputs.data<Bf16>() + size_t{kM} * kK, CUDA_R_16BF, kK, &zero,
+                    output.data(), CUDA_R_16BF, kM, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
       },
       1.0);
   cublas.call("cublasDestroy_v2", handle);
@@ -51,7 +51,10 @@ double sustained_tflops(Timer& timer) {
 double floor_us(Timer& timer, const DeviceWeights& weights, const Work& work, double tflops, double seconds) {
   const DeviceBuffer sink(sizeof(uint32_t));
   const double read_us = timer.sustained_us(
-      [&] { read_memory(weights.packed().data, static_cast<size_t>(work.weight_bytes), sink.data<uint32_t>()); }, seconds);
+      [&] {
+        read_memory(weights.packed().data, static_cast<size_t>(work.weight_bytes), sink.data<uint32_t>());
+      },
+      seconds);
   return std::max(read_us * work.bytes / work.weight_bytes, 1e-6 * work.flops / tflops);
 }
 

@@ -35,7 +35,8 @@ void GpuBackend::load(const Scenario& scenario) {
   operands_.reset();
   plans_.clear();
   const Problem& p = scenario.problem;
-  if (!weights_ || weights_->packed().experts != p.experts || weights_->packed().n != p.n || weights_->packed().k != p.k) {
+  if (!weights_ || weights_->packed().experts != p.experts || weights_->packed().n != p.n ||
+      weights_->packed().k != p.k) {
     weights_.emplace(p.experts, p.n, p.k, kWeightSeed);
   }
   for (const Draw& draw : scenario.draws) plans_.emplace_back(scenario.plan(draw));
@@ -44,13 +45,15 @@ void GpuBackend::load(const Scenario& scenario) {
 }
 
 void GpuBackend::renew_operands() {
-  const auto largest = std::ranges::max_element(plans_, {}, [](const DevicePlan& d) { return d.host().output_rows(); });
+  const auto largest =
+      std::ranges::max_element(plans_, {}, [](const DevicePlan& d) { return d.host().output_rows(); });
   operands_.emplace(weights_.value(), largest->host());
 }
 
 std::vector<Call> GpuBackend::calls(const Schedule& schedule) const {
   std::vector<Call> calls;
-  for (const DevicePlan& plan : plans_) calls.emplace_back([this, &plan, schedule] { launcher_(operands(), plan, schedule); });
+  for (const DevicePlan& plan : plans_)
+    calls.emplace_back([this, &plan, schedule] { launcher_(operands(), plan, schedule); });
   return calls;
 }
 

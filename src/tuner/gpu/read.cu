@@ -22,7 +22,8 @@ __global__ void read(const uint4* memory, size_t count, uint32_t* sink) {
 
 void read_memory(const void* memory, size_t bytes, uint32_t* sink) {
   const size_t count = bytes / sizeof(uint4);
-  read<<<count / (kThreads * kLoadsPerThread) + 1, kThreads>>>(static_cast<const uint4*>(memory), count, sink);
+  read<<<count / (kThreads * kLoadsPerThread) + 1, kThreads>>>(static_cast<const uint4*>(memory), count,
+                                                               sink);
 }
 
 }  // namespace chord

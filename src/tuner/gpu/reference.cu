@@ -23,7 +23,8 @@ __global__ void reference(ReferenceGemm g) {
     __syncthreads();
     for (int i = threadIdx.x; i < kReferenceTileRows * kGroupK; i += kThreads) {
       const int row = tile.rows[i / kGroupK];
-      x[i % kGroupK][i / kGroupK] = row < 0 ? 0 : widen(g.x[int64_t{row / g.top_k} * g.k + first + i % kGroupK]);
+      x[i % kGroupK][i / kGroupK] =
+          row < 0 ? 0 : widen(g.x[int64_t{row / g.top_k} * g.k + first + i % kGroupK]);
     }
     __syncthreads();
     const float scale = widen(g.scales[(first_weight + first) / kGroupK]);
@@ -43,7 +44,8 @@ __global__ void reference(ReferenceGemm g) {
 
 template <class Combine>
 __device__ float over_warp(float value, Combine combine) {
-  for (int distance = 16; distance > 0; distance /= 2) value = combine(value, __shfl_xor_sync(~0U, value, distance));
+  for (int distance = 16; distance > 0; distance /= 2)
+    value = combine(value, __shfl_xor_sync(~0U, value, distance));
   return value;
 }
 
@@ -52,8 +54,8 @@ struct alignas(16) Eight {
 };
 
 // A warp takes a row.
-__global__ void compare(const Eight* out, const Eight* expected, const int* expert_of_row, int rows, int eights,
-                        float* errors) {
+__global__ void compare(const Eight* out, const Eight* expected, const int* expert_of_row, int rows,
+                        int eights, float* errors) {
   const int row = blockIdx.x * (kThreads / 32) + threadIdx.x / 32, lane = threadIdx.x % 32;
   if (row >= rows) return;
   out += int64_t{row} * eights;
@@ -90,8 +92,9 @@ void run_reference(const ReferenceGemm& gemm) {
 void compare_rows(const uint16_t* out, const uint16_t* reference, const int* expert_of_row, int rows, int n,
                   float* errors) {
   if (rows == 0) return;
-  compare<<<ceil_div(rows, kThreads / 32), kThreads>>>(
-      reinterpret_cast<const Eight*>(out), reinterpret_cast<const Eight*>(reference), expert_of_row, rows, n / 8, errors);
+  compare<<<ceil_div(rows, kThreads / 32), kThreads>>>(reinterpret_cast<const Eight*>(out),
+                                                       reinterpret_cast<const Eight*>(reference),
+                                                       expert_of_row, rows, n / 8, errors);
 }
 
 }  // namespace chord

@@ -10,7 +10,8 @@
 namespace chord {
 
 /// The last draw is the one that candidates are checked on: skew gives it the most tile widths.
-inline constexpr std::array kTuningTraffic{Traffic::kUniform, Traffic::kUniform, Traffic::kSkewed, Traffic::kSkewed};
+inline constexpr std::array kTuningTraffic{Traffic::kUniform, Traffic::kUniform, Traffic::kSkewed,
+                                           Traffic::kSkewed};
 
 /// A size's draws use consecutive seeds from this one.
 constexpr uint64_t first_tuning_seed(int tokens) { return 1000 + kTuningTraffic.size() * tokens; }

@@ -30,7 +30,8 @@ std::vector<Schedule> every_shape(const Problem& problem, int64_t rows, int arch
     for (const int block_m : block_ms(variant)) {
       for (const int panels : item_sizes(problem)) {
         for (const int stream_k : {0, 1}) {
-          Schedule s{variant.math, block_m, variant.block_n, 0, variant.ctas_per_sm, panels, stream_k, evict_first};
+          Schedule s{variant.math,        block_m, variant.block_n, 0,
+                     variant.ctas_per_sm, panels,  stream_k,        evict_first};
           s.stages = preferred_stages(s, problem);
           schedules.push_back(s);
         }
@@ -41,7 +42,8 @@ std::vector<Schedule> every_shape(const Problem& problem, int64_t rows, int arch
 }
 
 bool is_tallest_of_family(const Schedule& s) {
-  return std::ranges::none_of(kVariants, [&](const Variant& v) { return v.math == s.math && v.max_block_m > s.block_m; });
+  return std::ranges::none_of(
+      kVariants, [&](const Variant& v) { return v.math == s.math && v.max_block_m > s.block_m; });
 }
 
 bool suits(const Schedule& s, const Problem& problem, int64_t rows, int arch) {

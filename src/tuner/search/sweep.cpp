@@ -62,7 +62,8 @@ std::vector<TrialResult> try_all(Backend& backend, const std::vector<Schedule>& 
   for (const Schedule& schedule : candidates) {
     try {
       const Trial trial = backend.try_candidate(schedule);
-      results.push_back({schedule, trial.rejection, trial.rejection.empty() ? as_stored(geometric_mean(trial.us)) : 0});
+      results.push_back(
+          {schedule, trial.rejection, trial.rejection.empty() ? as_stored(geometric_mean(trial.us)) : 0});
     } catch (const BackendLost& lost) {
       results.push_back({schedule, lost.what(), 0});
     }
@@ -84,7 +85,8 @@ SweepResult sweep(Backend& backend, const Scenario& scenario, int arch) {
   SweepResult result;
   result.trials = try_all(backend, first_candidates(scenario.problem, scenario.rows(), arch));
   for (const Schedule& schedule : fastest(result.trials, kRefined)) {
-    std::ranges::move(try_all(backend, variations(schedule, scenario.problem)), std::back_inserter(result.trials));
+    std::ranges::move(try_all(backend, variations(schedule, scenario.problem)),
+                      std::back_inserter(result.trials));
   }
   result.finalists = race_finalists(backend, result.trials);
   return result;

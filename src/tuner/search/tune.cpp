@@ -15,7 +15,8 @@ namespace {
 
 class Progress {
  public:
-  Progress(std::ostream& out, const std::vector<std::vector<Scenario>>& problems, int arch) : out_(out), arch_(arch) {
+  Progress(std::ostream& out, const std::vector<std::vector<Scenario>>& problems, int arch)
+      : out_(out), arch_(arch) {
     for (const auto& scenarios : problems) {
       count_ += scenarios.size();
       for (const Scenario& scenario : scenarios) expected_ += expected_seconds(scenario, arch);
@@ -24,17 +25,20 @@ class Progress {
 
   void report(const Scenario& scenario, const SweepResult& result) {
     for (const TrialResult& trial : result.trials) {
-      if (!trial.rejection.empty()) out_ << fmt::format("rejected {}: {}\n", name_of(trial.schedule), trial.rejection);
+      if (!trial.rejection.empty())
+        out_ << fmt::format("rejected {}: {}\n", name_of(trial.schedule), trial.rejection);
     }
     if (result.finalists.empty()) {
-      throw Error(CHORD_INTERNAL_ERROR, fmt::format("every candidate failed on {} at {} rows", name_of(scenario.problem), scenario.rows()));
+      throw Error(CHORD_INTERNAL_ERROR, fmt::format("every candidate failed on {} at {} rows",
+                                                    name_of(scenario.problem), scenario.rows()));
     }
     expected_so_far_ += expected_seconds(scenario, arch_);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
     const Finalist best = ranked(result.finalists).front();
     out_ << fmt::format("[{}/{}] {} {} {} rows: {} {:.1f} us; {:.0f} s left\n", ++done_, count_,
-                        name_of(scenario.problem.layout), scenario.projection(), scenario.rows(), name_of(best.schedule),
-                        geometric_mean(best.us), elapsed.count() * std::max(0.0, expected_ / expected_so_far_ - 1))
+                        name_of(scenario.problem.layout), scenario.projection(), scenario.rows(),
+                        name_of(best.schedule), geometric_mean(best.us),
+                        elapsed.count() * std::max(0.0, expected_ / expected_so_far_ - 1))
          << std::flush;
   }
 
@@ -54,7 +58,8 @@ Point point_of(const Scenario& scenario, const Card& card, SweepResult result) {
   const Draw& first = scenario.draws.front();
   return {.rows = scenario.rows(),
           .provenance = {{"tokens", first.tokens},
-                         {"routing", fmt::format("top {} of {}: {}", first.top_k, first.total_experts, fmt::join(traffic, " "))},
+                         {"routing", fmt::format("top {} of {}: {}", first.top_k, first.total_experts,
+                                                 fmt::join(traffic, " "))},
                          {"seed", first.seed},
                          {"device", card.device},
                          {"driver", card.driver},
@@ -73,7 +78,8 @@ std::vector<std::vector<Scenario>> tuning_scenarios(const Profile& profile) {
       for (const int tokens : profile.tokens) {
         Scenario scenario{profile.problem(layout, down), down, {}};
         for (const Traffic traffic : kTuningTraffic) {
-          scenario.draws.push_back(profile.draw(traffic, tokens, first_tuning_seed(tokens) + scenario.draws.size()));
+          scenario.draws.push_back(
+              profile.draw(traffic, tokens, first_tuning_seed(tokens) + scenario.draws.size()));
         }
         if (!scenarios.empty() && scenarios.back().rows() == scenario.rows()) scenarios.pop_back();
         scenarios.push_back(std::move(scenario));
@@ -90,23 +96,26 @@ double expected_seconds(const Scenario& scenario, int arch) {
   const Problem& p = scenario.problem;
   const auto rows = static_cast<double>(scenario.rows());
   const double weights = static_cast<double>(p.n) * p.k;
-  const double call = weights * (std::min<double>(rows, p.experts) / kWeightsPerSecond + 2 * rows / kFlopsPerSecond);
+  const double call =
+      weights * (std::min<double>(rows, p.experts) / kWeightsPerSecond + 2 * rows / kFlopsPerSecond);
   const auto trials = static_cast<double>(first_candidates(p, scenario.rows(), arch).size() + 3 * kRefined);
   return trials * (kTrialSeconds + (kTuningTraffic.size() + 2) * call) + kReferenceCalls * call +
          (kFinalists + 1) * kFinalistSeconds;
 }
 
-std::string tune(Backend& backend, const Profile& profile, const std::filesystem::path& tables, std::ostream& progress) {
+std::string tune(Backend& backend, const Profile& profile, const std::filesystem::path& tables,
+                 std::ostream& progress) {
   const Card card = backend.card();
   if (card.arch != profile.arch) {
-    throw Error(CHORD_UNSUPPORTED_DEVICE,
-                fmt::format("cannot measure {} on this {}, which is {}; --estimate writes estimated entries instead",
-                            arch_name(profile.arch), card.device, arch_name(card.arch)));
+    throw Error(
+        CHORD_UNSUPPORTED_DEVICE,
+        fmt::format("cannot measure {} on this {}, which is {}; --estimate writes estimated entries instead",
+                    arch_name(profile.arch), card.device, arch_name(card.arch)));
   }
   std::string ran_on = card_of(card.device);
   if (ran_on != profile.card) {
-    progress << fmt::format("notice: the profile is for {}, but this is a {}; results are filed under {}\n", profile.card,
-                            card.device, ran_on);
+    progress << fmt::format("notice: the profile is for {}, but this is a {}; results are filed under {}\n",
+                            profile.card, card.device, ran_on);
   }
   const Store store(tables);
   store.check_writable(card.arch, ran_on, profile.problems());

@@ -16,6 +16,7 @@ std::vector<std::vector<Scenario>> tuning_scenarios(const Profile& profile);
 double expected_seconds(const Scenario& scenario, int arch);
 
 /// Measures the profile and stores the result in `tables` after each problem. Returns the card that ran.
-std::string tune(Backend& backend, const Profile& profile, const std::filesystem::path& tables, std::ostream& progress);
+std::string tune(Backend& backend, const Profile& profile, const std::filesystem::path& tables,
+                 std::ostream& progress);
 
 }  // namespace chord

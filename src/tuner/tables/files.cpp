@@ -38,8 +38,9 @@ void write_atomically(const std::filesystem::path& path, const std::string& text
   const std::string temporary = fmt::format("{}.{}.tmp", path.string(), getpid());
   const auto close_file = [](FILE* file) { std::fclose(file); };
   const std::unique_ptr<FILE, decltype(close_file)> file(std::fopen(temporary.c_str(), "wb"));
-  if (!file || std::fwrite(text.data(), 1, text.size(), file.get()) != text.size() || std::fflush(file.get()) != 0 ||
-      fsync(fileno(file.get())) != 0 || std::rename(temporary.c_str(), path.c_str()) != 0) {
+  if (!file || std::fwrite(text.data(), 1, text.size(), file.get()) != text.size() ||
+      std::fflush(file.get()) != 0 || fsync(fileno(file.get())) != 0 ||
+      std::rename(temporary.c_str(), path.c_str()) != 0) {
     const int error = errno;
     std::remove(temporary.c_str());
     cannot_write(path, error);

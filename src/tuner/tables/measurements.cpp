@@ -13,9 +13,11 @@ constexpr int kMeasurementsFormat = 1;
 Json record_of(const Point& point) {
   Json record{{"rows", point.rows}};
   record.update(point.provenance);
-  for (const Finalist& finalist : point.result.finalists) record["finalists"][name_of(finalist.schedule)] = finalist.us;
+  for (const Finalist& finalist : point.result.finalists)
+    record["finalists"][name_of(finalist.schedule)] = finalist.us;
   for (const TrialResult& trial : point.result.trials) {
-    record["trials"][name_of(trial.schedule)] = trial.rejection.empty() ? Json(trial.us) : Json(trial.rejection);
+    record["trials"][name_of(trial.schedule)] =
+        trial.rejection.empty() ? Json(trial.us) : Json(trial.rejection);
   }
   return record;
 }
@@ -48,7 +50,8 @@ Point parse_point(const Json& record) {
 const char* kernel_hash() { return CHORD_KERNEL_HASH; }
 
 void Measurements::update(const std::vector<Point>& newer) {
-  std::erase_if(points, [&](const Point& point) { return std::ranges::count(newer, point.rows, &Point::rows) != 0; });
+  std::erase_if(points,
+                [&](const Point& point) { return std::ranges::count(newer, point.rows, &Point::rows) != 0; });
   std::ranges::copy(newer, std::back_inserter(points));
   std::ranges::sort(points, {}, &Point::rows);
 }
@@ -57,7 +60,8 @@ std::string format_listing(const Json& head, const char* key, const std::vector<
   std::string text = "{\n";
   for (const auto& [name, value] : head.items()) text += fmt::format("  \"{}\": {},\n", name, value.dump());
   text += fmt::format("  \"{}\": [", key);
-  for (const Json& item : items) text += fmt::format("{}\n    {}", &item == items.data() ? "" : ",", item.dump());
+  for (const Json& item : items)
+    text += fmt::format("{}\n    {}", &item == items.data() ? "" : ",", item.dump());
   return text + "\n  ]\n}\n";
 }
 
@@ -74,11 +78,13 @@ Measurements read_measurements(const std::filesystem::path& path) {
   try {
     const Json document = parse_json(text);
     check_format(document, kMeasurementsFormat);
-    Measurements m{parse_arch(text_field(document, "arch")), text_field(document, "card"), problem_fields(document), {}};
+    Measurements m{
+        parse_arch(text_field(document, "arch")), text_field(document, "card"), problem_fields(document), {}};
     check_card(m.card);
     for (const Json& record : array_field(document, "points")) {
       Point point = parse_point(record);
-      if (std::ranges::count(m.points, point.rows, &Point::rows) != 0) refuse("two points have {} rows", point.rows);
+      if (std::ranges::count(m.points, point.rows, &Point::rows) != 0)
+        refuse("two points have {} rows", point.rows);
       m.update({std::move(point)});
     }
     return m;

@@ -13,14 +13,16 @@ namespace {
 constexpr const char* kEstimateBasis = "h200";
 
 template <class Select>
-void write_from(const Store& from, const Store& to, const Profile& profile, int arch, const std::string& card, Select select) {
+void write_from(const Store& from, const Store& to, const Profile& profile, int arch, const std::string& card,
+                Select select) {
   const std::vector<Measurements> all = from.measurements();
   std::vector<TableEntry> entries;
   for (const Problem& problem : profile.problems()) {
     const auto found = std::ranges::find_if(
         all, [&](const Measurements& m) { return m.arch == arch && m.card == card && m.problem == problem; });
     if (found == all.end()) {
-      refuse("{} has no {} measurements of {} on {}", from.folder().string(), arch_name(arch), name_of(problem), card);
+      refuse("{} has no {} measurements of {} on {}", from.folder().string(), arch_name(arch),
+             name_of(problem), card);
     }
     std::ranges::move(select(*found), std::back_inserter(entries));
   }
@@ -32,7 +34,8 @@ void write_from(const Store& from, const Store& to, const Profile& profile, int 
 size_t replay_all(const Store& from, const Store& to, std::optional<int> only_arch) {
   std::map<int, std::vector<TableEntry>> entries_of;
   for (const Measurements& m : from.measurements()) {
-    if (m.arch == only_arch.value_or(m.arch)) std::ranges::move(select_entries(m), std::back_inserter(entries_of[m.arch]));
+    if (m.arch == only_arch.value_or(m.arch))
+      std::ranges::move(select_entries(m), std::back_inserter(entries_of[m.arch]));
   }
   if (entries_of.empty()) refuse("{} has no measurements to replay", from.folder().string());
   size_t count = 0;
@@ -48,11 +51,14 @@ void replay(const Store& from, const Store& to, const Profile& profile) {
 }
 
 void estimate(const Store& from, const Store& to, const Profile& profile) {
-  if (profile.arch == 90) refuse("--estimate is for sm100 and sm103; an sm90 card borrows another's entries by itself");
+  if (profile.arch == 90)
+    refuse("--estimate is for sm100 and sm103; an sm90 card borrows another's entries by itself");
   if (profile.card == "h100" || profile.card == kEstimateBasis) {
-    refuse("the profile's card, {}, is not {}: copy the profile and set its card, such as b200", profile.card, arch_name(profile.arch));
+    refuse("the profile's card, {}, is not {}: copy the profile and set its card, such as b200", profile.card,
+           arch_name(profile.arch));
   }
-  write_from(from, to, profile, 90, kEstimateBasis, [&](const Measurements& m) { return estimate_entries(m, profile.card); });
+  write_from(from, to, profile, 90, kEstimateBasis,
+             [&](const Measurements& m) { return estimate_entries(m, profile.card); });
 }
 
 }  // namespace chord

@@ -43,7 +43,8 @@ std::vector<TableEntry> select_entries(const Measurements& m) {
     record["source"] = "measured";
     record["rows"] = m.points[i].rows;
     record["us"] = in_tenths(order[0].us);
-    if (order.size() > 1) record["runner_up"] = {{"schedule", name_of(order[1].schedule)}, {"us", in_tenths(order[1].us)}};
+    if (order.size() > 1)
+      record["runner_up"] = {{"schedule", name_of(order[1].schedule)}, {"us", in_tenths(order[1].us)}};
     for (const auto& [key, value] : m.points[i].provenance.items()) {
       if (!record.contains(key)) record[key] = value;
     }

@@ -34,7 +34,8 @@ std::vector<Measurements> Store::measurements() const {
   if (!std::filesystem::is_directory(folder_ / "measurements")) return {};
   std::set<std::filesystem::path> paths;
   for (const auto& file : std::filesystem::recursive_directory_iterator(folder_ / "measurements")) {
-    if (file.path().extension() == ".json" && !file.path().filename().string().starts_with('.')) paths.insert(file);
+    if (file.path().extension() == ".json" && !file.path().filename().string().starts_with('.'))
+      paths.insert(file);
   }
   std::vector<Measurements> all(paths.size());
   std::ranges::transform(paths, all.begin(), read_measurements);
@@ -68,7 +69,8 @@ void Store::replace_entries(int arch, const std::vector<TableEntry>& entries) co
 void Store::write_entries(int arch, std::vector<TableEntry> entries) const {
   Table merged = table(arch);
   std::erase_if(entries, [&](const TableEntry& e) {
-    return !e.entry.measured && has_sibling(merged.entries, e.entry, [](const Entry& old) { return old.measured; });
+    return !e.entry.measured &&
+           has_sibling(merged.entries, e.entry, [](const Entry& old) { return old.measured; });
   });
   std::erase_if(merged.entries, [&](const TableEntry& old) {
     return has_sibling(entries, old.entry, [](const Entry& /*newer*/) { return true; });
@@ -94,7 +96,8 @@ void Store::write_headers() const {
   const FolderLock lock(folder_);
   std::vector<Table> tables;
   std::ranges::transform(kArchs, std::back_inserter(tables), [&](int arch) { return table(arch); });
-  for (const Table& current : tables) write_atomically(header_path(folder_, current.arch), format_header(current));
+  for (const Table& current : tables)
+    write_atomically(header_path(folder_, current.arch), format_header(current));
 }
 
 }  // namespace chord

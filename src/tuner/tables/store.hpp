@@ -1,4 +1,5 @@
-// A tables folder: the measurements, the tables that follow from them, and the headers that follow from those.
+// A tables folder: the measurements, the tables that follow from them, and the headers that follow from
+// those.
 #pragma once
 
 #include <filesystem>
@@ -36,7 +37,8 @@ class Store {
 
  private:
   [[nodiscard]] Measurements recorded(int arch, const std::string& card, const Problem& problem) const;
-  [[nodiscard]] std::filesystem::path measurements_path(const std::string& card, const Problem& problem) const;
+  [[nodiscard]] std::filesystem::path measurements_path(const std::string& card,
+                                                        const Problem& problem) const;
   void write_entries(int arch, std::vector<TableEntry> entries) const;
 
   std::filesystem::path folder_;

@@ -26,7 +26,8 @@ class Checker {
  public:
   explicit Checker(Launcher launcher) : launcher_(std::move(launcher)) {}
 
-  void run(const DeviceWeights& weights, const Plan& plan, const std::vector<Schedule>& schedules, Sample sample) {
+  void run(const DeviceWeights& weights, const Plan& plan, const std::vector<Schedule>& schedules,
+           Sample sample) {
     const DevicePlan device_plan(plan);
     Operands operands(weights, plan);
     const GpuCheck whole(operands, plan);
@@ -38,8 +39,9 @@ class Checker {
       if (fault.empty()) fault = sampled.fault(operands);
       ++findings.checks;
       if (fault.empty()) continue;
-      findings.failures.push_back(fmt::format("{} on {} x {} with {}: {}", name_of(schedule), weights.packed().n,
-                                              weights.packed().k, name_of(plan.encoding), fault));
+      findings.failures.push_back(fmt::format("{} on {} x {} with {}: {}", name_of(schedule),
+                                              weights.packed().n, weights.packed().k, name_of(plan.encoding),
+                                              fault));
     }
   }
 
@@ -54,7 +56,8 @@ void check_small_shapes(Checker& checker, const std::vector<Schedule>& schedules
   const Routing routing = routing_of_counts({0, 1, 9, 33, 70, 130, 0, 185});
   for (const int k : {2080, 256}) {
     const DeviceWeights weights(routing.experts, 520, k, kSeed);
-    for (const Encoding encoding : kEncodings) checker.run(weights, make_plan(routing, encoding), schedules, {});
+    for (const Encoding encoding : kEncodings)
+      checker.run(weights, make_plan(routing, encoding), schedules, {});
   }
 }
 
@@ -62,14 +65,16 @@ void check_own_shape(Checker& checker, const Problem& problem, const std::vector
   const DeviceWeights weights(problem.experts, problem.n, problem.k, kSeed);
   const int top_k = std::min(8, problem.experts);
   for (const int tokens : {2, 96 * problem.experts / top_k}) {
-    const Routing routing = draw_routing({Traffic::kSkewed, tokens, top_k, problem.experts, problem.experts, kSeed});
+    const Routing routing =
+        draw_routing({Traffic::kSkewed, tokens, top_k, problem.experts, problem.experts, kSeed});
     checker.run(weights, make_plan(routing, usual_encoding(problem.layout)), schedules, {2, 4});
   }
 }
 
 }  // namespace
 
-Findings check_kernels(const std::vector<Entry>& entries, int arch, std::ostream& progress, const Launcher& launcher) {
+Findings check_kernels(const std::vector<Entry>& entries, int arch, std::ostream& progress,
+                       const Launcher& launcher) {
   std::vector<Schedule> all;
   std::map<Problem, std::vector<Schedule>> by_problem;
   for (const Entry& entry : entries) {

@@ -15,8 +15,9 @@ void check_entries(const Table& table, Findings& findings) {
     return e.entry.measured && e.record.value("kernel", Json()) != kernel_hash();
   });
   if (stale > 0) {
-    findings.warnings.push_back(fmt::format("{} of the {} entries for {} were measured on other kernel source: run chord tune",
-                                            stale, table.entries.size(), arch_name(table.arch)));
+    findings.warnings.push_back(
+        fmt::format("{} of the {} entries for {} were measured on other kernel source: run chord tune", stale,
+                    table.entries.size(), arch_name(table.arch)));
   }
   const Resolver resolver({table.arch, "", 0}, table.plain_entries());
   std::ranges::copy(resolver.notices(), std::back_inserter(findings.warnings));
@@ -29,8 +30,9 @@ void check_selection(const Table& table, const Measurements& measurements, Findi
   });
   const auto content = [](const TableEntry& e) { return nlohmann::json(e.record); };  // in any key order
   if (!std::ranges::equal(stored, select_entries(measurements), {}, content, content)) {
-    findings.failures.push_back(fmt::format("the entries of {} {} do not follow from their measurements: run chord tune --replay",
-                                            measurements.card, name_of(measurements.problem)));
+    findings.failures.push_back(
+        fmt::format("the entries of {} {} do not follow from their measurements: run chord tune --replay",
+                    measurements.card, name_of(measurements.problem)));
   }
 }
 

@@ -51,7 +51,8 @@ Message Child::ask(const Message& request, std::chrono::milliseconds limit) {
   channel.send(request.dump());
   if (const auto line = channel.receive(limit)) return Message::parse(*line);
   const int status = stop();
-  if (channel.timed_out()) throw BackendLost(fmt::format("hung for {:g} s", std::chrono::duration<double>(limit).count()));
+  if (channel.timed_out())
+    throw BackendLost(fmt::format("hung for {:g} s", std::chrono::duration<double>(limit).count()));
   if (WIFSIGNALED(status)) throw BackendLost(fmt::format("its process died of signal {}", WTERMSIG(status)));
   throw BackendLost(fmt::format("its process exited with status {}", WEXITSTATUS(status)));
 }

@@ -8,7 +8,6 @@
 #include <string>
 #include <vector>
 
-
 #include "worker/channel.hpp"
 
 namespace chord {

@@ -6,7 +6,8 @@
 
 #include "api/error.hpp"
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(chord_schedule, math, block_m, block_n, stages, ctas_per_sm, panels_per_item, stream_k, evict_first)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(chord_schedule, math, block_m, block_n, stages, ctas_per_sm,
+                                   panels_per_item, stream_k, evict_first)
 
 namespace chord {
 
@@ -40,7 +41,8 @@ Message WorkerBackend::set_up(const Message& request) {
     if (reply.contains("error")) throw Error(reply["status"], reply["error"]);
     return reply["result"];
   } catch (const BackendLost& lost) {
-    throw Error(CHORD_INTERNAL_ERROR, fmt::format("the worker failed before any candidate ran: {}", lost.what()));
+    throw Error(CHORD_INTERNAL_ERROR,
+                fmt::format("the worker failed before any candidate ran: {}", lost.what()));
   }
 }
 

@@ -13,7 +13,8 @@ namespace chord {
 class WorkerBackend : public Backend {
  public:
   /// `command` must call serve(). A candidate that is silent for `patience` counts as hung.
-  explicit WorkerBackend(std::vector<std::string> command, std::chrono::milliseconds patience = std::chrono::seconds(30));
+  explicit WorkerBackend(std::vector<std::string> command,
+                         std::chrono::milliseconds patience = std::chrono::seconds(30));
 
   Card card() override;
   void load(const Scenario& scenario) override;

@@ -62,7 +62,8 @@ Plan make_plan(const Routing& routing, Encoding encoding, const PlanOptions& opt
   if (encoding == Encoding::kSortedIds) {
     plan.top_k = options.input_per_route ? 1 : routing.top_k;
     plan.expert_of_row = routing.expert_of_route;
-    plan.block_size = options.block_size != 0 ? options.block_size : chord_indexed_block_size(plan.experts, plan.expected_rows);
+    plan.block_size = options.block_size != 0 ? options.block_size
+                                              : chord_indexed_block_size(plan.experts, plan.expected_rows);
     align_blocks(plan);
   } else if (encoding == Encoding::kMIndices) {
     group_rows(plan, counts, [](int count) { return round_up(count, kMIndicesAlignment); });

@@ -34,9 +34,11 @@ void read_model(const YamlMap& root, Profile& p) {
   if (root.has("ep")) p.ep = root.integer("ep", 1, p.experts);
   if (root.has("tp")) p.tp = root.integer("tp", 1, p.expert_width);
 
-  if (p.experts % p.ep != 0) root.fail("ep", fmt::format("{} GPUs cannot share {} experts evenly", p.ep, p.experts));
+  if (p.experts % p.ep != 0)
+    root.fail("ep", fmt::format("{} GPUs cannot share {} experts evenly", p.ep, p.experts));
   if (p.local_experts() > CHORD_MAX_EXPERTS) {
-    model.fail("experts", fmt::format("{} on one GPU, but the limit is {}", p.local_experts(), CHORD_MAX_EXPERTS));
+    model.fail("experts",
+               fmt::format("{} on one GPU, but the limit is {}", p.local_experts(), CHORD_MAX_EXPERTS));
   }
   if (p.hidden_size % packed::kGroupK != 0) model.fail("hidden_size", "must be a multiple of 32");
   if (p.expert_width % (p.tp * packed::kGroupK) != 0) {

@@ -46,7 +46,8 @@ float row_error(std::span<const Bf16> row, std::span<const float> reference) {
   for (const double value : reference) squares += std::isfinite(value) ? value * value : 0;
   const auto rms = static_cast<float>(std::sqrt(squares / static_cast<double>(reference.size())));
   float worst = 0;
-  for (size_t i = 0; i < row.size(); ++i) worst = std::max(worst, element_error(from_bf16(row[i]), reference[i], rms));
+  for (size_t i = 0; i < row.size(); ++i)
+    worst = std::max(worst, element_error(from_bf16(row[i]), reference[i], rms));
   return worst;
 }
 

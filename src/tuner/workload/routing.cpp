@@ -62,7 +62,8 @@ Routing draw_routing(const Draw& draw) {
   std::vector<int> routes(static_cast<size_t>(draw.tokens) * draw.top_k);
   const auto is_remote = [&](int expert) { return expert >= draw.local_experts; };
   if (draw.traffic == Traffic::kBalanced) {
-    for (size_t route = 0; route < routes.size(); ++route) routes[route] = static_cast<int>(route % draw.total_experts);
+    for (size_t route = 0; route < routes.size(); ++route)
+      routes[route] = static_cast<int>(route % draw.total_experts);
   } else {
     do {
       draw_experts(draw, random, routes);

@@ -61,7 +61,8 @@ std::vector<YAML::Node> YamlMap::items(const char* key) const {
   return {list.begin(), list.end()};
 }
 
-void YamlMap::use_scalar(const YAML::Node& node, const char* key, const std::function<void(const std::string&)>& use) const {
+void YamlMap::use_scalar(const YAML::Node& node, const char* key,
+                         const std::function<void(const std::string&)>& use) const {
   if (!node.IsScalar()) fail(key, "expected a plain value");
   try {
     use(node.Scalar());

@@ -25,7 +25,8 @@ class YamlMap {
   void read_each(const char* key, const std::function<void(const std::string&)>& use) const;
 
   [[nodiscard]] YamlMap map(const char* key, std::initializer_list<std::string_view> known) const;
-  [[nodiscard]] std::vector<YamlMap> maps(const char* key, std::initializer_list<std::string_view> known) const;
+  [[nodiscard]] std::vector<YamlMap> maps(const char* key,
+                                          std::initializer_list<std::string_view> known) const;
 
   [[nodiscard]] int integer(const char* key, int low, int high) const;
   [[nodiscard]] std::vector<int> integers(const char* key, int low, int high) const;
@@ -35,7 +36,8 @@ class YamlMap {
  private:
   [[nodiscard]] YAML::Node value(const char* key) const;
   [[nodiscard]] std::vector<YAML::Node> items(const char* key) const;
-  void use_scalar(const YAML::Node& node, const char* key, const std::function<void(const std::string&)>& use) const;
+  void use_scalar(const YAML::Node& node, const char* key,
+                  const std::function<void(const std::string&)>& use) const;
   [[noreturn]] void fail_at(const YAML::Node& node, std::string_view key, std::string_view message) const;
 
   std::string file_;

@@ -56,11 +56,11 @@ CHORD_API chord_status chord_packed_bytes(int32_t experts, int32_t n, int32_t k,
  * 128. They synchronise `stream` to check the values first: a code over 15, or a scale that is not finite or
  * is 2^27 or more in size, is refused with its position, and weights->data is left as it was. */
 /* codes: [experts, n, k], from 0 to 15. */
-CHORD_API chord_status chord_pack_codes(const chord_weights* weights, const uint8_t* codes, const void* scales,
-                                        int32_t group_size, chord_stream stream);
+CHORD_API chord_status chord_pack_codes(const chord_weights* weights, const uint8_t* codes,
+                                        const void* scales, int32_t group_size, chord_stream stream);
 /* words: a checkpoint's [experts, n, k / 8], low nibble first. */
-CHORD_API chord_status chord_pack_words(const chord_weights* weights, const int32_t* words, const void* scales,
-                                        int32_t group_size, chord_stream stream);
+CHORD_API chord_status chord_pack_words(const chord_weights* weights, const int32_t* words,
+                                        const void* scales, int32_t group_size, chord_stream stream);
 
 /* ---- Schedules ---- */
 
@@ -84,9 +84,9 @@ typedef struct chord_schedule {
 } chord_schedule;
 
 typedef struct chord_options {
-  int32_t sm_limit;        /* launch CTAs for at most this many SMs; 0: all */
-  int32_t batch_invariant; /* a row's bits do not depend on the rest of the batch */
-  int32_t check_routing;   /* for debugging: synchronise, and refuse routing that is out of range */
+  int32_t sm_limit;               /* launch CTAs for at most this many SMs; 0: all */
+  int32_t batch_invariant;        /* a row's bits do not depend on the rest of the batch */
+  int32_t check_routing;          /* for debugging: synchronise, and refuse routing that is out of range */
   const chord_schedule* schedule; /* run exactly this; NULL: the resolver chooses */
 } chord_options;
 
