@@ -13,7 +13,8 @@ add_library(chord_core STATIC
   resolver/builtin.cpp resolver/entry.cpp resolver/environment.cpp resolver/heuristic.cpp
   resolver/json_fields.cpp resolver/pins.cpp resolver/resolver.cpp resolver/schedule.cpp resolver/table.cpp)
 list(JOIN CHORD_ARCHS "," built_archs)
-target_compile_definitions(chord_core PUBLIC CHORD_VERSION="${PROJECT_VERSION}" CHORD_BUILT_ARCHS=${built_archs})
+set_source_files_properties(api/device.cpp PROPERTIES COMPILE_DEFINITIONS CHORD_BUILT_ARCHS=${built_archs})
+set_source_files_properties(api/error.cpp PROPERTIES COMPILE_DEFINITIONS CHORD_VERSION="${PROJECT_VERSION}")
 target_include_directories(chord_core PRIVATE ${PROJECT_SOURCE_DIR}/tables)
 target_link_libraries(chord_core PUBLIC
   chord_device_headers CUDA::cudart_static fmt::fmt-header-only nlohmann_json::nlohmann_json)

@@ -44,6 +44,23 @@ TEST_P(Tiles, FewSmsWorkThroughTheQueue) {
   }
 }
 
+// Small enough for racecheck: the stage and job rings wrap, items are claimed, and a unit is split.
+TEST_P(Tiles, ShortestRunThroughEveryHandshake) {
+  for (const int k : {128, 1056}) {
+    const DeviceWeights weights(5, k == 128 ? 520 : 8, k, 3);
+    std::vector<Schedule> schedules = each_kernel(5);
+    std::erase_if(schedules, [](const Schedule& s) { return s.stream_k == 0; });
+    for (Schedule& s : schedules) {
+      s.panels_per_item = k == 128 ? 3 : 1;
+      s.stages = 4;
+    }
+    // The first is a small batch, and the second needs the expert table.
+    Routing routing = routing_of_counts(k == 128 ? std::vector{1, 9, 2, 1, 1} : std::vector{2, 0, 9, 0, 1});
+    if (k != 128) routing.expert_of_route.resize(100, -1);
+    Gemm(weights, plan_of(routing)).expect_right(schedules, k == 128 ? 1 : 2);
+  }
+}
+
 TEST_P(Tiles, RandomShapesRoutingsAndSchedules) {
   std::mt19937 random(20261225 + static_cast<int>(GetParam()));
   const auto between = [&](int low, int high) { return low + static_cast<int>(random() % (high - low + 1)); };

@@ -29,7 +29,7 @@ Schedule heuristic_schedule(const Problem& problem, int64_t rows, int arch) {
   s.block_m = static_cast<int>(
       std::min<int64_t>(64 + rows_per_expert / 4 * 2 * kRowGroup, variant_of(s)->max_block_m));
   s.stages = preferred_stages(s, problem);
-  if (has_short_k(problem)) s.panels_per_item = 4;
+  s.panels_per_item = has_short_k(problem) ? 4 : 1;
   return s;
 }
 

@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# Shared by the other scripts, which run from the project's root.
+
+require_cuda() {
+  PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
+  command -v nvcc >/dev/null && return
+  echo "chord needs the CUDA Toolkit, 12.9 or newer, but nvcc was not found." >&2
+  echo "Get it from https://developer.nvidia.com/cuda-downloads, then put its bin folder on PATH." >&2
+  exit 2
+}
+
+# On Debian and Ubuntu. Where that fails, and elsewhere, CMake fetches the libraries that it lacks.
+install_packages() {
+  command -v apt-get >/dev/null || return 0
+  local package missing=() sudo=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) == "install ok installed" ]] ||
+      command -v "${package%-build}" >/dev/null || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  ((EUID == 0)) || sudo=(sudo)
+  echo "Installing ${missing[*]}" >&2
+  "${sudo[@]}" apt-get update -qq || true
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}" >&2 ||
+    echo "Could not install ${missing[*]}; going on without." >&2
+}
+
+# configure_and_build FOLDER [CMake arguments]
+configure_and_build() {
+  local folder=$1
+  shift
+  if command -v ninja >/dev/null; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
+  cmake -S . -B "$folder" "$@"
+  cmake --build "$folder" --parallel "$(nproc)"
+}
