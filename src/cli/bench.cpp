@@ -3,6 +3,7 @@
 #include "api/error.hpp"
 #include "bench/printers.hpp"
 #include "commands.hpp"
+#include "gpu/nvml.hpp"
 #include "locations.hpp"
 #include "tables/files.hpp"
 
@@ -43,6 +44,7 @@ ExitCode run(Options options) {
   std::cout << format_heading(bench.report());
   for (const auto& [profile, bench_case] : cases) {
     std::cout << format_case(bench.run(profile, bench_case)) << std::flush;
+    std::cerr << throttle_warning(read_clocks());
     if (!options.json.empty()) write_atomically(options.json, format_json(bench.report()));
   }
   return kSuccess;

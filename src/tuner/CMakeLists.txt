@@ -1,7 +1,7 @@
 add_library(chord_tuner STATIC
   bench/bench.cpp bench/printers.cpp
-  gpu/buffer.cpp gpu/checks.cpp gpu/device_plan.cpp gpu/floor.cpp gpu/gpu_backend.cpp gpu/operands.cpp
-  gpu/timer.cpp gpu/weights.cpp gpu/fill.cu gpu/read.cu gpu/reference.cu
+  gpu/buffer.cpp gpu/checks.cpp gpu/device_plan.cpp gpu/floor.cpp gpu/gpu_backend.cpp gpu/nvml.cpp
+  gpu/operands.cpp gpu/timer.cpp gpu/weights.cpp gpu/fill.cu gpu/read.cu gpu/reference.cu
   search/space.cpp search/sweep.cpp search/tune.cpp
   tables/files.cpp tables/header.cpp tables/measurements.cpp tables/replay.cpp tables/select.cpp tables/store.cpp
   verify/kernel_checks.cpp verify/table_checks.cpp

@@ -11,6 +11,7 @@ namespace chord {
 class FakeBackend : public Backend {
  public:
   Card card() override { return fake_card; }
+  Clocks clocks() override { return fake_clocks; }
   void load(const Scenario& scenario) override { scenario_ = scenario; }
 
   Trial try_candidate(const Schedule& schedule) override {
@@ -28,6 +29,7 @@ class FakeBackend : public Backend {
   }
 
   Card fake_card{"NVIDIA H200", 90, 132, "580.1", "13.0"};
+  Clocks fake_clocks{1350, 1980, false};
   std::function<std::string(const Schedule&)> check = [](const Schedule&) { return ""; };
   std::function<void(const Schedule&)> on_race = [](const Schedule&) {};
 

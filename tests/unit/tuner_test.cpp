@@ -97,6 +97,14 @@ TEST_F(Tuning, ResultsAreFiledUnderTheCardThatRan) {
   EXPECT_THAT(progress.str(), HasSubstr("notice: the profile is for h200"));
 }
 
+TEST_F(Tuning, AThrottledCardDrawsAWarning) {
+  run(kimi_ep8({8}));
+  EXPECT_THAT(progress.str(), testing::Not(HasSubstr("warning")));
+  backend.fake_clocks.mhz = 345;
+  run(kimi_ep8({8}));
+  EXPECT_THAT(progress.str(), HasSubstr("throttled, to 345 of 1980 MHz"));
+}
+
 TEST_F(Tuning, AnotherArchitectureIsRefused) {
   Profile profile = kimi_ep8({8});
   profile.arch = 100;

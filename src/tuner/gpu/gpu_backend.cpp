@@ -1,24 +1,16 @@
 #include "gpu/gpu_backend.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "api/device.hpp"
-#include "gpu/shared_library.hpp"
+#include "api/error.hpp"
+#include "gpu/nvml.hpp"
 #include "search/method.hpp"
 
 namespace chord {
 namespace {
 
 constexpr uint64_t kWeightSeed = 11;
-
-std::string driver_version() {
-  const SharedLibrary nvml("libnvidia-ml.so.1");
-  std::array<char, 80> version{};
-  nvml.call("nvmlInit_v2");
-  nvml.call("nvmlSystemGetDriverVersion", version.data(), static_cast<unsigned>(version.size()));
-  return version.data();
-}
 
 }  // namespace
 
@@ -29,6 +21,8 @@ Card current_card() {
 }
 
 GpuBackend::GpuBackend(Launcher launcher) : card_(current_card()), launcher_(std::move(launcher)) {}
+
+Clocks GpuBackend::clocks() { return read_clocks(); }
 
 void GpuBackend::load(const Scenario& scenario) {
   check_.reset();

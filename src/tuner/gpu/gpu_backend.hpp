@@ -17,6 +17,7 @@ class GpuBackend : public Backend {
   explicit GpuBackend(Launcher launcher = launch_schedule);
 
   Card card() override { return card_; }
+  Clocks clocks() override;
   void load(const Scenario& scenario) override;
   Trial try_candidate(const Schedule& schedule) override;
   std::vector<Times> race(const std::vector<Schedule>& schedules, double seconds) override;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "search/clocks.hpp"
 #include "workload/scenario.hpp"
 
 namespace chord {
@@ -38,6 +39,7 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual Card card() = 0;
+  virtual Clocks clocks() = 0;
 
   /// Sets the scenario of the calls below.
   virtual void load(const Scenario& scenario) = 0;

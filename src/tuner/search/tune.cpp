@@ -127,6 +127,7 @@ std::string tune(Backend& backend, const Profile& profile, const std::filesystem
     for (const Scenario& scenario : scenarios) {
       SweepResult result = sweep(backend, scenario, card.arch);
       report.report(scenario, result);
+      progress << throttle_warning(backend.clocks());
       measurements.points.push_back(point_of(scenario, card, std::move(result)));
     }
     store.add(measurements);

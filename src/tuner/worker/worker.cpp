@@ -12,6 +12,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(chord_schedule, math, block_m, block_n, stage
 namespace chord {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Card, device, arch, sms, driver, toolkit)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Clocks, mhz, max_mhz, slowed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, layout, experts, n, k)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Draw, traffic, tokens, top_k, total_experts, local_experts, seed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scenario, problem, down, draws)
@@ -26,6 +27,7 @@ Message answer(Backend& backend, const Message& request) {
   if (request.contains("load")) backend.load(request["load"]);
   if (request.contains("try")) return backend.try_candidate(request["try"]);
   if (request.contains("race")) return backend.race(request["race"], request["seconds"]);
+  if (request.contains("clocks")) return backend.clocks();
   return backend.card();
 }
 
@@ -42,27 +44,32 @@ Message WorkerBackend::set_up(const Message& request) {
     return reply["result"];
   } catch (const BackendLost& lost) {
     throw Error(CHORD_INTERNAL_ERROR,
-                fmt::format("the worker failed before any candidate ran: {}", lost.what()));
+                fmt::format("the worker failed outside any candidate: {}", lost.what()));
   }
 }
 
 Message WorkerBackend::run(const Message& request) {
-  if (!child_) set_up(load_request_);
+  if (!loaded_) set_up(load_request_);
+  loaded_ = true;
   try {
     const Message reply = child_.value().ask(request, patience_);
     if (reply.contains("error")) throw BackendLost(reply["error"].get<std::string>());
     return reply["result"];
   } catch (const BackendLost&) {
     child_.reset();
+    loaded_ = false;
     throw;
   }
 }
 
 Card WorkerBackend::card() { return set_up(Message::object()); }
 
+Clocks WorkerBackend::clocks() { return set_up({{"clocks", true}}); }
+
 void WorkerBackend::load(const Scenario& scenario) {
   load_request_ = {{"load", scenario}};
   set_up(load_request_);
+  loaded_ = true;
 }
 
 Trial WorkerBackend::try_candidate(const Schedule& schedule) { return run({{"try", schedule}}); }

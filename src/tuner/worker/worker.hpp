@@ -17,6 +17,7 @@ class WorkerBackend : public Backend {
                          std::chrono::milliseconds patience = std::chrono::seconds(30));
 
   Card card() override;
+  Clocks clocks() override;
   void load(const Scenario& scenario) override;
   Trial try_candidate(const Schedule& schedule) override;
   std::vector<Times> race(const std::vector<Schedule>& schedules, double seconds) override;
@@ -29,6 +30,7 @@ class WorkerBackend : public Backend {
   std::chrono::milliseconds patience_;
   std::optional<Child> child_;
   Message load_request_;  // repeated to a restarted worker
+  bool loaded_ = false;
 };
 
 /// The worker's side: answers requests until the tuner goes away.

@@ -1,0 +1,46 @@
+#include "gpu/nvml.hpp"
+
+#include <array>
+
+#include "api/device.hpp"
+#include "gpu/shared_library.hpp"
+
+namespace chord {
+namespace {
+
+// From nvml.h, which not every CUDA installation has.
+constexpr int kSmClock = 1;
+constexpr unsigned long long kSlowdownReasons = 0x8 | 0x20 | 0x40 | 0x80;  // hardware, heat and power brake
+
+const SharedLibrary& nvml() {
+  static const SharedLibrary library = [] {
+    SharedLibrary opened("libnvidia-ml.so.1");
+    opened.call("nvmlInit_v2");
+    return opened;
+  }();
+  return library;
+}
+
+}  // namespace
+
+std::string driver_version() {
+  std::array<char, 80> version{};
+  nvml().call("nvmlSystemGetDriverVersion", version.data(), static_cast<unsigned>(version.size()));
+  return version.data();
+}
+
+Clocks read_clocks() {
+  std::array<char, 32> bus{};
+  check_cuda(cudaDeviceGetPCIBusId(bus.data(), bus.size(), current_device().ordinal), "reading the bus id");
+  void* device = nullptr;
+  Clocks clocks;
+  unsigned long long reasons = 0;
+  nvml().call("nvmlDeviceGetHandleByPciBusId_v2", bus.data(), &device);
+  nvml().call("nvmlDeviceGetClockInfo", device, kSmClock, &clocks.mhz);
+  nvml().call("nvmlDeviceGetMaxClockInfo", device, kSmClock, &clocks.max_mhz);
+  nvml().call("nvmlDeviceGetCurrentClocksThrottleReasons", device, &reasons);
+  clocks.slowed = (reasons & kSlowdownReasons) != 0;
+  return clocks;
+}
+
+}  // namespace chord
