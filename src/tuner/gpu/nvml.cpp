@@ -29,7 +29,7 @@ std::string driver_version() {
   return version.data();
 }
 
-Clocks read_clocks() {
+Clocks read_clocks() try {
   std::array<char, 32> bus{};
   check_cuda(cudaDeviceGetPCIBusId(bus.data(), bus.size(), current_device().ordinal), "reading the bus id");
   void* device = nullptr;
@@ -41,6 +41,8 @@ Clocks read_clocks() {
   nvml().call("nvmlDeviceGetCurrentClocksThrottleReasons", device, &reasons);
   clocks.slowed = (reasons & kSlowdownReasons) != 0;
   return clocks;
+} catch (const Error&) {
+  return {};
 }
 
 }  // namespace chord

@@ -8,6 +8,8 @@
 namespace chord {
 
 std::string driver_version();
+
+/// All zero on a virtual GPU that does not report them.
 Clocks read_clocks();
 
 }  // namespace chord
