@@ -24,7 +24,7 @@ chord_dependency(nlohmann_json 3.11 https://github.com/nlohmann/json.git v3.11.3
 chord_dependency(CLI11 2.1 https://github.com/CLIUtils/CLI11.git v2.4.2 SYSTEM)
 chord_dependency(yaml-cpp 0.7 https://github.com/jbeder/yaml-cpp.git 0.8.0 SYSTEM)
 # Eigen's own CMake project would add its tests and install rules; SOURCE_SUBDIR points away from it.
-chord_dependency(Eigen3 3.4 https://gitlab.com/libeigen/eigen.git 3.4.0 SOURCE_SUBDIR Eigen)
+chord_dependency(Eigen3 3.4 https://gitlab.com/libeigen/eigen.git 3.4.0 SOURCE_SUBDIR none)
 if(CHORD_BUILD_TESTS)
   chord_dependency(GTest 1.12 https://github.com/google/googletest.git v1.14.0 SYSTEM)
 endif()

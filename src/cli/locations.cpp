@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <map>
-#include <ranges>
 
 #include "api/error.hpp"
 
@@ -39,9 +38,10 @@ Profile find_profile(const std::string& name_or_path) {
   const auto profiles = named_profiles();
   if (profiles.contains(name_or_path)) return read_profile(profiles.at(name_or_path));
   if (fs::exists(name_or_path)) return read_profile(name_or_path);
-  const auto names = std::views::keys(profiles);
-  refuse("'{}' is neither a file nor one of the profiles {}", name_or_path,
-         fmt::join(names.begin(), names.end(), ", "));
+  std::vector<std::string> names;
+  names.reserve(profiles.size());
+  for (const auto& [name, path] : profiles) names.push_back(name);
+  refuse("'{}' is neither a file nor one of the profiles {}", name_or_path, fmt::join(names, ", "));
 }
 
 std::vector<Profile> profiles_of_card(const std::string& card) {

@@ -90,6 +90,15 @@ TEST(Resolver, BatchInvariantModeFixesTheMathAndTurnsStreamKOff) {
               fails_with("not batch-invariant"));
 }
 
+TEST(Resolver, AnSmLimitGetsOneCtaForEachSm) {
+  chord_options options{};
+  options.sm_limit = 100;
+  EXPECT_EQ(name_of(resolver_for("H100").resolve(kGateUp, 1, options).schedule),
+            "mma-m32-n256-s16-c1-p1-k1-e1");
+  options.sm_limit = 132;
+  EXPECT_EQ(resolver_for("H100").resolve(kGateUp, 1, options).schedule, kOnH100);
+}
+
 TEST(Resolver, PinsHoldAndTheRestAdapts) {
   const auto pinned = [](const std::map<std::string, std::string>& variables) {
     return name_of(resolver_for("H200", environment_of(variables).pins).resolve(kGateUp, 1).schedule);

@@ -65,6 +65,13 @@ chord_resolution Resolver::resolve(const Problem& problem, int64_t rows, const c
     result.schedule.stream_k = 0;
     result.schedule = nearest_runnable(result.schedule, target_.arch, problem.experts);
   }
+  if (options.sm_limit > 0 && options.sm_limit < target_.sms && result.schedule.ctas_per_sm > 1) {
+    // The hardware spreads CTAs over all free SMs, so only one CTA for each keeps within the limit.
+    result.schedule.ctas_per_sm = 1;
+    result.schedule.block_n = packed::kPanelChannels;
+    result.schedule.stages = preferred_stages(result.schedule, problem);
+    result.schedule = nearest_runnable(result.schedule, target_.arch, problem.experts);
+  }
   if (pins_.any()) {
     result.schedule = apply_pins(pins_, result.schedule, target_.arch, problem.experts, invariant);
     result.origin = CHORD_ORIGIN_PINNED;

@@ -21,7 +21,8 @@ YAML::Node load_document(const std::filesystem::path& path) {
     if (documents.size() != 1) refuse("{}: holds {} profiles, not one", path.string(), documents.size());
     return documents.front();
   } catch (const YAML::Exception& error) {
-    refuse("{}:{}: {}", path.string(), error.mark.line + 1, error.msg);
+    refuse("{}:{}: not valid YAML: {} (look for tabs, non-breaking spaces and unclosed brackets)",
+           path.string(), error.mark.line + 1, error.msg);
   }
 }
 
