@@ -28,7 +28,7 @@ class EncodingTest : public GpuTest, public testing::WithParamInterface<Encoding
 };
 
 #define CHORD_FOR_EACH_ENCODING(Suite)                             \
-  using Suite = EncodingTest;                                      \
+  class Suite : public EncodingTest {};                            \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(kEncodings), \
                            [](const auto& test) { return name_of(test.param); })
 
