@@ -13,6 +13,7 @@ macro(chord_dependency package oldest repository tag)
   endif()
 endmacro()
 
+set(CMAKE_POLICY_DEFAULT_CMP0077 NEW) # so that their option() calls respect these
 set(FMT_INSTALL OFF)
 set(INSTALL_GTEST OFF)
 set(YAML_CPP_INSTALL OFF)

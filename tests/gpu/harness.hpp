@@ -27,10 +27,12 @@ class EncodingTest : public GpuTest, public testing::WithParamInterface<Encoding
   }
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a class name
 #define CHORD_FOR_EACH_ENCODING(Suite)                             \
   class Suite : public EncodingTest {};                            \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(kEncodings), \
                            [](const auto& test) { return name_of(test.param); })
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// Each compiled kernel at its tallest tile, with stream-K off and on.
 std::vector<Schedule> each_kernel(int experts);
