@@ -8,4 +8,5 @@ install(TARGETS chord_program)
 install(DIRECTORY src/kernels/include/ TYPE INCLUDE)
 install(EXPORT chord NAMESPACE chord:: FILE chordConfig.cmake DESTINATION ${package_dir})
 install(FILES ${PROJECT_BINARY_DIR}/chordConfigVersion.cmake DESTINATION ${package_dir})
-install(DIRECTORY configs tables DESTINATION ${CMAKE_INSTALL_DATADIR}/chord PATTERN ".*" EXCLUDE)
+install(DIRECTORY configs peers tables DESTINATION ${CMAKE_INSTALL_DATADIR}/chord 
+  PATTERN ".*" EXCLUDE PATTERN __pycache__ EXCLUDE)

@@ -9,5 +9,5 @@ model:  # Kimi K2.x
 tp: 8
 layouts: [indexed]
 bench:
-  - {layout: indexed, phase: decode, sizes: [1, 8, 64]}
+  - {layout: indexed, phase: small, sizes: [1, 2, 4, 8]}
   - {layout: indexed, phase: mix, sizes: [1024, 2048, 4096, 8192, 16384]}

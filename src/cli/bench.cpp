@@ -1,6 +1,7 @@
 #include <iostream>
 
 #include "api/error.hpp"
+#include "bench/plot.hpp"
 #include "bench/printers.hpp"
 #include "commands.hpp"
 #include "gpu/nvml.hpp"
@@ -15,6 +16,9 @@ struct Options {
   std::vector<std::string> layouts;
   std::string schedule;
   std::string json;
+  std::string plot;
+  std::string peer;
+  std::string python = "python3";
   CaseFilter filter;
   BenchOptions bench;
 };
@@ -40,13 +44,18 @@ ExitCode run(Options options) {
   }
   if (cases.empty()) refuse("no benchmark case has that layout and phase");
 
-  Bench bench(options.bench);
+  std::optional<Humming> humming;
+  if (!options.peer.empty()) humming.emplace(std::vector{options.python, peer_driver(options.peer)});
+  Bench bench(options.bench, humming ? &*humming : nullptr);
   std::cout << format_heading(bench.report());
   for (const auto& [profile, bench_case] : cases) {
     std::cout << format_case(bench.run(profile, bench_case)) << std::flush;
     std::cerr << throttle_warning(read_clocks());
-    if (!options.json.empty()) write_atomically(options.json, format_json(bench.report()));
+    const std::string json = format_json(bench.report());
+    if (!options.json.empty()) write_atomically(options.json, json);
+    if (!options.plot.empty()) write_atomically(options.plot, plot_svg(parse_json(json)));
   }
+  std::cout << format_summary(bench.report());
   return kSuccess;
 }
 
@@ -57,7 +66,7 @@ Action bench_command(CLI::App& command) {
   command.add_option("--profile", o->profiles,
                      std::string(kProfileHelp) + "; may be repeated (default: this card's)");
   command.add_option("--layout", o->layouts, "Only these layouts")->delimiter(',');
-  command.add_option("--phase", o->filter.phases, "Only these phases: decode, prefill, mix, remote")
+  command.add_option("--phase", o->filter.phases, "Only these phases: decode, prefill, mix, small, remote")
       ->delimiter(',');
   command.add_option("--sizes", o->filter.sizes, "These sizes in place of the profile's")
       ->delimiter(',')
@@ -69,6 +78,9 @@ Action bench_command(CLI::App& command) {
   command.add_option("--seconds", o->bench.seconds, "Time each projection for this long (default: 1)")
       ->check(CLI::Range(0.001, 60.0));
   command.add_option("--json", o->json, "Also write the results to this file");
+  command.add_option("--plot", o->plot, "Also draw the results in this SVG file");
+  command.add_option("--compare", o->peer, "Also time this installed library")->check(CLI::IsMember({"humming"}));
+  command.add_option("--python", o->python, "The Python that has it (default: python3)")->envname("CHORD_PYTHON");
   return [o] { return run(*o); };
 }
 

@@ -52,6 +52,8 @@ std::vector<Profile> profiles_of_card(const std::string& card) {
   return profiles;
 }
 
+std::string peer_driver(const std::string& peer) { return own_data() / "peers" / (peer + "_driver.py"); }
+
 Store tables_to_write(const std::string& given) { return Store(given.empty() ? "tables" : given); }
 
 Store tables_to_read(const std::string& given) {

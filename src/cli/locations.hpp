@@ -19,6 +19,9 @@ Profile find_profile(const std::string& name_or_path);
 /// The profiles that are named after a card, as h200_ep8 is.
 std::vector<Profile> profiles_of_card(const std::string& card);
 
+/// The Python script that runs another library for `chord bench --compare`.
+std::string peer_driver(const std::string& peer);
+
 /// `given`, or ./tables.
 Store tables_to_write(const std::string& given);
 

@@ -1,5 +1,5 @@
 add_library(chord_tuner STATIC
-  bench/bench.cpp bench/printers.cpp
+  bench/bench.cpp bench/humming.cpp bench/plot.cpp bench/printers.cpp
   gpu/buffer.cpp gpu/checks.cpp gpu/device_plan.cpp gpu/floor.cpp gpu/gpu_backend.cpp gpu/nvml.cpp
   gpu/operands.cpp gpu/timer.cpp gpu/weights.cpp gpu/fill.cu gpu/read.cu gpu/reference.cu
   search/space.cpp search/sweep.cpp search/tune.cpp

@@ -32,8 +32,17 @@ double sum_of(const std::vector<ProjectionResult>& projections, double Projectio
 double CaseResult::us() const { return sum_of(projections, &ProjectionResult::us); }
 double CaseResult::floor_us() const { return sum_of(projections, &ProjectionResult::floor_us); }
 
-Bench::Bench(const BenchOptions& options)
-    : options_(options), report_{backend_.card(), sustained_tflops(backend_.timer()), options.seconds, {}} {}
+double CaseResult::humming_us() const {
+  double sum = 0;
+  for (const ProjectionResult& projection : projections) sum += projection.humming ? projection.humming->us : 0;
+  return sum;
+}
+
+Bench::Bench(const BenchOptions& options, Humming* humming)
+    : options_(options),
+      humming_(humming),
+      report_{backend_.card(), sustained_tflops(backend_.timer()), options.seconds,
+              humming != nullptr ? humming->version() : "", {}} {}
 
 const CaseResult& Bench::run(const Profile& profile, const BenchCase& bench_case) {
   const Draw draw = draw_of(profile, bench_case, options_.skewed);
@@ -63,13 +72,31 @@ ProjectionResult Bench::run(const Scenario& scenario) {
                           work_of(backend_.plan().host(), problem.n, problem.k),
                           0,
                           0,
-                          {}};
+                          {},
+{}};
   result.floor_us =
       floor_us(backend_.timer(), *operands.weights, result.work, report_.tflops, options_.seconds / 4);
-  result.us = backend_.timer().sustained_us([&] { launch_schedule(operands, backend_.plan(), schedule); },
-                                            options_.seconds);
+  const Call call = [&] { launch_schedule(operands, backend_.plan(), schedule); };
+  if (humming_ != nullptr) {
+    compare(call, scenario, result);
+  } else {
+    result.us = backend_.timer().sustained_us(call, options_.seconds);
+  }
   if (options_.sweep) result.regret = regret_of(schedule, scenario);
   return result;
+}
+
+void Bench::compare(const Call& call, const Scenario& scenario, ProjectionResult& result) {
+  constexpr int kRounds = 4;
+  PeerResult& humming = result.humming.emplace(humming_->load(backend_, scenario));
+  const double seconds = options_.seconds / kRounds;
+  for (int round = 0; round < kRounds; ++round) {
+    const bool humming_first = round % 2 == 0;  // cancels a steady drift
+    if (humming_first) humming.us += humming_->sustained_us(seconds) / kRounds;
+    result.us += backend_.timer().sustained_us(call, seconds) / kRounds;
+    if (!humming_first) humming.us += humming_->sustained_us(seconds) / kRounds;
+  }
+  humming_->release();
 }
 
 Regret Bench::regret_of(const Schedule& chosen, const Scenario& scenario) {

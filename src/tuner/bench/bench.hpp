@@ -4,6 +4,7 @@
 #include <optional>
 #include <ostream>
 
+#include "bench/humming.hpp"
 #include "gpu/floor.hpp"
 #include "gpu/gpu_backend.hpp"
 #include "workload/bench_case.hpp"
@@ -32,6 +33,7 @@ struct ProjectionResult {
   double us = 0;
   double floor_us = 0;
   std::optional<Regret> regret;
+  std::optional<PeerResult> humming;
 };
 
 struct CaseResult {
@@ -43,18 +45,21 @@ struct CaseResult {
 
   [[nodiscard]] double us() const;
   [[nodiscard]] double floor_us() const;
+  [[nodiscard]] double humming_us() const;  // 0 if it was not compared
 };
 
 struct BenchReport {
   Card card;
   double tflops = 0;  // of cuBLAS
   double seconds = 0;
+  std::string humming_version;  // empty if it was not compared
   std::vector<CaseResult> cases;
 };
 
 class Bench {
  public:
-  explicit Bench(const BenchOptions& options);
+  /// `humming` may be null.
+  Bench(const BenchOptions& options, Humming* humming);
 
   /// Throws if an output is wrong: a wrong kernel gets no time.
   const CaseResult& run(const Profile& profile, const BenchCase& bench_case);
@@ -63,9 +68,11 @@ class Bench {
 
  private:
   ProjectionResult run(const Scenario& scenario);
+  void compare(const Call& call, const Scenario& scenario, ProjectionResult& result);
   Regret regret_of(const Schedule& chosen, const Scenario& scenario);
 
   BenchOptions options_;
+  Humming* humming_;
   GpuBackend backend_;
   BenchReport report_;
 };

@@ -9,6 +9,7 @@ namespace chord {
 
 std::string format_heading(const BenchReport& report);
 std::string format_case(const CaseResult& result);
+std::string format_summary(const BenchReport& report);
 std::string format_json(const BenchReport& report);
 
 }  // namespace chord

@@ -32,6 +32,12 @@ DeviceBuffer::DeviceBuffer(size_t bytes) : bytes_(bytes) {
   fill(0);
 }
 
+DeviceBuffer::Export DeviceBuffer::share() const {
+  cudaIpcMemHandle_t handle{};
+  check_cuda(cudaIpcGetMemHandle(&handle, memory_.get()), "sharing a buffer");
+  return {{std::begin(handle.reserved), std::end(handle.reserved)}, guard_bytes_};
+}
+
 void DeviceBuffer::fill(uint8_t byte) { check_cuda(cudaMemset(data(), byte, bytes_), "filling a buffer"); }
 
 void DeviceBuffer::write(size_t offset, const void* from, size_t bytes) {

@@ -46,6 +46,13 @@ class DeviceBuffer {
     return download<T>(0, bytes_ / sizeof(T));
   }
 
+  /// For another process, through CUDA IPC: the data starts `offset` bytes into what `handle` opens.
+  struct Export {
+    std::vector<uint8_t> handle;
+    size_t offset = 0;
+  };
+  [[nodiscard]] Export share() const;
+
   void fill(uint8_t byte);
   [[nodiscard]] bool guards_intact() const;
 

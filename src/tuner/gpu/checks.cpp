@@ -63,13 +63,27 @@ GpuCheck::GpuCheck(const Operands& operands, const Plan& plan)
   check_cuda(cudaDeviceSynchronize(), "running the reference");
 }
 
-std::string GpuCheck::fault(const Operands& operands) const {
+std::vector<float> GpuCheck::row_errors(const Operands& operands) const {
   check_cuda(cudaDeviceSynchronize(), "running the kernel");
   compare_rows(operands.out.data<Bf16>(), reference_.data<Bf16>(), expert_of_row_.data<int>(),
                static_cast<int>(errors_.bytes() / sizeof(float)), operands.weights->packed().n,
                errors_.data<float>());
   check_cuda(cudaGetLastError(), "launching the comparison");
-  const auto errors = errors_.download<float>();
+  return errors_.download<float>();
+}
+
+float GpuCheck::worst_error(const Operands& operands) const {
+  const std::vector<float> errors = row_errors(operands);
+  const std::vector<int> experts = expert_of_row_.download<int>();
+  float worst = 0;
+  for (size_t row = 0; row < errors.size(); ++row) {
+    if (experts[row] >= 0) worst = std::max(worst, errors[row]);
+  }
+  return worst;
+}
+
+std::string GpuCheck::fault(const Operands& operands) const {
+  const std::vector<float> errors = row_errors(operands);
   const auto is_wrong = [](float error) { return !(error <= 1); };
   if (const auto first = std::ranges::find_if(errors, is_wrong); first != errors.end()) {
     return fmt::format("{} of {} rows are wrong; the first, row {}, by {:.3g} times the tolerance",

@@ -15,7 +15,12 @@ class GpuCheck {
   GpuCheck(const Operands& operands, const Plan& plan);
   [[nodiscard]] std::string fault(const Operands& operands) const;
 
+  /// The largest element_error() in the rows that belong to an expert.
+  [[nodiscard]] float worst_error(const Operands& operands) const;
+
  private:
+  [[nodiscard]] std::vector<float> row_errors(const Operands& operands) const;
+
   DeviceBuffer expert_of_row_;
   DeviceBuffer reference_;
   DeviceBuffer errors_;

@@ -66,6 +66,13 @@ Trial GpuBackend::try_candidate(const Schedule& schedule) {
   return {"", laps > 1 ? timer_.mean_us(draws, laps) : first};
 }
 
+float GpuBackend::worst_error(const Call& call) {
+  poison_output(operands_.value());
+  check_cuda(cudaDeviceSynchronize(), "poisoning the output");
+  call();
+  return check_.value().worst_error(operands());
+}
+
 // Under its power limit the card's clock swings by about 5% over half a second, which is more than separates
 // the finalists. Short turns put every schedule through the same swings.
 std::vector<Times> GpuBackend::race(const std::vector<Schedule>& schedules, double seconds) {

@@ -27,6 +27,9 @@ class GpuBackend : public Backend {
   [[nodiscard]] const DevicePlan& plan() const { return plans_.at(0); }
   Timer& timer() { return timer_; }
 
+  /// Of the output that `call` writes for the last draw, from whichever process.
+  float worst_error(const Call& call);
+
  private:
   void renew_operands();
   [[nodiscard]] std::vector<Call> calls(const Schedule& schedule) const;

@@ -7,7 +7,7 @@
 
 namespace chord {
 
-Timer::Timer() : flush_(size_t{256} << 20) {}
+Timer::Timer() : flush_(kFlushBytes) {}
 
 std::vector<double> Timer::mean_us(const std::vector<Call>& calls, int laps) {
   const size_t samples = calls.size() * laps;
@@ -41,9 +41,13 @@ int Timer::laps_for(const std::vector<double>& us, double seconds) {
 
 double Timer::sustained_us(const Call& call, double seconds) {
   call();
-  const int laps = laps_for(mean_us({call}, 3), seconds);
-  mean_us({call}, laps / 10 + 1);
-  return mean_us({call}, laps).front();
+  return sustained_us([&](int laps) { return mean_us({call}, laps).front(); }, seconds);
+}
+
+double Timer::sustained_us(const std::function<double(int)>& mean_of, double seconds) {
+  const int laps = laps_for({mean_of(3)}, seconds);
+  mean_of(laps / 10 + 1);
+  return mean_of(laps);
 }
 
 }  // namespace chord

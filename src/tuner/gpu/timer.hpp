@@ -16,6 +16,7 @@ using Call = std::function<void()>;
 
 class Timer {
  public:
+  static constexpr size_t kFlushBytes = size_t{256} << 20;
   /// About what emptying L2 adds to each sample's wall time.
   static constexpr double kFlushUs = 70;
 
@@ -26,6 +27,9 @@ class Timer {
 
   /// The mean over about `seconds`, after a tenth of that to warm up.
   double sustained_us(const Call& call, double seconds);
+
+  /// The same for a call that is timed elsewhere, by `mean_of(laps)`.
+  static double sustained_us(const std::function<double(int)>& mean_of, double seconds);
 
   /// How many passes through calls of these times fill `seconds`.
   static int laps_for(const std::vector<double>& us, double seconds);

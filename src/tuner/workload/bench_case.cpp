@@ -15,8 +15,8 @@ bool selects(const std::vector<T>& wanted, const T& value) {
 }  // namespace
 
 void check_phase(const std::string& phase) {
-  if (phase != "decode" && phase != "prefill" && phase != "mix" && phase != "remote") {
-    refuse("'{}' is not a phase: use decode, prefill, mix or remote", phase);
+  if (phase != "decode" && phase != "prefill" && phase != "mix" && phase != "small" && phase != "remote") {
+    refuse("'{}' is not a phase: use decode, prefill, mix, small or remote", phase);
   }
 }
 

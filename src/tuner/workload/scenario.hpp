@@ -16,8 +16,9 @@ struct Scenario {
   [[nodiscard]] int64_t rows() const { return draws.front().expected_rows(); }
   [[nodiscard]] const char* projection() const { return down ? "down" : "gate_up"; }
 
-  [[nodiscard]] Plan plan(const Draw& draw) const {
-    return make_plan(draw_routing(draw), usual_encoding(problem.layout), {.input_per_route = down});
+  /// A `block_size` of 0 aligns as chord prefers.
+  [[nodiscard]] Plan plan(const Draw& draw, int block_size = 0) const {
+    return make_plan(draw_routing(draw), usual_encoding(problem.layout), {.input_per_route = down, .block_size = block_size});
   }
 };
 
