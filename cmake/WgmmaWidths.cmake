@@ -12,15 +12,16 @@ function(chord_write_wgmma_widths path)
     endforeach()
     list(JOIN registers "," registers)
     list(JOIN outputs ", " outputs)
-    foreach(i RANGE 4)
+    foreach(i RANGE 5)
       math(EXPR in${i} "${count} + ${i}")
     endforeach()
     string(APPEND text "template <>
-CHORD_DEVICE void wgmma<${width}>(float (&d)[${count}], const uint32_t (&a)[4], uint64_t b) {
-  asm volatile(\"wgmma.mma_async.sync.aligned.m64n${width}k16.f32.bf16.bf16 {${registers}},\"
-               \" {%${in0},%${in1},%${in2},%${in3}}, %${in4}, 1, 1, 1, 0;\"
+CHORD_DEVICE void wgmma<${width}>(float (&d)[${count}], const uint32_t (&a)[4], uint64_t b, bool adds) {
+  asm volatile(\"{.reg .pred adds; setp.ne.u32 adds, %${in5}, 0;\"
+               \"wgmma.mma_async.sync.aligned.m64n${width}k16.f32.bf16.bf16 {${registers}},\"
+               \" {%${in0},%${in1},%${in2},%${in3}}, %${in4}, adds, 1, 1, 0;}\"
                : ${outputs}
-               : \"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3]), \"l\"(b));
+               : \"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3]), \"l\"(b), \"r\"(uint32_t{adds}));
 }
 ")
   endforeach()

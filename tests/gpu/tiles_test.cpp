@@ -11,7 +11,7 @@ namespace {
 CHORD_FOR_EACH_ENCODING(Tiles);
 
 TEST_P(Tiles, EveryCandidateAtTheEdgesOfItsTile) {
-  for (const int k : {64, 256, 1184}) {  // one step; resident activations; 18.5 steps, which no depth divides
+  for (const int k : {64, 256, 1184}) {  // one step; resident activations; 9.25 steps
     const DeviceWeights weights(5, 520, k, 1);
     std::map<int, std::vector<Schedule>> by_height;
     for (const Schedule& s : all_candidates({CHORD_LAYOUT_INDEXED, 5, 520, k}, 1, arch()))
@@ -33,12 +33,12 @@ TEST_P(Tiles, EveryWidthOfEveryKernel) {
 }
 
 TEST_P(Tiles, FewSmsWorkThroughTheQueue) {
-  for (const int k : {128, 1056}) {
+  for (const int k : {256, 1056}) {
     const DeviceWeights weights(5, 1544, k, 3);
     std::vector<Schedule> schedules = each_kernel(5);
     for (Schedule& s : schedules) {
-      s.panels_per_item = k == 128 ? 3 : 1;
-      s.stages = 4;
+      s.panels_per_item = k == 256 ? 3 : 1;
+      s.stages = 2;
     }
     Gemm(weights, plan_of(routing_of_counts({70, 0, 3, 200, 17}))).expect_right(schedules, 3);
   }
@@ -46,18 +46,18 @@ TEST_P(Tiles, FewSmsWorkThroughTheQueue) {
 
 // Small enough for racecheck: the stage and job rings wrap, items are claimed, and a unit is split.
 TEST_P(Tiles, ShortestRunThroughEveryHandshake) {
-  for (const int k : {128, 1056}) {
-    const DeviceWeights weights(5, k == 128 ? 520 : 8, k, 3);
+  for (const int k : {256, 1056}) {
+    const DeviceWeights weights(5, k == 256 ? 520 : 8, k, 3);
     std::vector<Schedule> schedules = each_kernel(5);
     std::erase_if(schedules, [](const Schedule& s) { return s.stream_k == 0; });
     for (Schedule& s : schedules) {
-      s.panels_per_item = k == 128 ? 3 : 1;
-      s.stages = 4;
+      s.panels_per_item = k == 256 ? 3 : 1;
+      s.stages = 2;
     }
     // The first is a small batch, and the second needs the expert table.
-    Routing routing = routing_of_counts(k == 128 ? std::vector{1, 9, 2, 1, 1} : std::vector{2, 0, 9, 0, 1});
-    if (k != 128) routing.expert_of_route.resize(100, -1);
-    Gemm(weights, plan_of(routing)).expect_right(schedules, k == 128 ? 1 : 2);
+    Routing routing = routing_of_counts(k == 256 ? std::vector{1, 9, 2, 1, 1} : std::vector{2, 0, 9, 0, 1});
+    if (k != 256) routing.expert_of_route.resize(100, -1);
+    Gemm(weights, plan_of(routing)).expect_right(schedules, k == 256 ? 1 : 2);
   }
 }
 
@@ -79,7 +79,7 @@ TEST_P(Tiles, RandomShapesRoutingsAndSchedules) {
     std::vector<Schedule> schedules = each_kernel(experts);
     for (Schedule& s : schedules) {
       s.block_m = kRowGroup * between(1, s.block_m / kRowGroup);
-      s.stages = between(3, deepest_stages(s, experts));
+      s.stages = between(2, deepest_stages(s, experts));
       s.panels_per_item = between(1, 5);
     }
     SCOPED_TRACE(fmt::format("round {}: {} experts of {} x {}, {} tokens", round, experts, weights.packed().n,

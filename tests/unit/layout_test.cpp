@@ -18,20 +18,20 @@ TEST(PackedLayout, EveryWeightAndScaleOfABrickHasOnePlace) {
     const packed::Position p = packed::code_position(nibble / 8, nibble % 8);
     codes.emplace(p.channel, p.k);
   }
-  EXPECT_EQ(codes.size(), 128U * 64);
-  EXPECT_EQ(*codes.rbegin(), std::pair(127, 63));
+  EXPECT_EQ(codes.size(), 128U * 128);
+  EXPECT_EQ(*codes.rbegin(), std::pair(127, 127));
 
   std::set<std::pair<int, int>> scales;
-  for (int i = 0; i < 256; ++i)
+  for (int i = 0; i < 512; ++i)
     scales.emplace(packed::scale_position(i).channel, packed::scale_position(i).k);
-  EXPECT_EQ(scales.size(), 256U);
-  EXPECT_EQ(*scales.rbegin(), std::pair(127, 32));
+  EXPECT_EQ(scales.size(), 512U);
+  EXPECT_EQ(*scales.rbegin(), std::pair(127, 96));
 }
 
 TEST(PackedLayout, AThreadsNibblesMeetTheirOwnScales) {
   for (int word = 0; word < packed::kBrickCodeBytes / 4; ++word) {
     const int thread = word / 4 % 128;
-    const int scale_word = thread / 4 * 4 + word / 512 * 2 + word % 2;
+    const int scale_word = word / 1024 * 128 + thread / 4 * 4 + word / 512 % 2 * 2 + word % 2;
     for (int nibble = 0; nibble < 8; ++nibble) {
       const packed::Position code = packed::code_position(word, nibble);
       const packed::Position scale = packed::scale_position(2 * scale_word + nibble % 2);
@@ -56,8 +56,8 @@ TEST(PackedLayout, TheFirstWordHoldsAnAFragment) {
   const HostExpert expert = unpack(bytes, packed::Extent::of(8, 32), 0);
   EXPECT_EQ(expert.words[0], 0x51U);  // channel 0, k 0 and 1
   EXPECT_EQ(expert.words[1], 0x73U);  // k 8 and 9
-  EXPECT_EQ(expert.words[8], 0x62U);  // channel 1
-  EXPECT_EQ(expert.words[9], 0x84U);
+  EXPECT_EQ(expert.words[16], 0x62U);  // channel 1
+  EXPECT_EQ(expert.words[17], 0x84U);
 }
 
 TEST(Divisor, IsExact) {

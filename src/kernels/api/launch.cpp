@@ -37,7 +37,7 @@ PFN_cuTensorMapEncodeTiled_v12000 tensor_map_encoder() {
 CUtensorMap map_activations(const GemmParams& p, cuuint32_t box_rows) {
   const std::array<cuuint64_t, 2> extent{static_cast<cuuint64_t>(p.k), static_cast<cuuint64_t>(p.input_rows)};
   const cuuint64_t row_bytes = extent[0] * sizeof(*p.x);
-  const std::array<cuuint32_t, 2> box{packed::kStepK, box_rows};
+  const std::array<cuuint32_t, 2> box{packed::kBandK, box_rows};
   const std::array<cuuint32_t, 2> strides{1, 1};
   CUtensorMap map{};
   const CUresult result = tensor_map_encoder()(
@@ -62,8 +62,7 @@ void set_operands(GemmParams& p, const chord_gemm& gemm, const RoutedRows& rows)
   p.input_rows = rows.input_rows;
   p.output_rows = rows.output_rows;
   p.routing = rows.routing;
-  p.gather = rows.routing.sorted_ids != nullptr;
-  if (!p.gather) {
+  if (!p.gathers()) {
     p.tall_boxes = map_activations(p, kTallBoxRows);
     p.short_boxes = map_activations(p, kShortBoxRows);
   }
@@ -71,12 +70,10 @@ void set_operands(GemmParams& p, const chord_gemm& gemm, const RoutedRows& rows)
 
 void set_schedule(GemmParams& p, const Schedule& schedule, int sms) {
   p.block_m = Divisor::of(effective_block_m(schedule.block_m, p.output_rows));
-  p.stages = schedule.stages;
+  p.rings = Rings::of(*variant_of(schedule), schedule, p.extent.steps, p.experts);
   p.evict_first = schedule.evict_first != 0;
-  p.stage_bytes = stage_bytes(schedule.block_m, schedule.block_n);
-  p.panels_loading_rows = p.stages % p.extent.steps == 0 ? p.stages / p.extent.steps : kMaxPanelsPerItem;
   const int block = p.routing.slots_per_label.value;
-  p.tile_per_block = p.routing.sorted_ids != nullptr && p.output_rows <= kSmallBatchRows &&
+  p.tile_per_block = p.gathers() && p.output_rows <= kSmallBatchRows &&
                      block <= std::min(kSmallBatchBlock, p.block_m.value);
   p.work = {.panels = Divisor::of(ceil_div(p.n, schedule.block_n)),
             .steps = Divisor::of(p.extent.steps),
@@ -113,7 +110,7 @@ void launch(const chord_gemm& gemm, const RoutedRows& rows, const Schedule& sche
   void* argument = &params;
   check_cuda(
       cudaLaunchKernel(entry_point(variant), dim3(params.work.ctas.value), dim3(variant.threads()), &argument,
-                       shared_bytes(variant, schedule.block_m, schedule.stages, params.experts), gemm.stream),
+                       params.rings.shared_bytes, gemm.stream),
       "launching the GEMM");
 }
 

@@ -11,10 +11,10 @@ template <class C, class Math, int kRows>
 CHORD_DEVICE void consume_job(const Pipeline<C>& pipe, const Job& job, const int32_t* row_starts,
                               Ring& ring) {
   const Segment& segment = job.segment;
-  const int steps = ptx::uniform(segment.steps), panels = ptx::uniform(segment.panels);
+  const int steps = ptx::uniform(segment.steps);
+  Accumulators<kRows> sums = {};  // left undefined, they would be live through the whole kernel
 #pragma unroll 1
-  for (int panel = 0; panel < panels; ++panel) {
-    Accumulators<kRows> sums = {};
+  for (int panel = 0; panel < ptx::uniform(segment.panels); ++panel) {
     multiply_panel<C, Math, kRows>(pipe, ring, steps, sums);
     if (steps == pipe.params.extent.steps) {
       store_outputs<C, kRows>(OutputWriter<C>(pipe.params, segment.first_panel + panel, row_starts), sums);

@@ -30,7 +30,7 @@ __global__ __launch_bounds__(C::kThreads,
     if (warp == 0) {
       params.tile_per_block ? schedule(pipe, BlockTiles(params, used_slots))
                             : schedule(pipe, ExpertTiles(pipe.experts(), params.experts));
-    } else if (params.gather) {
+    } else if (params.gathers()) {
       warp == 1 ? load_weights<C, true>(pipe) : gather_rows(pipe);
     } else if (warp < 3) {
       warp == 1 ? load_weights<C, false>(pipe) : load_adjacent_rows(pipe);

@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "gemm/divisor.hpp"
-#include "scheduler/partition.hpp"
+#include "gemm/shared_memory.hpp"
 
 namespace chord {
 
@@ -35,7 +35,6 @@ constexpr int kTallBoxRows = 32;
 constexpr int kShortBoxRows = 8;
 
 struct GemmParams {
-  bool gather;          // rows come through cp.async, not through the tensor maps
   bool evict_first;     // for weights that only one tile reads
   bool tile_per_block;  // see scheduler/tiles.cuh
 
@@ -51,11 +50,7 @@ struct GemmParams {
   RoutingParams routing;
 
   Divisor block_m;
-  int stages;
-  int stage_bytes;
-  // Where K fills the ring a whole number of times, each stage meets the same activations again, and only
-  // this many of a job's panels have to load them.
-  int panels_loading_rows;
+  Rings rings;
   WorkShape work;
 
   uint32_t* queue;     // zero before and after a launch
@@ -64,6 +59,9 @@ struct GemmParams {
 
   CUtensorMap tall_boxes;
   CUtensorMap short_boxes;
+
+  /// Whether rows come through cp.async, not through the tensor maps.
+  [[nodiscard]] CHORD_HOST_DEVICE bool gathers() const { return routing.sorted_ids != nullptr; }
 };
 
 }  // namespace chord

@@ -22,14 +22,14 @@ struct Config {
   static constexpr int kConsumerRegisters = kVariants[kIndex].consumer_registers;
   static constexpr int kProducerRegisters = kVariants[kIndex].producer_registers;
   static constexpr int kRingOffset = ring_offset(kMaxBlockM);
-  static constexpr int kRowsOffset = stage_rows_offset(kBlockN);
+  static constexpr int kWeightStageBytes = weight_stage_bytes(kBlockN);
 
   // ptxas does not check this, and setmaxnreg would wait for ever.
   static constexpr int kLaunchRegisters = 65536 / (kThreads * kCtasPerSm) / 8 * 8;
   static_assert(kProducerRegisters + kBricks * kConsumerRegisters <= (1 + kBricks) * kLaunchRegisters);
-  static_assert(kMaxStages % kConsumerWarps == 0 && kJobSlots <= kConsumerWarps);
+  static_assert(kJobSlots <= kConsumerWarps);
   static_assert(kMaxBlockM % kRowGroup == 0);
-  static_assert(kRingOffset % kSwizzleBytes == 0 && kRowsOffset % kSwizzleBytes == 0);
+  static_assert(kRingOffset % kSwizzleBytes == 0 && kWeightStageBytes % kSwizzleBytes == 0);
 };
 
 /// A position in a ring of barriers.
@@ -67,11 +67,15 @@ struct Pipeline {
   CHORD_DEVICE RowStarts<C::kMaxBlockM>& row_starts(uint32_t slot) const {
     return reinterpret_cast<RowStarts<C::kMaxBlockM>*>(memory + sizeof(ControlBlock))[slot];
   }
-  CHORD_DEVICE uint32_t stage(uint32_t i) const {
-    return ptx::shared_address(memory) + C::kRingOffset + i * params.stage_bytes;
+  CHORD_DEVICE uint32_t weights(uint32_t stage) const {
+    return ptx::shared_address(memory) + C::kRingOffset + stage * C::kWeightStageBytes;
+  }
+  CHORD_DEVICE uint32_t rows(uint32_t stage) const {
+    const Rings& r = params.rings;
+    return ptx::shared_address(memory) + r.rows_offset + (stage & r.row_mask) * r.row_stage_bytes;
   }
   CHORD_DEVICE ExpertSpan* experts() const {
-    return reinterpret_cast<ExpertSpan*>(memory + C::kRingOffset + params.stages * params.stage_bytes);
+    return reinterpret_cast<ExpertSpan*>(memory + params.rings.experts_offset);
   }
 
   /// A warp takes some 50 cycles for each barrier, even across lanes, so the consumer warps share them out.
@@ -81,13 +85,13 @@ struct Pipeline {
 #pragma unroll
     for (int first = 0; first < kMaxStages; first += C::kConsumerWarps) {
       const int i = first + consumer_warp;
+      if (i >= params.rings.stages) continue;
       rows_landed(i).init(kGatherWarps * 32);
-      if (i >= params.stages) continue;
       stage_empty(i).init(C::kConsumerWarps * ptx::kArrivalsPerWarp);
-      stage_full(i).init(params.gather ? 1 : 2);
+      stage_full(i).init(params.gathers() ? 1 : 2);
     }
     if (consumer_warp < kJobSlots) {
-      const int loader_warps = 1 + (params.gather ? kGatherWarps : 1);
+      const int loader_warps = 1 + (params.gathers() ? kGatherWarps : 1);
       job_ready(consumer_warp).init(ptx::kArrivalsPerWarp);
       job_done(consumer_warp).init((C::kConsumerWarps + loader_warps) * ptx::kArrivalsPerWarp);
     }

@@ -1,6 +1,7 @@
-// The layout of a CTA's shared memory: control block, ring of stages, expert table.
+// The layout of a CTA's shared memory: control block, stages of weights, stages of rows, expert table.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "gemm/variants.hpp"
@@ -8,11 +9,11 @@
 
 namespace chord {
 
-constexpr int kMinStages = 3;  // a turn of two, and the stage that the consumers still hold
-constexpr int kMaxStages = 16;
+constexpr int kMinStages = 2;
+constexpr int kMaxStages = 8;
 constexpr int kJobSlots = 3;  // the consumers' job, the loaders' job, and the one being prepared
-constexpr int kStageRowBytes = 2 * packed::kStepK;
-constexpr int kSwizzleBytes = kRowGroup * kStageRowBytes;  // activations must start at a multiple of this
+constexpr int kBandRowBytes = 2 * packed::kBandK;
+constexpr int kSwizzleBytes = kRowGroup * kBandRowBytes;  // activations must start at a multiple of this
 
 /// What the scheduler tells the other warps to do next.
 struct Job {
@@ -26,7 +27,7 @@ struct Job {
 
 struct Barriers {
   uint64_t stage_empty[kMaxStages];  // consumers have finished with the stage
-  uint64_t rows_landed[kMaxStages];  // a turn's gathered rows are in place; a ring of its own
+  uint64_t rows_landed[kMaxStages];  // its gathered rows are in place
   uint64_t stage_full[kMaxStages];   // everything is
   uint64_t job_ready[kJobSlots];
   uint64_t job_done[kJobSlots];
@@ -58,15 +59,18 @@ CHORD_HOST_DEVICE constexpr int ring_offset(int max_block_m) {
                   kSwizzleBytes);
 }
 
-/// A stage holds the weights, then the activations.
-CHORD_HOST_DEVICE constexpr int stage_rows_offset(int block_n) {
-  return round_up(block_n / packed::kBrickChannels * packed::kBrickBytes, kSwizzleBytes);
+CHORD_HOST_DEVICE constexpr int weight_stage_bytes(int block_n) {
+  return block_n / packed::kBrickChannels * packed::kBrickBytes;
 }
+
+/// A stage holds its tile's first band, then right behind it the second.
+constexpr int row_stage_bytes(int block_m) { return packed::kStepBands * block_m * kBandRowBytes; }
 
 constexpr int stage_bytes(int block_m, int block_n) {
-  return stage_rows_offset(block_n) + block_m * kStageRowBytes;
+  return weight_stage_bytes(block_n) + row_stage_bytes(block_m);
 }
 
+/// The least that a schedule needs.
 constexpr int shared_bytes(const Variant& variant, int block_m, int stages, int experts) {
   return ring_offset(variant.max_block_m) + stages * stage_bytes(block_m, variant.block_n) +
          experts * static_cast<int>(sizeof(ExpertSpan));
@@ -74,5 +78,35 @@ constexpr int shared_bytes(const Variant& variant, int block_m, int stages, int 
 
 /// The same on SM90, SM100 and SM103: 228 KiB an SM, of which the system keeps 1 KiB a CTA.
 constexpr int shared_bytes_limit(int ctas_per_sm) { return 228 * 1024 / ctas_per_sm - 1024; }
+
+/// Where the stages lie. Where K fills the stages of rows a whole number of times, each meets the same
+/// activations again in the next panel. They then stay, and spare memory goes to more stages of weights.
+struct Rings {
+  int stages;
+  int row_stages;  // as many, or a power of two that divides them
+  int row_mask;    // takes a stage to its stage of rows
+  int row_stage_bytes;
+  int panels_loading_rows;  // of each job
+  int rows_offset;
+  int experts_offset;
+  int shared_bytes;
+
+  static constexpr Rings of(const Variant& variant, const chord_schedule& s, int steps, int experts) {
+    const bool rows_stay = s.stages % steps == 0;
+    const int needed = chord::shared_bytes(variant, s.block_m, s.stages, experts);
+    const int weight_bytes = weight_stage_bytes(s.block_n);
+    Rings r{s.stages, s.stages, ~0, chord::row_stage_bytes(s.block_m), rows_stay ? s.stages / steps : INT32_MAX,
+            0,        0,        0};
+    if (rows_stay && (s.stages & (s.stages - 1)) == 0) {
+      const int spare = (shared_bytes_limit(s.ctas_per_sm) - needed) / weight_bytes;
+      r.stages = std::min(kMaxStages, s.stages + spare) / s.stages * s.stages;
+      r.row_mask = s.stages - 1;
+    }
+    r.rows_offset = ring_offset(variant.max_block_m) + r.stages * weight_bytes;
+    r.experts_offset = r.rows_offset + r.row_stages * r.row_stage_bytes;
+    r.shared_bytes = needed + (r.stages - r.row_stages) * weight_bytes;
+    return r;
+  }
+};
 
 }  // namespace chord

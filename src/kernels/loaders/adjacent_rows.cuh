@@ -1,23 +1,21 @@
 // The warp that loads activations with TMA, where a tile's rows are adjacent.
 #pragma once
 
-#include "loaders/turns.cuh"
+#include "loaders/job_steps.cuh"
 #include "ptx/copy.cuh"
 
 namespace chord {
 
 /// Rows past the tile's end are multiplied but never stored; those past the tensor's read as zeros.
 template <class C>
-CHORD_DEVICE void copy_boxes(const Pipeline<C>& pipe, const Turn& turn, int first_row, int rows) {
+CHORD_DEVICE void copy_boxes(const Pipeline<C>& pipe, uint32_t stage, int step, int first_row, int rows) {
   const GemmParams& p = pipe.params;
   const auto copy = [&](const CUtensorMap& boxes, int row) CHORD_INLINE {
-    const uint32_t offset = C::kRowsOffset + row * kStageRowBytes;
-    const int column = turn.step * packed::kStepK;
-    ptx::tensor_copy(pipe.stage(turn.first.index) + offset, &boxes, column, first_row + row,
-                     pipe.stage_full(turn.first.index));
-    if (!turn.two) return;
-    ptx::tensor_copy(pipe.stage(turn.last.index) + offset, &boxes, column + packed::kStepK, first_row + row,
-                     pipe.stage_full(turn.last.index));
+#pragma unroll
+    for (int band = 0; band < packed::kStepBands; ++band) {
+      ptx::tensor_copy(pipe.rows(stage) + (band * rows + row) * kBandRowBytes, &boxes,
+                       step * packed::kStepK + band * packed::kBandK, first_row + row, pipe.stage_full(stage));
+    }
   };
   int row = 0;
 #pragma unroll 1
@@ -35,14 +33,14 @@ CHORD_DEVICE void load_adjacent_rows(const Pipeline<C>& pipe) {
     const int first_row = ptx::uniform(job.first_row);
 #pragma unroll 1
     for (int panel = 0; panel < steps.panels; ++panel) {
-      const int rows = panel < p.panels_loading_rows ? round_up(tile_rows, kRowGroup) : 0;
-      steps.for_each_turn(ring, p.stages, [&](const Turn& turn) CHORD_INLINE {
-        wait_until_empty(pipe, turn);
+      const bool loads = panel < p.rings.panels_loading_rows;
+      const int rows = loads ? round_up(tile_rows, kRowGroup) : 0;
+      steps.for_each_step(ring, p.rings.stages, [&](int step) CHORD_INLINE {
+        wait_for_consumers(pipe, ring, loads ? p.rings.row_stages : p.rings.stages);
         ptx::fence_async_proxy();  // ldmatrix read the old rows
         if (ptx::elect_one()) {
-          pipe.stage_full(turn.first.index).arrive_expecting(rows * kStageRowBytes);
-          if (turn.two) pipe.stage_full(turn.last.index).arrive_expecting(rows * kStageRowBytes);
-          copy_boxes(pipe, turn, first_row, rows);
+          pipe.stage_full(ring.index).arrive_expecting(packed::kStepBands * rows * kBandRowBytes);
+          copy_boxes(pipe, ring.index, step, first_row, rows);
         }
       });
     }

@@ -48,7 +48,7 @@ class WeightStream {
 /// nothing hides that delay, so the first steps are sent on their way to L2 beforehand.
 template <class C>
 CHORD_DEVICE void prefetch_weights(const GemmParams& p, int expert, const Segment& segment, bool only_tile) {
-  constexpr int kSteps = 4;
+  constexpr int kSteps = 2;
   const uint64_t policy = ptx::cache_policy(p.evict_first && only_tile);
   WeightStream<C> weights(p, expert, segment.first_panel, segment.first_step);
 #pragma unroll 1

@@ -7,7 +7,7 @@
 namespace chord {
 
 constexpr int kSliceK = 16;  // the K of one MMA
-constexpr int kStepSlices = packed::kStepK / kSliceK;
+constexpr int kBandSlices = packed::kBandK / kSliceK;
 
 /// Element 4 * j + 2 * c + r of a slab is row 8 * j + lane % 4 * 2 + r, and the slab's channel c.
 template <int kRows>
@@ -17,15 +17,16 @@ using Accumulators = float[packed::kSlabs][kRows / 2];
 template <int kSlices>
 using Batch = uint32_t[kSlices][packed::kSlabs][4];
 
-/// One thread's part of a brick.
-struct BrickWords {
+/// One thread's part of a brick's band.
+struct BandWords {
   uint4 scales;
   uint4 codes[2];
 
-  CHORD_DEVICE void load(uint32_t codes_address, uint32_t scales_address) {
-    scales = ptx::load_shared(scales_address);
-    codes[0] = ptx::load_shared(codes_address);
-    codes[1] = ptx::load_shared(codes_address + packed::kGroupCodeBytes);
+  /// The addresses are those of the first band.
+  CHORD_DEVICE void load(uint32_t codes_address, uint32_t scales_address, int band) {
+    scales = ptx::load_shared(scales_address + band * packed::kBandScales * 2);
+    codes[0] = ptx::load_shared(codes_address + band * packed::kBandCodeBytes);
+    codes[1] = ptx::load_shared(codes_address + band * packed::kBandCodeBytes + packed::kGroupCodeBytes);
   }
 
   template <int kSlices>

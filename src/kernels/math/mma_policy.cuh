@@ -12,11 +12,21 @@ struct MmaPolicy {
   template <int kRows, int kRegisters>
   static constexpr int kBatchSlices = 2;
 
+  template <int kRows, int kRegisters>
+  static constexpr int kBatchesInFlight = 0;
+
+  CHORD_DEVICE static uint32_t rows_handle(uint32_t address) { return address; }
+
+  template <class Sums>
+  CHORD_DEVICE static void start(Sums& sums) {
+    memset(sums, 0, sizeof(sums));
+  }
+
   template <int kRows, int kSlices>
-  CHORD_DEVICE static void multiply(Accumulators<kRows>& sums, Batch<kSlices>& weights, uint32_t rows_address,
-                                    int first_slice) {
+  CHORD_DEVICE static void multiply(Accumulators<kRows>& sums, Batch<kSlices>& weights, uint32_t stage_rows,
+                                    int band, int first_slice, bool /*adds*/) {
     const int row = ptx::lane() % kRowGroup, chunk = 2 * first_slice + ptx::lane() / kRowGroup;
-    const uint32_t address = rows_address + row * kStageRowBytes + (chunk ^ row) * 16;
+    const uint32_t address = stage_rows + (band * kRows + row) * kBandRowBytes + (chunk ^ row) * 16;
 #pragma unroll
     for (int j = 0; j < kRows / kRowGroup; ++j) {
       uint32_t rows[4];

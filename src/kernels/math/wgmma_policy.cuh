@@ -11,17 +11,28 @@ struct WgmmaPolicy {
   template <int kRows, int kRegisters>
   static constexpr int kBatchSlices = 24 + kRows + 32 < kRegisters ? 2 : 1;
 
+  /// While the next batch is unpacked. ptxas starts a third batch early, and gives up if that does not fit.
+  template <int kRows, int kRegisters>
+  static constexpr int kBatchesInFlight = 24 + kRows + 24 < kRegisters ? 1 : 0;
+
+  /// Descriptors count in units of 16 bytes.
+  CHORD_DEVICE static uint64_t rows_handle(uint32_t address) { return ptx::swizzled_descriptor(address / 16); }
+
+  /// The first WGMMAs overwrite the sums. Zeroing them would wait for the last panel's stores.
+  template <class Sums>
+  CHORD_DEVICE static void start(Sums&) {}
+
   template <int kRows, int kSlices>
-  CHORD_DEVICE static void multiply(Accumulators<kRows>& sums, Batch<kSlices>& weights, uint32_t rows_address,
-                                    int first_slice) {
+  CHORD_DEVICE static void multiply(Accumulators<kRows>& sums, Batch<kSlices>& weights, uint64_t stage_rows,
+                                    int band, int first_slice, bool adds) {
     ptx::pin(weights);
     ptx::wgmma_fence();
 #pragma unroll
     for (int i = 0; i < kSlices; ++i) {
-      const uint64_t rows =
-          ptx::swizzled_descriptor(rows_address / 16 + (first_slice + i) * (2 * kSliceK / 16));
+      const int offset = band * kRows * kBandRowBytes + (first_slice + i) * 2 * kSliceK;
+      const uint64_t rows = stage_rows + offset / 16;
 #pragma unroll
-      for (int slab = 0; slab < packed::kSlabs; ++slab) ptx::wgmma<kRows>(sums[slab], weights[i][slab], rows);
+      for (int slab = 0; slab < packed::kSlabs; ++slab) ptx::wgmma<kRows>(sums[slab], weights[i][slab], rows, adds || i > 0);
     }
     ptx::wgmma_commit();
   }

@@ -1,7 +1,7 @@
 // The packed weight layout. The packer, the loaders and the tests' unpacker all use this definition.
 //
-//   weights = [expert][panel of 256 channels][step of 64 k][half of 128 channels] bricks
-//   brick   = codes [scale group][thread][word], then scales [quad][word]
+//   weights = [expert][panel of 256 channels][step of 128 k][half of 128 channels] bricks
+//   brick   = codes [scale group][thread][word], then scales [band of 64 k][quad][word]
 //
 // A brick is what one warpgroup multiplies in one step, in the order of the MMA's A fragment.
 #pragma once
@@ -22,15 +22,19 @@ CHORD_HOST_DEVICE constexpr int round_up(int value, int unit) { return ceil_div(
 namespace packed {
 
 constexpr int kGroupK = 32;  // weights that share a scale
-constexpr int kStepK = 64;
+constexpr int kBandK = 64;   // one row of the activations' 128-byte swizzle
+constexpr int kStepBands = 2;
+constexpr int kStepK = kStepBands * kBandK;
 constexpr int kBrickChannels = 128;
 constexpr int kPanelChannels = 256;
 constexpr int kBrickThreads = 128;
 constexpr int kThreadChannels = 4;  // adjacent, so that the epilogue needs no transpose
 constexpr int kSlabs = 2;           // MMAs of 64 channels that cover a brick
 constexpr int kGroupCodeBytes = kBrickChannels * kGroupK / 2;
-constexpr int kBrickCodeBytes = 2 * kGroupCodeBytes;
-constexpr int kBrickBytes = kBrickCodeBytes + kBrickChannels * (kStepK / kGroupK) * 2;
+constexpr int kBandCodeBytes = kBandK / kGroupK * kGroupCodeBytes;
+constexpr int kBandScales = kBandK / kGroupK * kBrickChannels;
+constexpr int kBrickCodeBytes = kStepBands * kBandCodeBytes;
+constexpr int kBrickBytes = kBrickCodeBytes + kStepBands * kBandScales * 2;
 constexpr int kPanelStepBytes = 2 * kBrickBytes;
 constexpr int kZeroCode = 8;
 
@@ -59,7 +63,8 @@ CHORD_HOST_DEVICE constexpr Position code_position(int word, int nibble) {
 
 /// The first weight that the brick's 16-bit scale `index` applies to.
 CHORD_HOST_DEVICE constexpr Position scale_position(int index) {
-  return {index / 8 * kThreadChannels + index % kThreadChannels, index / kThreadChannels % 2 * kGroupK};
+  return {index % kBandScales / 8 * kThreadChannels + index % kThreadChannels,
+          index / kBandScales * kBandK + index / kThreadChannels % 2 * kGroupK};
 }
 
 /// The extent of one expert, with N and K padded to whole panels and steps.
@@ -74,7 +79,7 @@ struct Extent {
   [[nodiscard]] CHORD_HOST_DEVICE constexpr int64_t expert_bytes() const {
     return int64_t{panels} * steps * kPanelStepBytes;
   }
-  /// Byte offset of the brick that holds channels from `brick * 128` and k from `step * 64`.
+  /// Byte offset of the brick that holds channels from `brick * 128` and k from `step * 128`.
   [[nodiscard]] CHORD_HOST_DEVICE constexpr int64_t offset(int expert, int brick, int step) const {
     return (((int64_t{expert} * panels + brick / 2) * steps + step) * 2 + brick % 2) * kBrickBytes;
   }

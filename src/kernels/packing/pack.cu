@@ -51,12 +51,13 @@ __global__ void pack(UnpackedWeights w, uint8_t* destination) {
     reinterpret_cast<uint32_t*>(out)[word] = bits;
   }
 
-  static_assert(packed::kBrickBytes - packed::kBrickCodeBytes == 2 * kThreads, "a scale per thread");
-  const packed::Position p = packed::scale_position(threadIdx.x);
-  const int64_t at = (first_row + p.channel) * (w.k / w.group_size) + (first_k + p.k) / w.group_size;
-  const float scale = is_real(p) ? scale_value(w.scales[at]) : 0.0F;
-  reinterpret_cast<__nv_bfloat16*>(out + packed::kBrickCodeBytes)[threadIdx.x] =
-      __float2bfloat16(scale * (p.channel % 2 == 0 ? packed::kEvenScaleFold : packed::kOddScaleFold));
+  for (int index = threadIdx.x; index < packed::kStepBands * packed::kBandScales; index += kThreads) {
+    const packed::Position p = packed::scale_position(index);
+    const int64_t at = (first_row + p.channel) * (w.k / w.group_size) + (first_k + p.k) / w.group_size;
+    const float scale = is_real(p) ? scale_value(w.scales[at]) : 0.0F;
+    reinterpret_cast<__nv_bfloat16*>(out + packed::kBrickCodeBytes)[index] =
+        __float2bfloat16(scale * (p.channel % 2 == 0 ? packed::kEvenScaleFold : packed::kOddScaleFold));
+  }
 }
 
 }  // namespace

@@ -32,14 +32,13 @@ CHORD_DEVICE void tensor_copy(uint32_t to, const void* tensor_map, int column, i
 /// Copies of 16 bytes with cp.async, predicated rather than branched around.
 struct ChunkCopy {
   uint32_t to;
-  bool enabled;
   bool zeros;  // write zeros, and read nothing
 
   CHORD_DEVICE void issue(uint32_t offset, const void* from, bool wanted) const {
     asm volatile(
         "{.reg .pred enabled, zeros; setp.ne.u32 enabled, %2, 0; setp.ne.u32 zeros, %3, 0;\n"
         "@enabled cp.async.cg.shared.global.L2::128B [%0], [%1], 16, zeros;}" ::"r"(to + offset),
-        "l"(from), "r"(uint32_t{enabled && wanted}), "r"(uint32_t{zeros}));
+        "l"(from), "r"(uint32_t{wanted}), "r"(uint32_t{zeros}));
   }
 };
 

@@ -7,7 +7,7 @@ namespace chord::ptx {
 
 /// d += a * b for a 64 x 16 `a` and a 16 x kWidth `b`. cmake/WgmmaWidths.cmake writes one per width.
 template <int kWidth>
-CHORD_DEVICE void wgmma(float (&d)[kWidth / 2], const uint32_t (&a)[4], uint64_t b);
+CHORD_DEVICE void wgmma(float (&d)[kWidth / 2], const uint32_t (&a)[4], uint64_t b, bool adds);
 
 #include "wgmma_widths.inc"
 

@@ -11,7 +11,7 @@ constexpr chord_math main_math(int arch) {
 }
 
 /// With so few steps in K, a CTA should take several panels at once and keep their activations.
-constexpr bool has_short_k(const Problem& problem) { return problem.k <= 8 * packed::kStepK; }
+constexpr bool has_short_k(const Problem& problem) { return problem.k <= 4 * packed::kStepK; }
 
 /// The deepest ring that keeps a short K's activations in place, if there is one; or else the deepest.
 int preferred_stages(const Schedule& schedule, const Problem& problem);

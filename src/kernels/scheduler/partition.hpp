@@ -46,7 +46,7 @@ CHORD_HOST_DEVICE constexpr int partial_slot(int first_share, int piece) {
 class Partition {
  public:
   // Adding up partial sums takes about as long as this many steps, so no split may save less.
-  static constexpr int kSplitCostSteps = 6;
+  static constexpr int kSplitCostSteps = 3;
 
   CHORD_HOST_DEVICE Partition(const WorkShape& shape, int tiles) : units_(tiles * shape.panels.value) {
     whole_items_ = shape.units_per_item.divide_up(units_);

@@ -58,7 +58,7 @@ CHORD_DEVICE void schedule(const Pipeline<C>& pipe, const Tiles& tiles) {
       const Segment segment = partition.take(p.work, cursor);
       const Tile tile = tiles.find(p, pipe.experts(), segment.tile);
       if (tile.rows == 0) continue;
-      if (first_job && p.gather && ptx::elect_one())
+      if (first_job && p.gathers() && ptx::elect_one())
         prefetch_weights<C>(p, tile.expert, segment, tile.only_tile);
       first_job = false;
       const bool claims_next = claims && cursor.steps_left == 0;

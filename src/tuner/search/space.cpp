@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "gemm/shared_memory.hpp"
 #include "resolver/heuristic.hpp"
 
 namespace chord {
@@ -68,7 +69,7 @@ std::vector<Schedule> variations(const Schedule& schedule, const Problem& proble
   const int deepest = deepest_stages(schedule, problem.experts);
   std::vector<Schedule> schedules;
   schedules.emplace_back(schedule).evict_first = 1 - schedule.evict_first;
-  for (const int stages : std::set{deepest, std::max(3, deepest * 3 / 4), std::max(3, deepest / 2)}) {
+  for (const int stages : std::set{deepest, std::max(kMinStages, deepest * 3 / 4), std::max(kMinStages, deepest / 2)}) {
     if (stages != schedule.stages) schedules.emplace_back(schedule).stages = stages;
   }
   return schedules;
