@@ -47,6 +47,15 @@ no_gpu() {
   diff -r -x .lock tables "$source/tables"
 }
 
+no_peer() {
+  python3 -m venv --without-pip bare
+  expect 3 "No package metadata was found for humming-kernels" \
+    bench --profile h200_ep8 --compare humming --python bare/bin/python --json out.json
+  grep -q "pip install" output
+  [[ ! -e out.json ]]
+  expect 2 "marlin" bench --compare marlin
+}
+
 replay() {
   cp -r "$source/tables" .
   rm tables/sm90.json tables/generated/sm90.hpp

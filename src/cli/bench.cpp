@@ -79,8 +79,10 @@ Action bench_command(CLI::App& command) {
       ->check(CLI::Range(0.001, 60.0));
   command.add_option("--json", o->json, "Also write the results to this file");
   command.add_option("--plot", o->plot, "Also draw the results in this SVG file");
-  command.add_option("--compare", o->peer, "Also time this installed library")->check(CLI::IsMember({"humming"}));
-  command.add_option("--python", o->python, "The Python that has it (default: python3)")->envname("CHORD_PYTHON");
+  command.add_option("--compare", o->peer, "Also time this installed library")
+      ->check(CLI::IsMember({"humming"}));
+  command.add_option("--python", o->python, "The Python that has it (default: python3)")
+      ->envname("CHORD_PYTHON");
   return [o] { return run(*o); };
 }
 

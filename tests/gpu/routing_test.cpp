@@ -14,7 +14,7 @@ using IndexedRoutes = GpuTest;
 using GroupedRoutes = GpuTest;
 
 constexpr Bf16 kNan = 0x7fc0;
-constexpr int kK = 1056;
+constexpr int kK = 2080;
 
 void set_rows_to_nan(Gemm& gemm, const std::function<bool(int)>& chosen) {
   std::vector<Bf16> x = gemm.operands.x.download<Bf16>();

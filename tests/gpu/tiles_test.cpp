@@ -11,11 +11,14 @@ namespace {
 CHORD_FOR_EACH_ENCODING(Tiles);
 
 TEST_P(Tiles, EveryCandidateAtTheEdgesOfItsTile) {
-  for (const int k : {64, 256, 1184}) {  // one step; resident activations; 9.25 steps
+  for (const int k : {64, 256, 1696}) {  // one step; resident activations; 13.25 steps
     const DeviceWeights weights(5, 520, k, 1);
     std::map<int, std::vector<Schedule>> by_height;
-    for (const Schedule& s : all_candidates({CHORD_LAYOUT_INDEXED, 5, 520, k}, 1, arch()))
+    const Problem problem{CHORD_LAYOUT_INDEXED, 5, 520, k};
+    for (const Schedule& s : unpruned_candidates(problem, 1, arch())) {
       by_height[s.block_m].push_back(s);
+      std::ranges::copy(variations(s, problem), std::back_inserter(by_height[s.block_m]));
+    }
     for (const auto& [m, schedules] : by_height) {
       SCOPED_TRACE(k);
       Gemm(weights, plan_of(routing_of_counts({0, 1, m - 1, m, m + 1}))).expect_right(schedules);
@@ -26,14 +29,14 @@ TEST_P(Tiles, EveryCandidateAtTheEdgesOfItsTile) {
 TEST_P(Tiles, EveryWidthOfEveryKernel) {
   std::vector<int> counts;
   for (int rows = 5; rows < 192; rows += kRowGroup) counts.push_back(rows);
-  const DeviceWeights weights(static_cast<int>(counts.size()), 264, 1056, 2);
+  const DeviceWeights weights(static_cast<int>(counts.size()), 264, 2080, 2);
   Gemm gemm(weights, plan_of(routing_of_counts(counts)));
   gemm.expect_each_kernel_right();
   EXPECT_EQ(CpuCheck(gemm.operands, gemm.plan.host(), 4, 8).fault(gemm.operands), "");
 }
 
 TEST_P(Tiles, FewSmsWorkThroughTheQueue) {
-  for (const int k : {256, 1056}) {
+  for (const int k : {256, 2080}) {
     const DeviceWeights weights(5, 1544, k, 3);
     std::vector<Schedule> schedules = each_kernel(5);
     for (Schedule& s : schedules) {
@@ -46,7 +49,7 @@ TEST_P(Tiles, FewSmsWorkThroughTheQueue) {
 
 // Small enough for racecheck: the stage and job rings wrap, items are claimed, and a unit is split.
 TEST_P(Tiles, ShortestRunThroughEveryHandshake) {
-  for (const int k : {256, 1056}) {
+  for (const int k : {256, 2080}) {
     const DeviceWeights weights(5, k == 256 ? 520 : 8, k, 3);
     std::vector<Schedule> schedules = each_kernel(5);
     std::erase_if(schedules, [](const Schedule& s) { return s.stream_k == 0; });
@@ -80,7 +83,7 @@ TEST_P(Tiles, RandomShapesRoutingsAndSchedules) {
     for (Schedule& s : schedules) {
       s.block_m = kRowGroup * between(1, s.block_m / kRowGroup);
       s.stages = between(2, deepest_stages(s, experts));
-      s.panels_per_item = between(1, 5);
+      s.panels_per_item = between(1, 10);
     }
     SCOPED_TRACE(fmt::format("round {}: {} experts of {} x {}, {} tokens", round, experts, weights.packed().n,
                              weights.packed().k, draw.tokens));

@@ -19,14 +19,14 @@ class Arguments : public testing::Test {
 
   alignas(16) std::array<int32_t, 8> memory{};
   chord_gemm gemm{
-      {memory.data(), 9216, 1, 8, 32}, memory.data(), memory.data(), memory.data(), 0, nullptr, {}};
+      {memory.data(), 18432, 1, 8, 32}, memory.data(), memory.data(), memory.data(), 0, nullptr, {}};
   chord_indexed_routing indexed{1, 1, 8, memory.data(), 8, memory.data(), 1, memory.data(), 0};
 };
 
 TEST_F(Arguments, ShapesPastTheLimitsAreRefusedWithTheNumbers) {
   size_t bytes = 0;
   EXPECT_EQ(chord_packed_bytes(1024, 8, 32, &bytes), CHORD_OK);
-  EXPECT_EQ(bytes, 1024U * 9216);
+  EXPECT_EQ(bytes, 1024U * 18432);
   expect_refused(chord_packed_bytes(1025, 8, 32, &bytes), "experts is 1025, but must be from 1 to 1024");
   expect_refused(chord_packed_bytes(1, 12, 32, &bytes), "n is 12, but must be a multiple of 8");
   expect_refused(chord_packed_bytes(1, 8, 176, &bytes), "k is 176, but must be a multiple of 32");
@@ -54,7 +54,7 @@ TEST_F(Arguments, AGemmNamesTheArgument) {
   };
   expect("x is null", [](auto& call, auto&) { call.x = nullptr; });
   expect("out (0x", [&](auto& call, auto&) { call.out = &memory[1]; });
-  expect("weights.bytes is 9215", [](auto& call, auto&) { --call.weights.bytes; });
+  expect("weights.bytes is 18431", [](auto& call, auto&) { --call.weights.bytes; });
   expect("options.sm_limit is -1", [](auto& call, auto&) { call.options.sm_limit = -1; });
   expect("tokens is -1", [](auto&, auto& routing) { routing.tokens = -1; });
   expect("block_size is 12", [](auto&, auto& routing) { routing.block_size = 12; });

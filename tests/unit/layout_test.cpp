@@ -54,8 +54,8 @@ TEST(PackedLayout, TheFirstWordHoldsAnAFragment) {
   std::vector<uint8_t> bytes(packed::kPanelStepBytes);
   std::ranges::copy(std::array<uint8_t, 4>{0x21, 0x43, 0x65, 0x87}, bytes.begin());
   const HostExpert expert = unpack(bytes, packed::Extent::of(8, 32), 0);
-  EXPECT_EQ(expert.words[0], 0x51U);  // channel 0, k 0 and 1
-  EXPECT_EQ(expert.words[1], 0x73U);  // k 8 and 9
+  EXPECT_EQ(expert.words[0], 0x51U);   // channel 0, k 0 and 1
+  EXPECT_EQ(expert.words[1], 0x73U);   // k 8 and 9
   EXPECT_EQ(expert.words[16], 0x62U);  // channel 1
   EXPECT_EQ(expert.words[17], 0x84U);
 }
@@ -110,9 +110,23 @@ TEST(Partition, CoversEveryStepOnceAndKeepsPartialSumsApart) {
 }
 
 TEST(Partition, SpreadsAFewTilesOverTheCardButSplitsNoFullWave) {
-  const WorkShape shape{Divisor::of(2), Divisor::of(112), Divisor::of(1), Divisor::of(132), true};
+  const WorkShape shape{Divisor::of(2), Divisor::of(56), Divisor::of(1), Divisor::of(132), true};
   EXPECT_EQ(Partition(shape, 8).items(), 128);
   EXPECT_EQ(Partition(shape, 65).items(), 130);
+}
+
+TEST(Partition, DealsTheLastWaveOfLargeItemsInQuarters) {
+  const WorkShape shape{Divisor::of(28), Divisor::of(2), Divisor::of(28), Divisor::of(132), true};
+  EXPECT_EQ(Partition(shape, 384).items(), 384 - 132 + 4 * 132);
+}
+
+TEST(Rings, AShortKSpendsSpareMemoryOnWeights) {
+  const chord_schedule tallest{CHORD_MATH_WGMMA, 184, 256, 2, 1, 28, 1, 0};
+  const Rings short_k = Rings::of(kVariants[1], tallest, 2, 384);
+  EXPECT_EQ(std::tuple(short_k.stages, short_k.row_stages, short_k.panels_loading_rows), std::tuple(6, 2, 1));
+  EXPECT_EQ(short_k.shared_bytes, short_k.experts_offset + 384 * static_cast<int>(sizeof(ExpertSpan)));
+  EXPECT_LE(short_k.shared_bytes, shared_bytes_limit(1));
+  EXPECT_EQ(Rings::of(kVariants[1], tallest, 56, 384).stages, 2);
 }
 
 TEST(Workspace, NeverShrinksAsRowsGrowAndIsBounded) {

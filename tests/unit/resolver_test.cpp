@@ -15,8 +15,8 @@ namespace {
 using testing::HasSubstr;
 
 constexpr Problem kGateUp{CHORD_LAYOUT_INDEXED, 48, 4096, 7168};
-constexpr Schedule kOnH100{CHORD_MATH_MMA, 32, 256, 6, 2, 1, 1, 1};
-constexpr Schedule kOnH200{CHORD_MATH_WGMMA, 64, 512, 8, 1, 1, 1, 1};
+constexpr Schedule kOnH100{CHORD_MATH_MMA, 32, 256, 3, 2, 1, 1, 1};
+constexpr Schedule kOnH200{CHORD_MATH_WGMMA, 64, 512, 4, 1, 1, 1, 1};
 
 Resolver resolver_for(const char* device, Pins pins = {}) {
   return {{90, card_of(device), 132},
@@ -66,8 +66,11 @@ TEST(Resolver, TheHeuristicAndEveryCandidateCanRun) {
           EXPECT_EQ(obstacle(heuristic_schedule(problem, rows, arch), arch, experts), std::nullopt);
           EXPECT_FALSE(first_candidates(problem, rows, arch).empty());
         }
-        for (const Schedule& s : all_candidates(problem, 1, arch))
+        for (const Schedule& s : unpruned_candidates(problem, 1, arch)) {
           ASSERT_EQ(obstacle(s, arch, experts), std::nullopt) << name_of(s);
+          for (const Schedule& v : variations(s, problem))
+            ASSERT_EQ(obstacle(v, arch, experts), std::nullopt) << name_of(v);
+        }
       }
     }
   }
@@ -76,7 +79,7 @@ TEST(Resolver, TheHeuristicAndEveryCandidateCanRun) {
 TEST(Resolver, AScheduleThatIsGoneFallsBackWithANotice) {
   const Resolver resolver({90, "h200", 132},
                           {{"h200", kGateUp, 0, 9, parse_schedule("wgmma-m256-n320-s40-c1-p1-k0-e1"), true}});
-  EXPECT_EQ(name_of(resolver.resolve(kGateUp, 1).schedule), "wgmma-m184-n256-s6-c1-p1-k0-e1");
+  EXPECT_EQ(name_of(resolver.resolve(kGateUp, 1).schedule), "wgmma-m184-n256-s3-c1-p1-k0-e1");
   EXPECT_THAT(resolver.notices(), testing::ElementsAre(HasSubstr("wgmma-m256-n320")));
 }
 
@@ -84,7 +87,7 @@ TEST(Resolver, BatchInvariantModeFixesTheMathAndTurnsStreamKOff) {
   chord_options options{};
   options.batch_invariant = 1;
   const Resolver resolver = resolver_for("H100");
-  EXPECT_EQ(name_of(resolver.resolve(kGateUp, 1, options).schedule), "wgmma-m32-n256-s6-c2-p1-k0-e1");
+  EXPECT_EQ(name_of(resolver.resolve(kGateUp, 1, options).schedule), "wgmma-m32-n256-s3-c2-p1-k0-e1");
   options.schedule = &kOnH200;
   EXPECT_THAT([&] { std::ignore = resolver.resolve(kGateUp, 1, options); },
               fails_with("not batch-invariant"));
@@ -94,7 +97,7 @@ TEST(Resolver, AnSmLimitGetsOneCtaForEachSm) {
   chord_options options{};
   options.sm_limit = 100;
   EXPECT_EQ(name_of(resolver_for("H100").resolve(kGateUp, 1, options).schedule),
-            "mma-m32-n256-s16-c1-p1-k1-e1");
+            "mma-m32-n256-s8-c1-p1-k1-e1");
   options.sm_limit = 132;
   EXPECT_EQ(resolver_for("H100").resolve(kGateUp, 1, options).schedule, kOnH100);
 }
@@ -104,9 +107,9 @@ TEST(Resolver, PinsHoldAndTheRestAdapts) {
     return name_of(resolver_for("H200", environment_of(variables).pins).resolve(kGateUp, 1).schedule);
   };
   EXPECT_EQ(pinned({{"CHORD_W4A16_BM", ""}}), name_of(kOnH200));
-  EXPECT_EQ(pinned({{"CHORD_W4A16_STAGES", "4"}}), "wgmma-m64-n512-s4-c1-p1-k1-e1");
-  EXPECT_EQ(pinned({{"CHORD_W4A16_BM", "184"}}), "wgmma-m184-n256-s6-c1-p1-k1-e1");
-  EXPECT_EQ(pinned({{"CHORD_W4A16_BN", "256"}, {"CHORD_W4A16_CTAS", "2"}}), "wgmma-m56-n256-s6-c2-p1-k1-e1");
+  EXPECT_EQ(pinned({{"CHORD_W4A16_STAGES", "2"}}), "wgmma-m64-n512-s2-c1-p1-k1-e1");
+  EXPECT_EQ(pinned({{"CHORD_W4A16_BM", "184"}}), "wgmma-m184-n256-s3-c1-p1-k1-e1");
+  EXPECT_EQ(pinned({{"CHORD_W4A16_BN", "256"}, {"CHORD_W4A16_CTAS", "2"}}), "wgmma-m56-n256-s3-c2-p1-k1-e1");
   EXPECT_THAT([&] { pinned({{"CHORD_W4A16_BN", "64"}}); }, fails_with("block_n 64"));
   EXPECT_THAT([&] { pinned({{"CHORD_W4A16_BM", "12"}}); }, fails_with("multiple of 8"));
   EXPECT_THAT([&] { pinned({{"CHORD_W4A16_CTAS", "two"}}); }, fails_with("CHORD_W4A16_CTAS=two"));

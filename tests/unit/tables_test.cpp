@@ -42,7 +42,7 @@ TEST_F(Tables, TheHeaderHoldsEachEntryByName) {
           "std::array<BuiltinEntry, 4> kSm90{{\n"
           "  {.card = \"h200\", .problem = {.layout = CHORD_LAYOUT_INDEXED, .experts = 48, .n = 4096, "
           ".k = 7168}, .rows_min = 0, .rows_max = 11,\n"
-          "   .schedule = {.math = CHORD_MATH_WGMMA, .block_m = 16, .block_n = 128, .stages = 7, "
+          "   .schedule = {.math = CHORD_MATH_WGMMA, .block_m = 32, .block_n = 128, .stages = 3, "
           ".ctas_per_sm = 2, .panels_per_item = 1, .stream_k = 0, .evict_first = 1}, .measured = true},\n"));
 }
 
@@ -72,7 +72,7 @@ TEST_F(Tables, ABadTableIsRefusedWithItsCause) {
       {replaced(good, "\"rows_min\":12", "\"rows_min\":12.5"), "entry 2: \"rows_min\" is 12.5"},
       {replaced(good, "\"card\":\"h200\"", R"("card":"h200\" */ ../x")"), "is not a card name"},
       {replaced(good, "\"sm90\"", "\"sm100\""), "\"arch\" is sm100"},
-      {replaced(good, "wgmma-m16", "tcgen-m16"), "is not a schedule"},
+      {replaced(good, "wgmma-m32", "tcgen-m32"), "is not a schedule"},
       {replaced(good, "\"source\"", "\"sauce\""), "\"source\" is missing"},
       {std::string(100000, '['), "nested"}};
   for (const auto& [text, cause] : cases) {
@@ -83,13 +83,13 @@ TEST_F(Tables, ABadTableIsRefusedWithItsCause) {
 }
 
 TEST_F(Tables, BadMeasurementsAreRefusedWithTheirFile) {
-  edit(kMeasurements, "[120.0,", "[-1,");
+  edit(kMeasurements, "[135.4,", "[-1,");
   EXPECT_THAT([&] { std::ignore = store.measurements(); }, fails_with("k7168.json: -1 is not a time"));
 }
 
 TEST_F(Tables, VerifyFailsOnAnEditedTableAndAStaleHeader) {
   EXPECT_THAT(check_tables(store).failures, IsEmpty());
-  edit("sm90.json", "-s7-", "-s6-");
+  edit("sm90.json", "-s3-", "-s4-");
   EXPECT_THAT(
       check_tables(store).failures,
       ElementsAre(HasSubstr("do not follow"), HasSubstr("do not follow"), HasSubstr("sm90.hpp is stale")));

@@ -1,4 +1,5 @@
 // The search, selection and the worker, over made-up times.
+#include <set>
 #include <sstream>
 
 #include "resolver/resolver.hpp"
@@ -39,8 +40,8 @@ using testing::Pair;
 
 TEST_F(Tuning, PicksTheFastestAndRecordsItsEvidence) {
   const std::vector<Entry> entries = run(kimi_ep8({8, 6144}));
-  EXPECT_EQ(name_of(entries.at(0).schedule), "wgmma-m16-n128-s7-c2-p1-k0-e1");
-  EXPECT_EQ(name_of(entries.at(1).schedule), "wgmma-m128-n128-s3-c2-p1-k0-e0");
+  EXPECT_EQ(name_of(entries.at(0).schedule), "wgmma-m32-n128-s3-c2-p1-k0-e1");
+  EXPECT_EQ(name_of(entries.at(1).schedule), "wgmma-m128-n128-s2-c2-p1-k0-e0");
   const Json record = read_table(scratch.path(), 90).entries.at(0).record;
   for (const char* key : {"us", "runner_up", "device", "driver", "toolkit", "kernel", "routing", "seed"}) {
     EXPECT_TRUE(record.contains(key)) << key;
@@ -62,7 +63,7 @@ TEST_F(Tuning, AFinalistThatCrashesCostsOnlyItself) {
     if (s.block_n == 128) throw BackendLost("hung");
   };
   EXPECT_NE(run(kimi_ep8({8})).at(0).schedule.block_n, 128);
-  EXPECT_THAT(progress.str(), HasSubstr("rejected wgmma-m16-n128-s7-c2-p1-k0-e1: hung"));
+  EXPECT_THAT(progress.str(), HasSubstr("rejected wgmma-m32-n128-s3-c2-p1-k0-e1: hung"));
 }
 
 TEST_F(Tuning, NothingIsWrittenWhenEveryCandidateFails) {
@@ -77,6 +78,23 @@ TEST_F(Tuning, SmallBatchesDoNotSpeakForLargeOnes) {
   const chord_resolution large = Resolver({90, "h200", 132}, entries).resolve(entries.back().problem, 2048);
   EXPECT_EQ(large.origin, CHORD_ORIGIN_HEURISTIC);
   EXPECT_GT(large.schedule.block_m, entries.back().schedule.block_m);
+}
+
+TEST_F(Tuning, APointIsMeasuredAtBothEndsOfItsRange) {
+  const Entry entry = run(kimi_ep8({1024, 2048, 3072})).at(1);
+  std::vector<int64_t> rows;
+  const Scenario scenario = tuning_scenarios(kimi_ep8({1024, 2048, 3072})).at(0).at(1);
+  for (const Draw& draw : scenario.draws) rows.push_back(draw.expected_rows());
+  EXPECT_THAT(rows, ElementsAre(2048, entry.rows_min, entry.rows_max, entry.rows_min, entry.rows_max, 2048));
+}
+
+TEST_F(Tuning, VariationsOfOneShapeDoNotFillTheRace) {
+  std::set<std::tuple<int, int, int, int>> shapes;
+  backend.on_race = [&](const Schedule& s) {
+    shapes.emplace(s.ctas_per_sm, s.block_m, s.block_n, s.stream_k);
+  };
+  sweep(backend, tuning_scenarios(kimi_ep8({8})).at(0).at(0), 90);
+  EXPECT_GE(shapes.size(), 3U);
 }
 
 TEST_F(Tuning, ALaterRunAddsToTheEarlierOne) {

@@ -29,7 +29,10 @@ Device open_device(int ordinal) {
   std::vector<Entry> entries = overlay == settings.tables.end() ? std::vector<Entry>{} : overlay->second;
   std::ranges::copy(builtin_entries(target.arch), std::back_inserter(entries));
   Resolver resolver(target, entries, settings.pins);
-  for (const std::string& notice : resolver.notices()) fmt::print(stderr, "chord: {}\n", notice);
+  if (const std::vector<std::string>& notices = resolver.notices(); !notices.empty()) {
+    fmt::print(stderr, "chord: {}{}\n", notices.front(),
+               notices.size() > 1 ? fmt::format("; likewise for {} more entries", notices.size() - 1) : "");
+  }
   return {ordinal, name, target, std::move(resolver)};
 }
 

@@ -73,8 +73,8 @@ void set_schedule(GemmParams& p, const Schedule& schedule, int sms) {
   p.rings = Rings::of(*variant_of(schedule), schedule, p.extent.steps, p.experts);
   p.evict_first = schedule.evict_first != 0;
   const int block = p.routing.slots_per_label.value;
-  p.tile_per_block = p.gathers() && p.output_rows <= kSmallBatchRows &&
-                     block <= std::min(kSmallBatchBlock, p.block_m.value);
+  p.tile_per_block =
+      p.gathers() && p.output_rows <= kSmallBatchRows && block <= std::min(kSmallBatchBlock, p.block_m.value);
   p.work = {.panels = Divisor::of(ceil_div(p.n, schedule.block_n)),
             .steps = Divisor::of(p.extent.steps),
             .units_per_item = Divisor::of(schedule.panels_per_item),
@@ -108,10 +108,9 @@ void launch(const chord_gemm& gemm, const RoutedRows& rows, const Schedule& sche
   set_schedule(params, schedule, limit > 0 ? std::min(limit, device_sms) : device_sms);
   set_workspace(params, gemm.workspace, device_sms);
   void* argument = &params;
-  check_cuda(
-      cudaLaunchKernel(entry_point(variant), dim3(params.work.ctas.value), dim3(variant.threads()), &argument,
-                       params.rings.shared_bytes, gemm.stream),
-      "launching the GEMM");
+  check_cuda(cudaLaunchKernel(entry_point(variant), dim3(params.work.ctas.value), dim3(variant.threads()),
+                              &argument, params.rings.shared_bytes, gemm.stream),
+             "launching the GEMM");
 }
 
 }  // namespace chord

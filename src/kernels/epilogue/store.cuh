@@ -13,8 +13,9 @@ class OutputWriter {
  public:
   CHORD_DEVICE OutputWriter(const GemmParams& p, int panel, const int32_t* row_starts)
       : starts_(reinterpret_cast<const uint2*>(row_starts) + ptx::lane() % 4) {
-    const int channel = panel * C::kBlockN + consumer_thread() / 4 * packed::kThreadChannels;
-    first_ = p.out + channel;
+    const uint32_t in_panel = static_cast<uint32_t>(consumer_thread()) / 4 * packed::kThreadChannels;
+    const int channel = panel * C::kBlockN + in_panel;
+    first_ = ptx::chunk_address(p.out + in_panel, panel * (C::kBlockN / kChunkValues));
     // A padding row starts at -1. A thread whose channels are padding treats every row so.
     start_limit_ = channel < p.n ? INT_MAX : 0;
   }

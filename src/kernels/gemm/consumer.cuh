@@ -12,16 +12,15 @@ CHORD_DEVICE void consume_job(const Pipeline<C>& pipe, const Job& job, const int
                               Ring& ring) {
   const Segment& segment = job.segment;
   const int steps = ptx::uniform(segment.steps);
-  Accumulators<kRows> sums = {};  // left undefined, they would be live through the whole kernel
-#pragma unroll 1
-  for (int panel = 0; panel < ptx::uniform(segment.panels); ++panel) {
-    multiply_panel<C, Math, kRows>(pipe, ring, steps, sums);
-    if (steps == pipe.params.extent.steps) {
-      store_outputs<C, kRows>(OutputWriter<C>(pipe.params, segment.first_panel + panel, row_starts), sums);
-    } else {
-      store_partial_sums<C, kRows>(pipe.params, segment, sums);
-    }
-  }
+  int panel = ptx::uniform(segment.first_panel);
+  MainLoop<C, Math, kRows>(pipe, ring)
+      .run(ptx::uniform(segment.panels), steps, [&](const Accumulators<kRows>& sums) CHORD_INLINE {
+        if (steps == pipe.params.extent.steps) {
+          store_outputs<C, kRows>(OutputWriter<C>(pipe.params, panel++, row_starts), sums);
+        } else {
+          store_partial_sums<C, kRows>(pipe.params, segment, sums);
+        }
+      });
 }
 
 /// A tile is as wide as the rows it has: each width has a main loop of its own.

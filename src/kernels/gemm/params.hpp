@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "gemm/divisor.hpp"
-#include "gemm/shared_memory.hpp"
+#include "gemm/rings.hpp"
 
 namespace chord {
 

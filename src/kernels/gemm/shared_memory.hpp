@@ -1,7 +1,6 @@
 // The layout of a CTA's shared memory: control block, stages of weights, stages of rows, expert table.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 
 #include "gemm/variants.hpp"
@@ -78,35 +77,5 @@ constexpr int shared_bytes(const Variant& variant, int block_m, int stages, int 
 
 /// The same on SM90, SM100 and SM103: 228 KiB an SM, of which the system keeps 1 KiB a CTA.
 constexpr int shared_bytes_limit(int ctas_per_sm) { return 228 * 1024 / ctas_per_sm - 1024; }
-
-/// Where the stages lie. Where K fills the stages of rows a whole number of times, each meets the same
-/// activations again in the next panel. They then stay, and spare memory goes to more stages of weights.
-struct Rings {
-  int stages;
-  int row_stages;  // as many, or a power of two that divides them
-  int row_mask;    // takes a stage to its stage of rows
-  int row_stage_bytes;
-  int panels_loading_rows;  // of each job
-  int rows_offset;
-  int experts_offset;
-  int shared_bytes;
-
-  static constexpr Rings of(const Variant& variant, const chord_schedule& s, int steps, int experts) {
-    const bool rows_stay = s.stages % steps == 0;
-    const int needed = chord::shared_bytes(variant, s.block_m, s.stages, experts);
-    const int weight_bytes = weight_stage_bytes(s.block_n);
-    Rings r{s.stages, s.stages, ~0, chord::row_stage_bytes(s.block_m), rows_stay ? s.stages / steps : INT32_MAX,
-            0,        0,        0};
-    if (rows_stay && (s.stages & (s.stages - 1)) == 0) {
-      const int spare = (shared_bytes_limit(s.ctas_per_sm) - needed) / weight_bytes;
-      r.stages = std::min(kMaxStages, s.stages + spare) / s.stages * s.stages;
-      r.row_mask = s.stages - 1;
-    }
-    r.rows_offset = ring_offset(variant.max_block_m) + r.stages * weight_bytes;
-    r.experts_offset = r.rows_offset + r.row_stages * r.row_stage_bytes;
-    r.shared_bytes = needed + (r.stages - r.row_stages) * weight_bytes;
-    return r;
-  }
-};
 
 }  // namespace chord

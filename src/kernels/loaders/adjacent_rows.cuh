@@ -14,7 +14,8 @@ CHORD_DEVICE void copy_boxes(const Pipeline<C>& pipe, uint32_t stage, int step, 
 #pragma unroll
     for (int band = 0; band < packed::kStepBands; ++band) {
       ptx::tensor_copy(pipe.rows(stage) + (band * rows + row) * kBandRowBytes, &boxes,
-                       step * packed::kStepK + band * packed::kBandK, first_row + row, pipe.stage_full(stage));
+                       step * packed::kStepK + band * packed::kBandK, first_row + row,
+                       pipe.stage_full(stage));
     }
   };
   int row = 0;

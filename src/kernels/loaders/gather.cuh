@@ -16,8 +16,8 @@ static_assert(kGatherWarps * 32 == kRowGroup * kRowChunks);
 /// Copies both bands of a step for passes kBegin and up. A burst's addresses are all formed before its first
 /// copy: otherwise ptxas reuses one address register, and each copy waits for the one before to read it.
 template <int kPasses, int kBegin = 0, class StartOf>
-CHORD_DEVICE void copy_passes(const ptx::ChunkCopy (&bands)[packed::kStepBands], const uint4* from, int rows_left,
-                              StartOf start_of) {
+CHORD_DEVICE void copy_passes(const ptx::ChunkCopy (&bands)[packed::kStepBands], const uint4* from,
+                              int rows_left, StartOf start_of) {
   constexpr int kBurst = kPasses - kBegin < 4 ? kPasses - kBegin : 4;
   const uint4* sources[kBurst];
 #pragma unroll

@@ -1,4 +1,4 @@
-// A consumer warpgroup's loop over K: one batch is dequantised while the one before is multiplied.
+// A consumer warpgroup's loop over a job: one batch is dequantised while the one before is multiplied.
 #pragma once
 
 #include "gemm/pipeline.cuh"
@@ -10,56 +10,86 @@ namespace chord {
 CHORD_DEVICE int consumer_thread() { return threadIdx.x - kWarpgroupThreads; }
 
 template <class C, class Math, int kRows>
-CHORD_DEVICE void multiply_panel(const Pipeline<C>& pipe, Ring& ring, int steps, Accumulators<kRows>& sums) {
-  constexpr int kSlices = Math::template kBatchSlices<kRows, C::kConsumerRegisters>;
-  constexpr int kInFlight = Math::template kBatchesInFlight<kRows, C::kConsumerRegisters>;
-  const uint32_t brick = static_cast<uint32_t>(consumer_thread()) / kWarpgroupThreads * packed::kBrickBytes;
-  const uint32_t thread = threadIdx.x % kWarpgroupThreads;
-  const uint32_t codes = brick + thread * 16, scales = brick + packed::kBrickCodeBytes + thread / 4 * 16;
+class MainLoop {
+ public:
+  CHORD_DEVICE MainLoop(const Pipeline<C>& pipe, Ring& ring) : pipe_(pipe), ring_(ring) {}
 
-  constexpr int kBandBatches = kBandSlices / kSlices;
-  BandWords words;
-  Batch<kSlices> batches[2];
-  uint32_t weights = 0;
-  decltype(Math::rows_handle(0)) rows = 0;
-  const auto open_stage = [&]() CHORD_INLINE {
-    weights = pipe.weights(ring.index);
-    rows = Math::rows_handle(pipe.rows(ring.index));
-    pipe.stage_full(ring.index).wait(ring.parity);
-    words.load(weights + codes, weights + scales, 0);
-  };
-  open_stage();
-  words.unpack(0, batches[0]);
-  Math::start(sums);
-  bool adds = false;
-
-  // No WGMMA may be in flight across the back edge: ptxas would keep its A registers live through the
-  // whole kernel, once per width, run out and serialise every WGMMA.
+  /// Calls `finish(sums)` after each panel.
+  template <class Finish>
+  CHORD_DEVICE void run(int panels, int steps, Finish finish) {
+    Accumulators<kRows> sums = {};  // left undefined, they would be live through the whole kernel
+    if (kReadsAhead) begin_step();
 #pragma unroll 1
-  do {
-    Math::template multiply<kRows>(sums, batches[0], rows, 0, 0, adds);
-    adds = true;
+    do {
+      --panels;
+      if (!kReadsAhead) begin_step();
+      Math::start(sums);
+      bool adds = false;
+      // No WGMMA may be in flight across the back edge: ptxas would keep its A registers live through the
+      // whole kernel, once per width, run out and serialise every WGMMA.
+      int steps_left = steps;
+#pragma unroll 1
+      do {
+        multiply_step(sums, adds);
+        adds = true;
+        const ptx::Barrier empty = pipe_.stage_empty(ring_.index);
+        ring_.advance(pipe_.params.rings.stages);
+        --steps_left;
+        if (steps_left + (kReadsAhead ? panels : 0) > 0) begin_step<true>();
+        Math::template wait<0>();
+        empty.arrive_as_warp();
+      } while (steps_left > 0);
+      Math::pin(sums);
+      finish(sums);
+    } while (panels > 0);
+  }
+
+ private:
+  static constexpr int kSlices = Math::template kBatchSlices<kRows, C::kConsumerRegisters>;
+  static constexpr int kInFlight = Math::template kBatchesInFlight<kRows, C::kConsumerRegisters>;
+  static constexpr int kBandBatches = kBandSlices / kSlices;
+
+  // Reads of shared memory queue behind stores. So where registers allow, a panel's first weights are read
+  // before the last panel is stored.
+  static constexpr bool kReadsAhead = Math::template kReadsAhead<kRows, C::kConsumerRegisters>;
+
+  CHORD_DEVICE void load_band(int band) {
+    const uint32_t brick = static_cast<uint32_t>(consumer_thread()) / kWarpgroupThreads * packed::kBrickBytes;
+    const uint32_t thread = threadIdx.x % kWarpgroupThreads;
+    const uint32_t codes = brick + thread * 16, scales = brick + packed::kBrickCodeBytes + thread / 4 * 16;
+    words_.load(weights_ + codes, weights_ + scales, band);
+  }
+
+  /// Waits for the ring's stage, and unpacks its first batch.
+  template <bool kAfterStep = false>
+  CHORD_DEVICE void begin_step() {
+    weights_ = pipe_.weights(ring_.index);
+    rows_ = Math::rows_handle(pipe_.rows(ring_.index));
+    pipe_.stage_full(ring_.index).wait(ring_.parity);
+    load_band(0);
+    if (kAfterStep) Math::template wait<1>();
+    words_.unpack(0, batches_[0]);
+    Math::pin(batches_[0]);
+  }
+
+  CHORD_DEVICE void multiply_step(Accumulators<kRows>& sums, bool adds) {
+    Math::template multiply<kRows>(sums, batches_[0], rows_, 0, 0, adds);
 #pragma unroll
     for (int i = 1; i < packed::kStepBands * kBandBatches; ++i) {
       const int band = i / kBandBatches, slice = i % kBandBatches * kSlices;
-      if (slice == 0) words.load(weights + codes, weights + scales, band);
+      if (slice == 0) load_band(band);
       if (i > kInFlight) Math::template wait<kInFlight>();
-      words.unpack(slice, batches[i % 2]);
-      Math::template multiply<kRows>(sums, batches[i % 2], rows, band, slice, true);
+      words_.unpack(slice, batches_[i % 2]);
+      Math::template multiply<kRows>(sums, batches_[i % 2], rows_, band, slice, true);
     }
+  }
 
-    const ptx::Barrier empty = pipe.stage_empty(ring.index);
-    ring.advance(pipe.params.rings.stages);
-    if (--steps > 0) {
-      open_stage();
-      Math::template wait<1>();
-      words.unpack(0, batches[0]);
-      Math::pin(batches[0]);
-    }
-    Math::template wait<0>();
-    empty.arrive_as_warp();
-  } while (steps > 0);
-  Math::pin(sums);
-}
+  const Pipeline<C>& pipe_;
+  Ring& ring_;
+  uint32_t weights_;
+  decltype(Math::rows_handle(0)) rows_;
+  BandWords words_;
+  Batch<kSlices> batches_[2];
+};
 
 }  // namespace chord

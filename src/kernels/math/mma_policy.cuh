@@ -15,6 +15,9 @@ struct MmaPolicy {
   template <int kRows, int kRegisters>
   static constexpr int kBatchesInFlight = 0;
 
+  template <int kRows, int kRegisters>
+  static constexpr bool kReadsAhead = false;
+
   CHORD_DEVICE static uint32_t rows_handle(uint32_t address) { return address; }
 
   template <class Sums>
@@ -26,11 +29,11 @@ struct MmaPolicy {
   CHORD_DEVICE static void multiply(Accumulators<kRows>& sums, Batch<kSlices>& weights, uint32_t stage_rows,
                                     int band, int first_slice, bool /*adds*/) {
     const int row = ptx::lane() % kRowGroup, chunk = 2 * first_slice + ptx::lane() / kRowGroup;
-    const uint32_t address = stage_rows + (band * kRows + row) * kBandRowBytes + (chunk ^ row) * 16;
+    const uint32_t address = stage_rows + row * kBandRowBytes + (chunk ^ row) * 16;
 #pragma unroll
     for (int j = 0; j < kRows / kRowGroup; ++j) {
       uint32_t rows[4];
-      ptx::load_matrices(rows, address + j * kSwizzleBytes);
+      ptx::load_matrices(rows, address + (band * kRows / kRowGroup + j) * kSwizzleBytes);
 #pragma unroll
       for (int i = 0; i < kSlices; ++i) {
 #pragma unroll

@@ -15,8 +15,14 @@ struct WgmmaPolicy {
   template <int kRows, int kRegisters>
   static constexpr int kBatchesInFlight = 24 + kRows + 24 < kRegisters ? 1 : 0;
 
+  /// Whether a batch and its words fit beside the epilogue.
+  template <int kRows, int kRegisters>
+  static constexpr bool kReadsAhead = kRegisters > 112 && kRows + 88 <= kRegisters;
+
   /// Descriptors count in units of 16 bytes.
-  CHORD_DEVICE static uint64_t rows_handle(uint32_t address) { return ptx::swizzled_descriptor(address / 16); }
+  CHORD_DEVICE static uint64_t rows_handle(uint32_t address) {
+    return ptx::swizzled_descriptor(address / 16);
+  }
 
   /// The first WGMMAs overwrite the sums. Zeroing them would wait for the last panel's stores.
   template <class Sums>
@@ -32,7 +38,8 @@ struct WgmmaPolicy {
       const int offset = band * kRows * kBandRowBytes + (first_slice + i) * 2 * kSliceK;
       const uint64_t rows = stage_rows + offset / 16;
 #pragma unroll
-      for (int slab = 0; slab < packed::kSlabs; ++slab) ptx::wgmma<kRows>(sums[slab], weights[i][slab], rows, adds || i > 0);
+      for (int slab = 0; slab < packed::kSlabs; ++slab)
+        ptx::wgmma<kRows>(sums[slab], weights[i][slab], rows, adds || i > 0);
     }
     ptx::wgmma_commit();
   }

@@ -46,18 +46,26 @@ CHORD_HOST_DEVICE constexpr int partial_slot(int first_share, int piece) {
 class Partition {
  public:
   // Adding up partial sums takes about as long as this many steps, so no split may save less.
-  static constexpr int kSplitCostSteps = 3;
+  static constexpr int kSplitCostSteps = 6;
+  static constexpr int kLeastShareSteps = 3;
+  // CTAs finish items of this size far apart. The last full wave then goes out in quarter items instead.
+  static constexpr int kLargeItemUnits = 8;
 
   CHORD_HOST_DEVICE Partition(const WorkShape& shape, int tiles) : units_(tiles * shape.panels.value) {
     whole_items_ = shape.units_per_item.divide_up(units_);
     items_ = whole_items_;
     if (!shape.stream_k) return;
-    whole_items_ = shape.ctas.divide(shape.units_per_item.divide(units_)) * shape.ctas.value;
-    const int tail_steps = (units_ - whole_items_ * shape.units_per_item.value) * shape.steps.value;
+    const int item_units = shape.units_per_item.value;
+    const bool large_items = item_units >= kLargeItemUnits;
+    const int full_items = shape.units_per_item.divide(units_);
+    whole_items_ = large_items ? full_items - lesser(full_items, shape.ctas.value)
+                               : shape.ctas.divide(full_items) * shape.ctas.value;
+    const int tail_steps = (units_ - whole_items_ * item_units) * shape.steps.value;
     share_steps_ = shape.ctas.divide_up(tail_steps);
-    if (share_steps_ < kSplitCostSteps) share_steps_ = kSplitCostSteps;
-    if (share_steps_ + kSplitCostSteps >= shape.steps.value) {
-      const int units = shape.steps.divide_up(shape.ctas.divide_up(tail_steps));
+    if (share_steps_ < kLeastShareSteps) share_steps_ = kLeastShareSteps;
+    if (large_items || share_steps_ + kSplitCostSteps >= shape.steps.value) {
+      int units = shape.steps.divide_up(shape.ctas.divide_up(tail_steps));
+      if (large_items) units = lesser(units, ceil_div(item_units, 4));
       share_steps_ = (units > 0 ? units : 1) * shape.steps.value;
     }
     items_ = whole_items_ + shares_before(tail_steps + share_steps_ - 1);

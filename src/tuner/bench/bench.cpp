@@ -4,7 +4,6 @@
 
 #include "api/error.hpp"
 #include "search/method.hpp"
-#include "search/space.hpp"
 #include "search/sweep.hpp"
 
 namespace chord {
@@ -34,15 +33,19 @@ double CaseResult::floor_us() const { return sum_of(projections, &ProjectionResu
 
 double CaseResult::humming_us() const {
   double sum = 0;
-  for (const ProjectionResult& projection : projections) sum += projection.humming ? projection.humming->us : 0;
+  for (const ProjectionResult& projection : projections)
+    sum += projection.humming ? projection.humming->us : 0;
   return sum;
 }
 
 Bench::Bench(const BenchOptions& options, Humming* humming)
     : options_(options),
       humming_(humming),
-      report_{backend_.card(), sustained_tflops(backend_.timer()), options.seconds,
-              humming != nullptr ? humming->version() : "", {}} {}
+      report_{backend_.card(),
+              sustained_tflops(backend_.timer()),
+              options.seconds,
+              humming != nullptr ? humming->version() : "",
+              {}} {}
 
 const CaseResult& Bench::run(const Profile& profile, const BenchCase& bench_case) {
   const Draw draw = draw_of(profile, bench_case, options_.skewed);
@@ -73,7 +76,7 @@ ProjectionResult Bench::run(const Scenario& scenario) {
                           0,
                           0,
                           {},
-{}};
+                          {}};
   result.floor_us =
       floor_us(backend_.timer(), *operands.weights, result.work, report_.tflops, options_.seconds / 4);
   const Call call = [&] { launch_schedule(operands, backend_.plan(), schedule); };
@@ -101,12 +104,11 @@ void Bench::compare(const Call& call, const Scenario& scenario, ProjectionResult
 
 Regret Bench::regret_of(const Schedule& chosen, const Scenario& scenario) {
   const Problem& problem = scenario.problem;
-  std::vector<Schedule> candidates = all_candidates(problem, scenario.rows(), report_.card.arch);
-  std::erase(candidates, chosen);
-  const std::vector<TrialResult> trials = try_all(backend_, candidates);
+  std::vector<TrialResult> trials = try_whole_space(backend_, scenario, report_.card.arch);
   for (const TrialResult& trial : trials) {
     if (!trial.rejection.empty()) fail(trial.schedule, problem, trial.rejection);
   }
+  std::erase_if(trials, [&](const TrialResult& trial) { return trial.schedule == chosen; });
   std::vector<Schedule> schedules = fastest(trials, kFinalists);
   schedules.push_back(chosen);
   const std::vector<Finalist> finalists = race(backend_, schedules, kFinalistSeconds);

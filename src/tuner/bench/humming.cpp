@@ -15,10 +15,11 @@ constexpr std::chrono::minutes kPatience(10);  // Humming compiles each kernel a
 constexpr double kHintSeconds = 0.05;
 
 [[noreturn]] void fail(const std::string& reason) {
-  throw Error(CHORD_UNSUPPORTED_DEVICE,
-              fmt::format("cannot compare with Humming: {}\nInstall it with: pip install 'humming-kernels[cu13]'"
-                          "\nIf it is in another environment, give that one's --python.",
-                          reason));
+  throw Error(
+      CHORD_UNSUPPORTED_DEVICE,
+      fmt::format("cannot compare with Humming: {}\nInstall it with: pip install 'humming-kernels[cu13]'"
+                  "\nIf it is in another environment, give that one's --python.",
+                  reason));
 }
 
 Message shared(const DeviceBuffer& buffer) {
@@ -103,10 +104,12 @@ PeerResult Humming::load(GpuBackend& backend, const Scenario& scenario) {
   return run(backend, scenario, best->first, best->second);
 }
 
-PeerResult Humming::run(GpuBackend& backend, const Scenario& scenario, const Message& schedule, int64_t hint) {
+PeerResult Humming::run(GpuBackend& backend, const Scenario& scenario, const Message& schedule,
+                        int64_t hint) {
   const Plan plan = scenario.plan(scenario.draws.front(), schedule.at("block_shape").at(0));
   const double error = backend.worst_error([&] {
-    ask("run", {{"schedule", schedule}, {"hint", hint}, {"top_k", plan.top_k}, {"routing", routing_of(plan)}});
+    ask("run",
+        {{"schedule", schedule}, {"hint", hint}, {"top_k", plan.top_k}, {"routing", routing_of(plan)}});
   });
   if (!(error <= kToleranceFactor)) {
     fail(fmt::format("its output for {} at {} rows is off by {:.3g} times chord's tolerance",

@@ -61,8 +61,8 @@ std::string unit_of(const Json& c) {
 std::vector<Panel> panels_of(const Json& cases) {
   std::vector<Panel> panels;
   for (const Json& c : cases) {
-    const std::string title = fmt::format("{} {} {}", text_field(c, "profile"), text_field(c, "layout"),
-                                          text_field(c, "phase"));
+    const std::string title =
+        fmt::format("{} {} {}", text_field(c, "profile"), text_field(c, "layout"), text_field(c, "phase"));
     auto panel = std::ranges::find(panels, title, &Panel::title);
     if (panel == panels.end()) panel = panels.insert(panel, {title, unit_of(c), {}});
     panel->cases[c["size"]] = c;

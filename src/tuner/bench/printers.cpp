@@ -68,10 +68,12 @@ double speedup(const CaseResult& c) { return c.humming_us() / c.us(); }
 
 std::string format_heading(const BenchReport& r) {
   return fmt::format(
-      "{}, driver {}, CUDA {}; cuBLAS sustains {:.0f} TFLOPS in BF16{}\n{:<36} {:>9} {:>9} {:>6} {:>7} {:>6}  "
+      "{}, driver {}, CUDA {}; cuBLAS sustains {:.0f} TFLOPS in BF16{}\n{:<36} {:>9} {:>9} {:>6} {:>7} {:>6} "
+      " "
       "{}\n",
-      r.card.device, r.card.driver, r.card.toolkit, r.tflops, r.humming_version.empty() ? "" : "; Humming " + r.humming_version, "case", "us", "floor us", "ratio", "TFLOPS",
-      "GB/s", "schedule");
+      r.card.device, r.card.driver, r.card.toolkit, r.tflops,
+      r.humming_version.empty() ? "" : "; Humming " + r.humming_version, "case", "us", "floor us", "ratio",
+      "TFLOPS", "GB/s", "schedule");
 }
 
 std::string format_case(const CaseResult& c) {
@@ -105,10 +107,11 @@ std::string format_summary(const BenchReport& r) {
                                  mean([](const CaseResult& c) { return c.us() / c.floor_us(); }));
   if (r.humming_version.empty()) return text;
   const CaseResult& worst = *std::ranges::min_element(r.cases, {}, speedup);
-  return text + fmt::format("Against Humming: {}, and loses {} of them. At worst, on {}, {}\n",
-                            verdict(mean(speedup)),
-                            std::ranges::count_if(r.cases, [](const CaseResult& c) { return speedup(c) < 1; }),
-                            label_of(worst), verdict(speedup(worst)));
+  return text +
+         fmt::format("Against Humming: {}, and loses {} of them. At worst, on {}, {}\n",
+                     verdict(mean(speedup)),
+                     std::ranges::count_if(r.cases, [](const CaseResult& c) { return speedup(c) < 1; }),
+                     label_of(worst), verdict(speedup(worst)));
 }
 
 std::string format_json(const BenchReport& r) {

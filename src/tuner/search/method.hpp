@@ -9,17 +9,33 @@
 
 namespace chord {
 
-/// The last draw is the one that candidates are checked on: skew gives it the most tile widths.
-inline constexpr std::array kTuningTraffic{Traffic::kUniform, Traffic::kUniform, Traffic::kSkewed,
-                                           Traffic::kSkewed};
+/// An entry serves a range of sizes, and a schedule that just fits one size can fall off a cliff at the next.
+enum class Place { kOwnSize, kLowEnd, kHighEnd };
+
+struct TuningDraw {
+  Traffic traffic;
+  Place place;
+};
+
+/// The first draw gives the point its size. Candidates are checked on the last: skew gives the most tile
+/// widths.
+inline constexpr std::array<TuningDraw, 6> kTuningDraws{{{Traffic::kUniform, Place::kOwnSize},
+                                                         {Traffic::kUniform, Place::kLowEnd},
+                                                         {Traffic::kUniform, Place::kHighEnd},
+                                                         {Traffic::kSkewed, Place::kLowEnd},
+                                                         {Traffic::kSkewed, Place::kHighEnd},
+                                                         {Traffic::kSkewed, Place::kOwnSize}}};
+
+/// A point speaks for sizes within this factor of its own. Farther out, the heuristic is the safer guess.
+constexpr int kReach = 2;
 
 /// A size's draws use consecutive seeds from this one.
-constexpr uint64_t first_tuning_seed(int tokens) { return 1000 + kTuningTraffic.size() * tokens; }
+constexpr uint64_t first_tuning_seed(int tokens) { return 1000 + kTuningDraws.size() * tokens; }
 
 constexpr double kTrialSeconds = 0.002;
 constexpr size_t kRefined = 3;  // the best candidates, whose variations are tried too
-constexpr size_t kFinalists = 4;
-constexpr double kFinalistSeconds = 0.1;
+constexpr size_t kFinalists = 5;
+constexpr double kFinalistSeconds = 0.08;
 constexpr int kRaceTurns = 10;
 
 }  // namespace chord

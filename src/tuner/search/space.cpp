@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <span>
 
 #include "gemm/shared_memory.hpp"
 #include "resolver/heuristic.hpp"
@@ -10,25 +11,28 @@
 namespace chord {
 namespace {
 
-constexpr std::array kBlockMs{16, 40, 64, 96, 128, 152};
+// A taller block_m costs only stages, so each of these is about the tallest at some depth of the ring.
+constexpr std::array kBlockMs{32, 64, 96, 144};
+constexpr std::array kEveryBlockM{16, 32, 40, 64, 96, 128, 144, 152};
 
-std::vector<int> block_ms(const Variant& variant) {
+std::vector<int> block_ms(const Variant& variant, std::span<const int> wanted) {
   std::vector<int> heights;
-  std::ranges::copy_if(kBlockMs, std::back_inserter(heights), [&](int m) { return m < variant.max_block_m; });
+  std::ranges::copy_if(wanted, std::back_inserter(heights), [&](int m) { return m < variant.max_block_m; });
   heights.push_back(variant.max_block_m);
   return heights;
 }
 
 std::vector<int> item_sizes(const Problem& problem) {
-  return has_short_k(problem) ? std::vector{1, 4, 14} : std::vector{1};
+  return has_short_k(problem) ? std::vector{1, 4, 14, 28} : std::vector{1};
 }
 
-std::vector<Schedule> every_shape(const Problem& problem, int64_t rows, int arch) {
+std::vector<Schedule> every_shape(const Problem& problem, int64_t rows, int arch,
+                                  std::span<const int> heights) {
   const int evict_first = prefers_evict_first(problem, rows) ? 1 : 0;
   std::vector<Schedule> schedules;
   for (const Variant& variant : kVariants) {
     if (!runs_on(variant.math, arch)) continue;
-    for (const int block_m : block_ms(variant)) {
+    for (const int block_m : block_ms(variant, heights)) {
       for (const int panels : item_sizes(problem)) {
         for (const int stream_k : {0, 1}) {
           Schedule s{variant.math,        block_m, variant.block_n, 0,
@@ -51,6 +55,7 @@ bool suits(const Schedule& s, const Problem& problem, int64_t rows, int arch) {
   const int64_t rows_per_expert = rows / problem.experts;
   // A short K is never split, so there stream-K matters only for items of several panels, which it evens out.
   if (has_short_k(problem) && (s.stream_k != 0) != (s.panels_per_item > 1)) return false;
+  if (s.panels_per_item > 14 && rows_per_expert < 64) return false;
   if (s.block_m > std::max<int64_t>(64, 16 * rows_per_expert)) return false;
   if (is_tallest_of_family(s)) return true;
   const int64_t enough = s.math == main_math(arch) ? 96 : 128;
@@ -60,7 +65,7 @@ bool suits(const Schedule& s, const Problem& problem, int64_t rows, int arch) {
 }  // namespace
 
 std::vector<Schedule> first_candidates(const Problem& problem, int64_t rows, int arch) {
-  std::vector<Schedule> schedules = every_shape(problem, rows, arch);
+  std::vector<Schedule> schedules = every_shape(problem, rows, arch, kBlockMs);
   std::erase_if(schedules, [&](const Schedule& s) { return !suits(s, problem, rows, arch); });
   return schedules;
 }
@@ -69,19 +74,15 @@ std::vector<Schedule> variations(const Schedule& schedule, const Problem& proble
   const int deepest = deepest_stages(schedule, problem.experts);
   std::vector<Schedule> schedules;
   schedules.emplace_back(schedule).evict_first = 1 - schedule.evict_first;
-  for (const int stages : std::set{deepest, std::max(kMinStages, deepest * 3 / 4), std::max(kMinStages, deepest / 2)}) {
+  for (const int stages :
+       std::set{deepest, std::max(kMinStages, deepest * 3 / 4), std::max(kMinStages, deepest / 2)}) {
     if (stages != schedule.stages) schedules.emplace_back(schedule).stages = stages;
   }
   return schedules;
 }
 
-std::vector<Schedule> all_candidates(const Problem& problem, int64_t rows, int arch) {
-  std::vector<Schedule> schedules;
-  for (const Schedule& s : every_shape(problem, rows, arch)) {
-    schedules.push_back(s);
-    std::ranges::copy(variations(s, problem), std::back_inserter(schedules));
-  }
-  return schedules;
+std::vector<Schedule> unpruned_candidates(const Problem& problem, int64_t rows, int arch) {
+  return every_shape(problem, rows, arch, kEveryBlockM);
 }
 
 }  // namespace chord

@@ -14,7 +14,7 @@ std::vector<Schedule> first_candidates(const Problem& problem, int64_t rows, int
 /// The same schedule with the other L2 policy, and at the other stage depths worth a try.
 std::vector<Schedule> variations(const Schedule& schedule, const Problem& problem);
 
-/// Every first candidate, with none left out for the size, and all their variations.
-std::vector<Schedule> all_candidates(const Problem& problem, int64_t rows, int arch);
+/// The first candidates with none left out for the size, and with the block_m values between theirs.
+std::vector<Schedule> unpruned_candidates(const Problem& problem, int64_t rows, int arch);
 
 }  // namespace chord

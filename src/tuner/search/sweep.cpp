@@ -14,9 +14,29 @@ namespace {
 
 double as_stored(double us) { return std::stod(fmt::format("{:.4g}", us)); }
 
+bool same_shape(Schedule a, const Schedule& b) {
+  a.stages = b.stages;
+  a.evict_first = b.evict_first;
+  return a == b;
+}
+
+/// The short pass is noisy, so variations of one shape must not crowd out the others.
+std::vector<Schedule> choose_finalists(const std::vector<TrialResult>& trials) {
+  const std::vector<Schedule> by_time = fastest(trials, trials.size());
+  std::vector<Schedule> chosen;
+  for (const Schedule& schedule : by_time) {
+    const auto is_alike = [&](const Schedule& other) { return same_shape(schedule, other); };
+    if (chosen.size() < kRefined && std::ranges::none_of(chosen, is_alike)) chosen.push_back(schedule);
+  }
+  for (const Schedule& schedule : by_time) {
+    if (chosen.size() < kFinalists && std::ranges::count(chosen, schedule) == 0) chosen.push_back(schedule);
+  }
+  return chosen;
+}
+
 /// If the race loses the backend, each finalist runs alone, which finds the one at fault.
 std::vector<Finalist> race_finalists(Backend& backend, std::vector<TrialResult>& trials) {
-  const std::vector<Schedule> schedules = fastest(trials, kFinalists);
+  const std::vector<Schedule> schedules = choose_finalists(trials);
   if (schedules.empty()) return {};
   try {
     return race(backend, schedules, kFinalistSeconds);
@@ -78,6 +98,22 @@ std::vector<Finalist> race(Backend& backend, const std::vector<Schedule>& schedu
     finalists.push_back({schedules.at(finalists.size()), std::move(us)});
   }
   return finalists;
+}
+
+std::vector<TrialResult> try_whole_space(Backend& backend, const Scenario& scenario, int arch) {
+  constexpr double kHopeless = 1.25;  // no stage depth or L2 policy makes up this much
+  const std::vector<TrialResult> first =
+      try_all(backend, unpruned_candidates(scenario.problem, scenario.rows(), arch));
+  std::vector<TrialResult> trials = first;
+  for (const Schedule& best : fastest(first, 1)) {
+    const double limit = kHopeless * std::ranges::find(first, best, &TrialResult::schedule)->us;
+    for (const TrialResult& trial : first) {
+      if (!trial.rejection.empty() || trial.us > limit) continue;
+      std::ranges::move(try_all(backend, variations(trial.schedule, scenario.problem)),
+                        std::back_inserter(trials));
+    }
+  }
+  return trials;
 }
 
 SweepResult sweep(Backend& backend, const Scenario& scenario, int arch) {

@@ -37,6 +37,9 @@ std::vector<Schedule> fastest(std::vector<TrialResult> trials, size_t count);
 std::vector<TrialResult> try_all(Backend& backend, const std::vector<Schedule>& candidates);
 std::vector<Finalist> race(Backend& backend, const std::vector<Schedule>& schedules, double seconds);
 
+/// Every unpruned candidate, and the variations of all that come near the best.
+std::vector<TrialResult> try_whole_space(Backend& backend, const Scenario& scenario, int arch);
+
 /// Times are rounded to four digits, as they are stored, so that a replay selects the same.
 SweepResult sweep(Backend& backend, const Scenario& scenario, int arch);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 
 #include "api/error.hpp"
 #include "search/method.hpp"
@@ -52,14 +53,25 @@ class Progress {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
+/// A range ends at the geometric mean of two sizes. With no neighbour on that side, it is the size itself.
+int tokens_at(const std::vector<int>& sizes, size_t i, Place place) {
+  const double own = sizes[i];
+  if (place == Place::kLowEnd && i > 0)
+    return static_cast<int>(std::ceil(std::max(own / kReach, std::sqrt(own * sizes[i - 1]))));
+  if (place == Place::kHighEnd && i + 1 < sizes.size())
+    return static_cast<int>(std::min(own * kReach, std::sqrt(own * sizes[i + 1])));
+  return sizes[i];
+}
+
 Point point_of(const Scenario& scenario, const Card& card, SweepResult result) {
-  std::vector<const char*> traffic;
-  for (const Draw& draw : scenario.draws) traffic.push_back(name_of(draw.traffic));
+  std::vector<std::string> traffic;
+  for (const Draw& draw : scenario.draws)
+    traffic.push_back(fmt::format("{} {}", name_of(draw.traffic), draw.tokens));
   const Draw& first = scenario.draws.front();
   return {.rows = scenario.rows(),
           .provenance = {{"tokens", first.tokens},
                          {"routing", fmt::format("top {} of {}: {}", first.top_k, first.total_experts,
-                                                 fmt::join(traffic, " "))},
+                                                 fmt::join(traffic, ", "))},
                          {"seed", first.seed},
                          {"device", card.device},
                          {"driver", card.driver},
@@ -75,11 +87,12 @@ std::vector<std::vector<Scenario>> tuning_scenarios(const Profile& profile) {
   for (const chord_layout layout : profile.layouts) {
     for (const bool down : {false, true}) {
       std::vector<Scenario>& scenarios = problems.emplace_back();
-      for (const int tokens : profile.tokens) {
+      for (size_t i = 0; i < profile.tokens.size(); ++i) {
         Scenario scenario{profile.problem(layout, down), down, {}};
-        for (const Traffic traffic : kTuningTraffic) {
+        for (const auto& [traffic, place] : kTuningDraws) {
           scenario.draws.push_back(
-              profile.draw(traffic, tokens, first_tuning_seed(tokens) + scenario.draws.size()));
+              profile.draw(traffic, tokens_at(profile.tokens, i, place),
+                           first_tuning_seed(profile.tokens[i]) + scenario.draws.size()));
         }
         if (!scenarios.empty() && scenarios.back().rows() == scenario.rows()) scenarios.pop_back();
         scenarios.push_back(std::move(scenario));
@@ -99,7 +112,7 @@ double expected_seconds(const Scenario& scenario, int arch) {
   const double call =
       weights * (std::min<double>(rows, p.experts) / kWeightsPerSecond + 2 * rows / kFlopsPerSecond);
   const auto trials = static_cast<double>(first_candidates(p, scenario.rows(), arch).size() + 3 * kRefined);
-  return trials * (kTrialSeconds + (kTuningTraffic.size() + 2) * call) + kReferenceCalls * call +
+  return trials * (kTrialSeconds + (kTuningDraws.size() + 2) * call) + kReferenceCalls * call +
          (kFinalists + 1) * kFinalistSeconds;
 }
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "search/method.hpp"
+
 namespace chord {
 namespace {
 
-// A point speaks for sizes within this factor of its own. Farther out, the heuristic is the safer guess.
-constexpr int64_t kReach = 2;
 // From this many rows per expert on, tiles are full and the best schedule no longer changes.
 constexpr int64_t kSaturatedRowsPerExpert = 512;
 

@@ -51,7 +51,7 @@ class Checker {
   Launcher launcher_;
 };
 
-// One K is split by stream-K and ends in half a step; the other keeps its activations in place.
+// One K is split by stream-K and ends in a quarter of a step; the other keeps its activations in place.
 void check_small_shapes(Checker& checker, const std::vector<Schedule>& schedules) {
   const Routing routing = routing_of_counts({0, 1, 9, 33, 70, 130, 0, 185});
   for (const int k : {2080, 256}) {

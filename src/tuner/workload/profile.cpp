@@ -11,8 +11,8 @@ namespace chord {
 namespace {
 
 // Denser from 20 rows per expert on, where the best tile changes fastest.
-constexpr std::array kDefaultTokens{1,    2,    4,    8,    16,   32,   64,   128,   256,   512,
-                                    1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288, 16384, 32768};
+constexpr std::array kDefaultTokens{1,    2,    4,    8,    16,   32,   64,   128,  256,   512,   768,  1024,
+                                    1536, 2048, 2560, 3072, 4096, 5120, 6144, 8192, 12288, 16384, 32768};
 
 YAML::Node load_document(const std::filesystem::path& path) {
   try {

@@ -11,14 +11,15 @@ namespace chord {
 struct Scenario {
   Problem problem{};
   bool down = false;
-  std::vector<Draw> draws;  // all of one size
+  std::vector<Draw> draws;  // the first gives the size
 
   [[nodiscard]] int64_t rows() const { return draws.front().expected_rows(); }
   [[nodiscard]] const char* projection() const { return down ? "down" : "gate_up"; }
 
   /// A `block_size` of 0 aligns as chord prefers.
   [[nodiscard]] Plan plan(const Draw& draw, int block_size = 0) const {
-    return make_plan(draw_routing(draw), usual_encoding(problem.layout), {.input_per_route = down, .block_size = block_size});
+    return make_plan(draw_routing(draw), usual_encoding(problem.layout),
+                     {.input_per_route = down, .block_size = block_size});
   }
 };
 

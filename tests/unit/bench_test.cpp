@@ -1,0 +1,71 @@
+// What the benchmark prints and draws, and how it fails without its peer.
+#include "bench/plot.hpp"
+#include "bench/printers.hpp"
+#include "support/files.hpp"
+
+namespace chord {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+CaseResult case_of(const std::string& profile, int size, double us, double humming_us) {
+  ProjectionResult projection;
+  projection.name = "down";
+  projection.us = us;
+  projection.floor_us = us / 2;
+  projection.humming = PeerResult{"wgmma block 8x256x64", size, 1, humming_us};
+  return {profile, {CHORD_LAYOUT_MASKED, "decode", size}, Traffic::kBalanced, size, {projection}};
+}
+
+BenchReport report_of(const std::string& profile) {
+  return {{"NVIDIA H200", 90, 132, "580.1", "13.0"},
+          660,
+          1,
+          "0.1.21",
+          {case_of(profile, 8, 100, 400), case_of(profile, 32, 200, 160)}};
+}
+
+TEST(Printers, ALossIsAsPlainAsAWin) {
+  const BenchReport report = report_of("p");
+  EXPECT_THAT(format_heading(report), HasSubstr("Humming 0.1.21"));
+  EXPECT_THAT(format_case(report.cases[0]), HasSubstr("chord is 4.00x faster; wgmma block 8x256x64"));
+  EXPECT_THAT(format_case(report.cases[1]), HasSubstr("chord is 1.25x SLOWER"));
+  EXPECT_THAT(
+      format_summary(report),
+      HasSubstr("1.79x faster, and loses 1 of them. At worst, on p masked decode 32, chord is 1.25x SLOWER"));
+  EXPECT_EQ(parse_json(format_json(report))["cases"][1]["peers"]["humming"],
+            (Json{{"us", 160}, {"version", "0.1.21"}}));
+}
+
+TEST(Plot, PointsLieOnTheirAxes) {
+  const std::string svg = plot_svg(parse_json(format_json(report_of("p"))));
+  EXPECT_THAT(svg, HasSubstr("<polyline points='72.0,30.0 286.0,134.4 '/>"));  // Humming, from the top at 400
+  EXPECT_THAT(svg, HasSubstr("<polyline points='72.0,160.5 286.0,117.0 '/>"));
+  EXPECT_THAT(svg, HasSubstr(">rows per expert<"));
+}
+
+TEST(Plot, AProfilesNameStaysText) {
+  EXPECT_THAT(plot_svg(parse_json(format_json(report_of("</text><a&\x01")))),
+              HasSubstr(">&#60;/text&#62;&#60;a&#38;  masked decode<"));
+}
+
+TEST(Plot, OneSizeAndNoPeerStillDraw) {
+  BenchReport report = report_of("p");
+  report.humming_version.clear();
+  report.cases.pop_back();
+  const std::string svg = plot_svg(parse_json(format_json(report)));
+  EXPECT_THAT(svg, HasSubstr("<circle cx='179.0' cy='30.0'"));
+  EXPECT_THAT(svg, Not(HasSubstr("Humming")));
+}
+
+TEST(Humming, EveryFailureSaysHowToInstallIt) {
+  const auto start = [](const std::vector<std::string>& command) { return [command] { Humming{command}; }; };
+  EXPECT_THAT(start({"/nonexistent/python"}), fails_with("pip install"));
+  EXPECT_THAT(start({"false"}), fails_with("pip install"));
+  EXPECT_THAT(start({"sh", "-c", R"(read -r line <&3; echo '{"error": "no torch"}' >&3)"}),
+              fails_with("no torch\nInstall it with"));
+}
+
+}  // namespace
+}  // namespace chord
