@@ -63,7 +63,7 @@ TEST_F(Tuning, AFinalistThatCrashesCostsOnlyItself) {
     if (s.block_n == 128) throw BackendLost("hung");
   };
   EXPECT_NE(run(kimi_ep8({8})).at(0).schedule.block_n, 128);
-  EXPECT_THAT(progress.str(), HasSubstr("rejected wgmma-m32-n128-s3-c2-p1-k0-e1: hung"));
+  EXPECT_THAT(progress.str(), HasSubstr("rejected wgmma-m32-n128-s6-c2-p1-k0-e1: hung"));
 }
 
 TEST_F(Tuning, NothingIsWrittenWhenEveryCandidateFails) {
@@ -82,18 +82,16 @@ TEST_F(Tuning, SmallBatchesDoNotSpeakForLargeOnes) {
 
 TEST_F(Tuning, APointIsMeasuredAtBothEndsOfItsRange) {
   const Entry entry = run(kimi_ep8({1024, 2048, 3072})).at(1);
-  std::vector<int64_t> rows;
+  std::set<int64_t> rows;
   const Scenario scenario = tuning_scenarios(kimi_ep8({1024, 2048, 3072})).at(0).at(1);
-  for (const Draw& draw : scenario.draws) rows.push_back(draw.expected_rows());
-  EXPECT_THAT(rows, ElementsAre(2048, entry.rows_min, entry.rows_max, entry.rows_min, entry.rows_max, 2048));
+  for (const Draw& draw : scenario.draws) rows.insert(draw.expected_rows());
+  EXPECT_THAT(rows, ElementsAre(entry.rows_min, 2048, entry.rows_max));
 }
 
 TEST_F(Tuning, VariationsOfOneShapeDoNotFillTheRace) {
   std::set<std::tuple<int, int, int, int>> shapes;
-  backend.on_race = [&](const Schedule& s) {
+  for (const auto& [s, us] : sweep(backend, tuning_scenarios(kimi_ep8({8})).at(0).at(0), 90).finalists)
     shapes.emplace(s.ctas_per_sm, s.block_m, s.block_n, s.stream_k);
-  };
-  sweep(backend, tuning_scenarios(kimi_ep8({8})).at(0).at(0), 90);
   EXPECT_GE(shapes.size(), 3U);
 }
 

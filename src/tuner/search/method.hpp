@@ -29,12 +29,18 @@ inline constexpr std::array<TuningDraw, 6> kTuningDraws{{{Traffic::kUniform, Pla
 /// A point speaks for sizes within this factor of its own. Farther out, the heuristic is the safer guess.
 constexpr int kReach = 2;
 
+/// Below this many rows per expert, the luck of a draw decides how many waves its tiles take, and calls are
+/// short. The draws are then made twice.
+constexpr int kFewRowsPerExpert = 64;
+
 /// A size's draws use consecutive seeds from this one.
-constexpr uint64_t first_tuning_seed(int tokens) { return 1000 + kTuningDraws.size() * tokens; }
+constexpr uint64_t first_tuning_seed(int tokens) { return 1000 + 2 * kTuningDraws.size() * tokens; }
 
 constexpr double kTrialSeconds = 0.002;
-constexpr size_t kRefined = 3;  // the best candidates, whose variations are tried too
-constexpr size_t kFinalists = 5;
+constexpr size_t kHeatSize = 8;
+constexpr double kHeatSeconds = 0.015;
+constexpr size_t kRefined = 3;  // the best of the heat, whose variations are tried too
+constexpr size_t kFinalists = 4;
 constexpr double kFinalistSeconds = 0.08;
 constexpr int kRaceTurns = 10;
 

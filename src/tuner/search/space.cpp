@@ -58,6 +58,8 @@ bool suits(const Schedule& s, const Problem& problem, int64_t rows, int arch) {
   if (s.panels_per_item > 14 && rows_per_expert < 64) return false;
   if (s.block_m > std::max<int64_t>(64, 16 * rows_per_expert)) return false;
   if (is_tallest_of_family(s)) return true;
+  if (has_short_k(problem) && s.block_n > packed::kPanelChannels && rows_per_expert <= int64_t{2} * s.block_m)
+    return true;
   const int64_t enough = s.math == main_math(arch) ? 96 : 128;
   return s.block_m >= std::min(rows_per_expert, enough);
 }

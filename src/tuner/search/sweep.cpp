@@ -20,37 +20,42 @@ bool same_shape(Schedule a, const Schedule& b) {
   return a == b;
 }
 
-/// The short pass is noisy, so variations of one shape must not crowd out the others.
-std::vector<Schedule> choose_finalists(const std::vector<TrialResult>& trials) {
-  const std::vector<Schedule> by_time = fastest(trials, trials.size());
+/// The fastest variation of each shape, then the fastest of their other variations.
+std::vector<Schedule> choose_finalists(const std::vector<TrialResult>& trials,
+                                       const std::vector<Schedule>& shapes) {
+  const auto has_shape = [](const std::vector<Schedule>& list, const Schedule& schedule) {
+    return std::ranges::any_of(list, [&](const Schedule& other) { return same_shape(schedule, other); });
+  };
   std::vector<Schedule> chosen;
-  for (const Schedule& schedule : by_time) {
-    const auto is_alike = [&](const Schedule& other) { return same_shape(schedule, other); };
-    if (chosen.size() < kRefined && std::ranges::none_of(chosen, is_alike)) chosen.push_back(schedule);
+  std::vector<Schedule> others;
+  for (const Schedule& schedule : fastest(trials, trials.size())) {
+    if (has_shape(shapes, schedule)) (has_shape(chosen, schedule) ? others : chosen).push_back(schedule);
   }
-  for (const Schedule& schedule : by_time) {
-    if (chosen.size() < kFinalists && std::ranges::count(chosen, schedule) == 0) chosen.push_back(schedule);
-  }
+  std::ranges::copy(others, std::back_inserter(chosen));
+  chosen.resize(std::min(chosen.size(), kFinalists));
   return chosen;
 }
 
-/// If the race loses the backend, each finalist runs alone, which finds the one at fault.
-std::vector<Finalist> race_finalists(Backend& backend, std::vector<TrialResult>& trials) {
-  const std::vector<Schedule> schedules = choose_finalists(trials);
-  if (schedules.empty()) return {};
-  try {
-    return race(backend, schedules, kFinalistSeconds);
-  } catch (const BackendLost&) {
-    std::vector<Finalist> finalists;
-    for (const Schedule& schedule : schedules) {
-      try {
-        finalists.push_back(race(backend, {schedule}, kFinalistSeconds).front());
-      } catch (const BackendLost& lost) {
-        *std::ranges::find(trials, schedule, &TrialResult::schedule) = {schedule, lost.what(), 0};
+/// Races what `choose()` returns. If that loses the backend, each runs alone, which finds the one at fault
+/// and rejects its trial; if none is left, the next are chosen.
+template <class Choose>
+std::vector<Finalist> race_safely(Backend& backend, std::vector<TrialResult>& trials, double seconds,
+                                  Choose choose) {
+  std::vector<Finalist> finished;
+  for (auto schedules = choose(); finished.empty() && !schedules.empty(); schedules = choose()) {
+    try {
+      return race(backend, schedules, seconds);
+    } catch (const BackendLost&) {
+      for (const Schedule& schedule : schedules) {
+        try {
+          finished.push_back(race(backend, {schedule}, seconds).front());
+        } catch (const BackendLost& lost) {
+          *std::ranges::find(trials, schedule, &TrialResult::schedule) = {schedule, lost.what(), 0};
+        }
       }
     }
-    return finalists.empty() ? race_finalists(backend, trials) : finalists;
   }
+  return finished;
 }
 
 }  // namespace
@@ -120,11 +125,19 @@ SweepResult sweep(Backend& backend, const Scenario& scenario, int arch) {
   backend.load(scenario);
   SweepResult result;
   result.trials = try_all(backend, first_candidates(scenario.problem, scenario.rows(), arch));
-  for (const Schedule& schedule : fastest(result.trials, kRefined)) {
+
+  // The short pass flatters whatever runs first, on a card that has not reached its power limit yet.
+  for (const Finalist& f :
+       race_safely(backend, result.trials, kHeatSeconds, [&] { return fastest(result.trials, kHeatSize); })) {
+    result.heat.push_back({f.schedule, "", as_stored(geometric_mean(f.us))});
+  }
+  const std::vector<Schedule> shapes = fastest(result.heat, kRefined);
+  for (const Schedule& schedule : shapes) {
     std::ranges::move(try_all(backend, variations(schedule, scenario.problem)),
                       std::back_inserter(result.trials));
   }
-  result.finalists = race_finalists(backend, result.trials);
+  result.finalists = race_safely(backend, result.trials, kFinalistSeconds,
+                                 [&] { return choose_finalists(result.trials, shapes); });
   return result;
 }
 

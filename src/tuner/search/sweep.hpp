@@ -1,4 +1,4 @@
-// The search at one size: a short pass over the candidates, then a race of the best.
+// The search at one size: a short pass over the candidates, then two races of the best.
 #pragma once
 
 #include <string>
@@ -21,6 +21,7 @@ struct Finalist {
 
 struct SweepResult {
   std::vector<TrialResult> trials;
+  std::vector<TrialResult> heat;
   std::vector<Finalist> finalists;
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <set>
 
 #include "api/error.hpp"
 #include "search/method.hpp"
@@ -63,15 +64,27 @@ int tokens_at(const std::vector<int>& sizes, size_t i, Place place) {
   return sizes[i];
 }
 
+std::vector<Draw> draws_at(const Profile& profile, size_t i) {
+  const int64_t rows_per_expert = int64_t{profile.tokens[i]} * profile.top_k / profile.experts;
+  std::vector<Draw> draws;
+  for (int repeat = 0; repeat < (rows_per_expert < kFewRowsPerExpert ? 2 : 1); ++repeat) {
+    for (const auto& [traffic, place] : kTuningDraws) {
+      draws.push_back(profile.draw(traffic, tokens_at(profile.tokens, i, place),
+                                   first_tuning_seed(profile.tokens[i]) + draws.size()));
+    }
+  }
+  return draws;
+}
+
 Point point_of(const Scenario& scenario, const Card& card, SweepResult result) {
-  std::vector<std::string> traffic;
-  for (const Draw& draw : scenario.draws)
-    traffic.push_back(fmt::format("{} {}", name_of(draw.traffic), draw.tokens));
+  std::set<int> sizes;
+  for (const Draw& draw : scenario.draws) sizes.insert(draw.tokens);
   const Draw& first = scenario.draws.front();
   return {.rows = scenario.rows(),
           .provenance = {{"tokens", first.tokens},
-                         {"routing", fmt::format("top {} of {}: {}", first.top_k, first.total_experts,
-                                                 fmt::join(traffic, ", "))},
+                         {"routing",
+                          fmt::format("top {} of {}: {} draws, uniform and skewed, of {} tokens", first.top_k,
+                                      first.total_experts, scenario.draws.size(), fmt::join(sizes, ", "))},
                          {"seed", first.seed},
                          {"device", card.device},
                          {"driver", card.driver},
@@ -88,12 +101,7 @@ std::vector<std::vector<Scenario>> tuning_scenarios(const Profile& profile) {
     for (const bool down : {false, true}) {
       std::vector<Scenario>& scenarios = problems.emplace_back();
       for (size_t i = 0; i < profile.tokens.size(); ++i) {
-        Scenario scenario{profile.problem(layout, down), down, {}};
-        for (const auto& [traffic, place] : kTuningDraws) {
-          scenario.draws.push_back(
-              profile.draw(traffic, tokens_at(profile.tokens, i, place),
-                           first_tuning_seed(profile.tokens[i]) + scenario.draws.size()));
-        }
+        Scenario scenario{profile.problem(layout, down), down, draws_at(profile, i)};
         if (!scenarios.empty() && scenarios.back().rows() == scenario.rows()) scenarios.pop_back();
         scenarios.push_back(std::move(scenario));
       }
@@ -112,8 +120,8 @@ double expected_seconds(const Scenario& scenario, int arch) {
   const double call =
       weights * (std::min<double>(rows, p.experts) / kWeightsPerSecond + 2 * rows / kFlopsPerSecond);
   const auto trials = static_cast<double>(first_candidates(p, scenario.rows(), arch).size() + 3 * kRefined);
-  return trials * (kTrialSeconds + (kTuningDraws.size() + 2) * call) + kReferenceCalls * call +
-         (kFinalists + 1) * kFinalistSeconds;
+  return trials * (kTrialSeconds + static_cast<double>(scenario.draws.size() + 2) * call) +
+         kReferenceCalls * call + kHeatSize * kHeatSeconds + (kFinalists + 1) * kFinalistSeconds;
 }
 
 std::string tune(Backend& backend, const Profile& profile, const std::filesystem::path& tables,

@@ -15,6 +15,7 @@ Json record_of(const Point& point) {
   record.update(point.provenance);
   for (const Finalist& finalist : point.result.finalists)
     record["finalists"][name_of(finalist.schedule)] = finalist.us;
+  for (const TrialResult& trial : point.result.heat) record["heat"][name_of(trial.schedule)] = trial.us;
   for (const TrialResult& trial : point.result.trials) {
     record["trials"][name_of(trial.schedule)] =
         trial.rejection.empty() ? Json(trial.us) : Json(trial.rejection);
@@ -29,11 +30,14 @@ double time_of(const Json& value) {
 
 Point parse_point(const Json& record) {
   Point point{integer_field(record, "rows", 1, CHORD_MAX_ROWS), record, {}};
-  for (const char* key : {"rows", "finalists", "trials"}) point.provenance.erase(key);
+  for (const char* key : {"rows", "finalists", "heat", "trials"}) point.provenance.erase(key);
   for (const auto& [name, value] : field(record, "trials").items()) {
     point.result.trials.push_back(value.is_string() ? TrialResult{parse_schedule(name), value, 0}
                                                     : TrialResult{parse_schedule(name), "", time_of(value)});
   }
+  const Json heat = record.value("heat", Json::object());
+  for (const auto& [name, value] : heat.items())
+    point.result.heat.push_back({parse_schedule(name), "", time_of(value)});
   for (const auto& [name, values] : field(record, "finalists").items()) {
     Finalist& finalist = point.result.finalists.emplace_back(Finalist{parse_schedule(name), {}});
     std::transform(values.begin(), values.end(), std::back_inserter(finalist.us), time_of);
