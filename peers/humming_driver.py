@@ -1,8 +1,8 @@
 """Runs the installed Humming for `chord bench --compare humming`.
 
 chord starts this script and sends one JSON request per line on descriptor 3. The weights, the activations
-and the output are chord's own buffers, shared through CUDA IPC, so both libraries see the same bytes and
-the same check.
+and the output are copied from and to chord's buffers through CUDA IPC, so both libraries see the same bytes
+and the same check. Humming itself runs on PyTorch's memory, as it does in a server.
 """
 
 import functools
@@ -57,8 +57,8 @@ class Driver:
         for parameter, name in ((self._layer.weight, "words"), (self._layer.weight_scale, "scales")):
             parameter.data.copy_(self._map(**buffers[name]).view(parameter.dtype).view(parameter.shape))
         self._layer.transform()
-        self._x = self._map(**buffers["x"]).view(torch.bfloat16).view(-1, k)
-        self._out = self._map(**buffers["out"]).view(torch.bfloat16).view(-1, n)
+        self._x = self._map(**buffers["x"]).view(torch.bfloat16).view(-1, k).clone()
+        self._checked_out = self._map(**buffers["out"]).view(torch.bfloat16).view(-1, n)
         self._gemm_type = GEMM_TYPES[layout]
         config = self._layer.humming_config
         return list(self._humming.tune.get_heuristics_config(layer_config=config, gemm_type=self._gemm_type))
@@ -67,10 +67,11 @@ class Driver:
         """Makes one call, and keeps it for `time`."""
         torch = self._torch
         dtype = torch.int64 if self._gemm_type == "grouped_contiguous" else torch.int32
+        out = self._checked_out.clone()
         self._call = functools.partial(
             self._layer,
             inputs=self._x,
-            outputs=self._out,
+            outputs=out,
             top_k=top_k,
             valid_shape_m=hint,
             compute_config=json.dumps({"gemm_type": self._gemm_type}),
@@ -78,6 +79,7 @@ class Driver:
             **{name: torch.tensor(values, dtype=dtype, device="cuda") for name, values in routing.items()},
         )
         self._call()
+        self._checked_out.copy_(out)
         torch.cuda.synchronize()
 
     def time(self, laps: int, flush_bytes: int) -> float:
