@@ -1,12 +1,17 @@
 cmake_minimum_required(VERSION 3.25)
 
 set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type")
+find_program(CMAKE_CUDA_COMPILER NAMES $ENV{CUDACXX} nvcc HINTS $ENV{CUDA_HOME}/bin PATHS /usr/local/cuda/bin)
 project(chord VERSION 0.1.0 LANGUAGES CXX CUDA)
 
 option(CHORD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(CHORD_WERROR "Fail on compiler warnings, register spills and serialised WGMMAs" ${PROJECT_IS_TOP_LEVEL})
 option(CHORD_RACECHECK "Build for compute-sanitizer's racecheck: every lane arrives on barriers" OFF)
-set(CHORD_ARCHS "90;100;103" CACHE STRING "GPU architectures, out of 90, 100 and 103")
+
+execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE known_archs)
+string(REGEX MATCHALL "[0-9]+" known_archs "${known_archs}")
+list(FILTER known_archs INCLUDE REGEX "^(90|100|103)$")
+set(CHORD_ARCHS "${known_archs}" CACHE STRING "GPU architectures, out of 90, 100 and 103")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -32,6 +32,7 @@ struct BasicEntry {
   int64_t rows_max;
   Schedule schedule;
   bool measured;
+  bool from_environment = false;
 };
 
 using Entry = BasicEntry<std::string>;

@@ -21,8 +21,9 @@ std::map<int, std::vector<Entry>> read_tables(const std::filesystem::path& folde
   if (!std::filesystem::is_directory(folder)) refuse("not a folder");
   std::map<int, std::vector<Entry>> tables;
   for (const int arch : kArchs) {
-    if (std::filesystem::exists(table_path(folder, arch)))
-      tables[arch] = read_table(folder, arch).plain_entries();
+    if (!std::filesystem::exists(table_path(folder, arch))) continue;
+    tables[arch] = read_table(folder, arch).plain_entries();
+    for (Entry& entry : tables[arch]) entry.from_environment = true;
   }
   if (tables.empty()) refuse("the folder holds no sm90.json, sm100.json or sm103.json");
   return tables;

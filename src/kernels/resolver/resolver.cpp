@@ -33,15 +33,20 @@ Resolver::Resolver(Target target, const std::vector<Entry>& entries, Pins pins)
   }
 }
 
+bool Resolver::has_measurements() const {
+  return std::ranges::any_of(entries_, [](const auto& group) { return group.second.front().measured; });
+}
+
 chord_resolution Resolver::look_up(const Problem& problem, int64_t rows) const {
   if (const auto group = entries_.find(problem); group != entries_.end()) {
     for (const Entry& e : group->second) {
       if (rows < e.rows_min || rows > e.rows_max) continue;
-      return {e.schedule, e.card == target_.card ? CHORD_ORIGIN_EXACT : CHORD_ORIGIN_BORROWED, e.card.c_str(),
-              e.rows_min, e.rows_max};
+      return {e.schedule,     e.card == target_.card ? CHORD_ORIGIN_EXACT : CHORD_ORIGIN_BORROWED,
+              e.card.c_str(), e.rows_min,
+              e.rows_max,     e.from_environment ? 1 : 0};
     }
   }
-  return {heuristic_schedule(problem, rows, target_.arch), CHORD_ORIGIN_HEURISTIC, "", 0, 0};
+  return {heuristic_schedule(problem, rows, target_.arch), CHORD_ORIGIN_HEURISTIC, "", 0, 0, 0};
 }
 
 chord_resolution Resolver::resolve(const Problem& problem, int64_t rows, const chord_options& options) const {
@@ -56,7 +61,7 @@ chord_resolution Resolver::resolve(const Problem& problem, int64_t rows, const c
       refuse("options.schedule {} is not batch-invariant, which needs {} and no stream-K", name_of(given),
              name_of(main_math(target_.arch)));
     }
-    return {given, CHORD_ORIGIN_PINNED, "", 0, 0};
+    return {given, CHORD_ORIGIN_PINNED, "", 0, 0, 0};
   }
 
   chord_resolution result = look_up(problem, rows);

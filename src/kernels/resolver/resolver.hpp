@@ -24,6 +24,9 @@ class Resolver {
   [[nodiscard]] chord_resolution resolve(const Problem& problem, int64_t rows,
                                          const chord_options& options = {}) const;
 
+  /// Whether any entry was measured, and so any card of this architecture has run the kernels.
+  [[nodiscard]] bool has_measurements() const;
+
   /// One line for each entry whose schedule no longer exists.
   [[nodiscard]] const std::vector<std::string>& notices() const { return notices_; }
 

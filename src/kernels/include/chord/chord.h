@@ -103,6 +103,7 @@ typedef struct chord_resolution {
   const char* card; /* of the entry, which covers rows_min to rows_max; "" if none was used */
   int64_t rows_min;
   int64_t rows_max;
+  int32_t from_environment; /* the entry is from CHORD_TABLES */
 } chord_resolution;
 
 /* The schedule that a call with `rows` local routed rows would run on the current device. Only the shape of
@@ -165,6 +166,27 @@ typedef struct chord_masked_routing {
 } chord_masked_routing;
 
 CHORD_API chord_status chord_masked(const chord_gemm* gemm, const chord_masked_routing* routing);
+
+/* ---- Between the GEMMs ---- */
+
+/* Copies rows of x to out, as they are or as SiLU(first half) * second half. Other rows of out are not
+ * written. Like a GEMM, it is one launch that a CUDA graph can capture. */
+typedef struct chord_row_map {
+  const void* x; /* BF16 [rows, width], or [rows, 2 * width] with silu_mul; 16-byte aligned */
+  void* out;     /* BF16 [out_rows, width]; 16-byte aligned, and apart from x */
+  int64_t rows;
+  int64_t out_rows;
+  int32_t width; /* a multiple of 8 */
+  int32_t silu_mul;
+  const int32_t* scatter; /* [rows, copies]: where each row goes, or -1; NULL: to the same row */
+  int32_t copies;
+  const int32_t* masked_m; /* [rows / max_m]: only each expert's first rows are read; NULL: all */
+  int32_t max_m;
+  const int64_t* valid_rows; /* on the device: no row of out from this one on is written; NULL: out_rows */
+  chord_stream stream;
+} chord_row_map;
+
+CHORD_API chord_status chord_map_rows(const chord_row_map* map);
 
 #ifdef __cplusplus
 }

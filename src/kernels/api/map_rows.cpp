@@ -1,0 +1,37 @@
+#include "rows/map_rows.hpp"
+
+#include "api/arguments.hpp"
+#include "api/device.hpp"
+
+namespace chord {
+namespace {
+
+void map_rows(const chord_row_map& map) {
+  check_range(map.rows, 0, CHORD_MAX_ROWS, "rows");
+  check_range(map.out_rows, map.scatter != nullptr ? 0 : map.rows, CHORD_MAX_ROWS, "out_rows");
+  check_multiple(map.width, 8, CHORD_MAX_DIMENSION, "width");
+  if (map.rows == 0 || map.out_rows == 0) return;
+  if (map.scatter != nullptr) check_range(map.copies, 1, CHORD_MAX_TOP_K, "copies");
+  if (map.masked_m != nullptr && (map.max_m < 1 || map.rows % map.max_m != 0))
+    refuse("max_m is {}, which does not divide the {} rows", map.max_m, map.rows);
+
+  const std::initializer_list<Buffer> operands{{map.x, 16, "x"}, {map.out, 16, "out"}};
+  check_pointers(operands);
+  const Device& device = current_device();
+  check_residence(operands, device.ordinal);
+  for (const Buffer& optional : {Buffer{map.scatter, 4, "scatter"}, Buffer{map.masked_m, 4, "masked_m"},
+                                 Buffer{map.valid_rows, 8, "valid_rows"}}) {
+    if (optional.pointer == nullptr) continue;
+    check_pointers({optional});
+    check_residence({optional}, device.ordinal);
+  }
+  launch_map_rows(map, device.target.sms);
+  check_cuda(cudaGetLastError(), "launching the row map");
+}
+
+}  // namespace
+}  // namespace chord
+
+chord_status chord_map_rows(const chord_row_map* map) {
+  return chord::guarded([&] { chord::map_rows(chord::require(map, "map")); });
+}

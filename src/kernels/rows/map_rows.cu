@@ -1,0 +1,57 @@
+// The steps between the GEMMs: SiLU(gate) * up, and copying rows to where their experts want them.
+#include <cuda_bf16.h>
+
+#include <algorithm>
+
+#include "rows/map_rows.hpp"
+
+namespace chord {
+namespace {
+
+constexpr int kThreads = 128;
+constexpr int kBlocksPerSm = 16;
+
+struct alignas(16) Chunk {
+  __nv_bfloat162 pairs[4];
+};
+constexpr int kChunkValues = sizeof(Chunk) / sizeof(__nv_bfloat16);
+
+__device__ float silu(float x) { return __fdividef(x, 1 + __expf(-x)); }
+
+__device__ Chunk silu_mul(Chunk gate, const Chunk& up) {
+#pragma unroll
+  for (int i = 0; i < kChunkValues / 2; ++i) {
+    const float2 g = __bfloat1622float2(gate.pairs[i]), u = __bfloat1622float2(up.pairs[i]);
+    gate.pairs[i] = __floats2bfloat162_rn(silu(g.x) * u.x, silu(g.y) * u.y);
+  }
+  return gate;
+}
+
+__global__ __launch_bounds__(kThreads) void map_rows(const chord_row_map m) {
+  const int chunks = m.width / kChunkValues;
+  const int64_t limit = m.valid_rows != nullptr ? min(*m.valid_rows, m.out_rows) : m.out_rows;
+  const int copies = m.scatter != nullptr ? m.copies : 1;
+  for (int row = blockIdx.x; row < m.rows; row += gridDim.x) {
+    if (m.masked_m != nullptr && row % m.max_m >= m.masked_m[row / m.max_m]) continue;
+    const Chunk* from = static_cast<const Chunk*>(m.x) + int64_t{row} * chunks * (m.silu_mul ? 2 : 1);
+    for (int copy = 0; copy < copies; ++copy) {
+      const int64_t target = m.scatter != nullptr ? m.scatter[int64_t{row} * copies + copy] : row;
+      if (target < 0 || target >= limit) continue;
+      Chunk* to = static_cast<Chunk*>(m.out) + target * chunks;
+#pragma unroll 2
+      for (int i = threadIdx.x; i < chunks; i += kThreads) {
+        const Chunk first = from[i];
+        to[i] = m.silu_mul ? silu_mul(first, Chunk(from[chunks + i])) : first;
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void launch_map_rows(const chord_row_map& map, int sms) {
+  map_rows<<<static_cast<int>(std::min<int64_t>(map.rows, sms * kBlocksPerSm)), kThreads, 0, map.stream>>>(
+      map);
+}
+
+}  // namespace chord

@@ -1,0 +1,16 @@
+"""W4A16 Mixture-of-Experts GEMMs on PyTorch tensors. docs/python.md is the manual."""
+
+from chord_kernels import _native
+from chord_kernels.operator import contiguous, indexed, indexed_block_m, masked
+from chord_kernels.weights import PackedWeight, pack_w4a16, pack_w4a16_grouped
+
+__all__ = [
+    "PackedWeight",
+    "contiguous",
+    "indexed",
+    "indexed_block_m",
+    "masked",
+    "pack_w4a16",
+    "pack_w4a16_grouped",
+]
+__version__ = _native.version()

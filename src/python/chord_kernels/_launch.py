@@ -1,0 +1,146 @@
+"""The launches, on checked tensors: directly, or as custom operators while PyTorch traces."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec
+
+import torch
+from torch import Tensor
+
+from chord_kernels import _native
+
+P = ParamSpec("P")
+Launch = Callable[Concatenate[Tensor, P], None]
+
+
+def _operator(launch: Launch[P]) -> Launch[P]:
+    """Runs `launch` on the GPU of `out`. PyTorch's dispatcher would take longer than the launch itself."""
+
+    @functools.wraps(launch)
+    def on_device(out: Tensor, /, *arguments: Any) -> None:
+        call: Callable[..., None] = launch
+        if out.get_device() == torch._C._cuda_getDevice():
+            call(out, *arguments)
+        else:
+            with torch.cuda.device(out.device):
+                call(out, *arguments)
+
+    traced = torch.library.custom_op(f"chord::{launch.__name__}", on_device, mutates_args=["out"])
+    traced.register_fake(lambda *arguments: None)
+
+    def dispatch(out: Tensor, /, *arguments: P.args, **_: P.kwargs) -> None:
+        tracing = torch.compiler.is_compiling() or type(out) is not Tensor
+        (traced if tracing else on_device)(out, *arguments)
+
+    return dispatch
+
+
+def _stream(tensor: Tensor) -> int:
+    return torch._C._cuda_getCurrentRawStream(tensor.get_device())
+
+
+def _address(tensor: Tensor | None) -> int:
+    return 0 if tensor is None else tensor.data_ptr()
+
+
+def _call(out: Tensor, x: Tensor, weights: Tensor, batch_invariant: bool, sm_limit: int) -> "_native.Call":
+    packed = (weights.data_ptr(), weights.numel(), weights.shape[0], out.shape[-1], x.shape[-1])
+    return (packed, x.data_ptr(), out.data_ptr(), _stream(out), batch_invariant, sm_limit)
+
+
+@_operator
+def pack(out: Tensor, codes: Tensor, words: bool, scale: Tensor, k: int) -> None:
+    experts, n, groups = scale.shape
+    packed = (out.data_ptr(), out.numel(), experts, n, k)
+    _native.pack(packed, codes.data_ptr(), words, scale.data_ptr(), k // groups, _stream(out))
+
+
+@_operator
+def indexed(
+    out: Tensor,
+    x: Tensor,
+    weights: Tensor,
+    sorted_ids: Tensor,
+    expert_ids: Tensor,
+    num_tokens_padded: Tensor,
+    top_k: int,
+    block_m: int,
+    expected_rows: int,
+    batch_invariant: bool,
+    sm_limit: int,
+) -> None:
+    rows = min(expected_rows or out.shape[0], out.shape[0])
+    _native.indexed(
+        _call(out, x, weights, batch_invariant, sm_limit),
+        x.shape[0],
+        top_k,
+        block_m or _native.indexed_block_size(weights.shape[0], rows),
+        sorted_ids.data_ptr(),
+        sorted_ids.numel(),
+        expert_ids.data_ptr(),
+        expert_ids.numel(),
+        num_tokens_padded.data_ptr(),
+        expected_rows,
+    )
+
+
+@_operator
+def contiguous(
+    out: Tensor,
+    x: Tensor,
+    weights: Tensor,
+    m_indices: Tensor | None,
+    offsets: Tensor | None,
+    expected_rows: int,
+    batch_invariant: bool,
+    sm_limit: int,
+) -> None:
+    wide = offsets is not None and offsets.dtype == torch.int64
+    _native.contiguous(
+        _call(out, x, weights, batch_invariant, sm_limit),
+        x.shape[0],
+        _address(m_indices),
+        0 if wide else _address(offsets),
+        _address(offsets) if wide else 0,
+        expected_rows,
+    )
+
+
+@_operator
+def masked(
+    out: Tensor,
+    x: Tensor,
+    weights: Tensor,
+    masked_m: Tensor,
+    expected_m: int,
+    batch_invariant: bool,
+    sm_limit: int,
+) -> None:
+    max_m = x.numel() // (x.shape[-1] * weights.shape[0])
+    _native.masked(_call(out, x, weights, batch_invariant, sm_limit), max_m, masked_m.data_ptr(), expected_m)
+
+
+@_operator
+def map_rows(
+    out: Tensor,
+    x: Tensor,
+    silu_mul: bool,
+    scatter: Tensor | None,
+    masked_m: Tensor | None,
+    valid_rows: Tensor | None,
+) -> None:
+    rows = x.shape[0]
+    _native.map_rows(
+        x.data_ptr(),
+        out.data_ptr(),
+        rows,
+        out.shape[0],
+        out.shape[1],
+        silu_mul,
+        _address(scatter),
+        0 if scatter is None else scatter.shape[1],
+        _address(masked_m),
+        0 if masked_m is None else rows // masked_m.numel(),
+        _address(valid_rows),
+        _stream(out),
+    )

@@ -1,0 +1,106 @@
+"""Load time: a layer's description, its packed weights, and the tuning rows that hosts align by."""
+
+import bisect
+import functools
+import importlib
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from chord_kernels import _native
+from chord_kernels._checks import check_shape
+from chord_kernels.serving import report, support
+from chord_kernels.weights import CODES_PER_WORD, pack_w4a16
+
+LAYOUTS = {"indexed": "indexed", "grouped_contiguous": "contiguous", "grouped_masked": "masked"}
+_MOST_ROWS = 1 << 30
+
+
+@dataclass(frozen=True)
+class LayerConfig:
+    """Stands where hosts keep Humming's, and marks the layer as chord's. Its types are those of `humming`."""
+
+    shape_n: int
+    shape_k: int
+    num_experts: int
+    weight_scale_group_size: int
+    b_dtype: Any
+
+    pad_shape_n = 0  # the padding is inside the packed weight
+    pad_shape_k = 0
+    input_scale_group_size = 0
+    as_dtype = None
+
+    @functools.cached_property
+    def a_dtype(self) -> Any:
+        return importlib.import_module("humming.dtypes").bfloat16
+
+    @property
+    def c_dtype(self) -> Any:
+        return self.a_dtype
+
+    @functools.cached_property
+    def input_quant_mode(self) -> Any:
+        return importlib.import_module("humming.config").InputQuantizationMode.Disabled
+
+
+def prepare_layer_config(**layer: Any) -> LayerConfig:
+    if reason := support.layer_obstacle(**layer):
+        raise ValueError(f"chord cannot serve this layer: {reason}. Install humming-kernels for such layers")
+    schema = layer["weight_schema"]
+    return LayerConfig(
+        layer["shape_n"],
+        layer["shape_k"],
+        layer["num_experts"],
+        schema.weight_scale_group_size,
+        schema.b_dtype,
+    )
+
+
+def transform_humming_tensors(config: LayerConfig, tensors: dict[str, Tensor], **_: Any) -> dict[str, Tensor]:
+    """The packed weight holds the scales too, and is all the extra memory that this takes."""
+    words, scale = tensors["weight"].detach(), tensors["weight_scale"].detach()
+    channels = (config.num_experts, config.shape_n)
+    check_shape("weight", words, (*channels, config.shape_k // CODES_PER_WORD))
+    check_shape("weight_scale", scale, (*channels, config.shape_k // config.weight_scale_group_size))
+    if str(config.b_dtype) == support.SIGN_MAGNITUDE:
+        ops = importlib.import_module("humming.ops")
+        ops.convert_weight(words, support.SIGN_MAGNITUDE, support.OFFSET_CODES, inplace=True)
+    packed = pack_w4a16(words, scale.to(torch.bfloat16), packed=True)
+
+    # vLLM never shrinks a parameter's memory, and the old scales would add 11% to the model's size. They must
+    # stay only where it has marked them for reloading in place.
+    placeholder = scale.new_zeros(config.num_experts, 1)
+    if not hasattr(tensors["weight_scale"], "_ckpt"):
+        tensors["weight_scale"].data = placeholder
+    return {"weight": packed.data, "weight_scale": placeholder}
+
+
+def prepare_and_transform_humming_tensors(
+    tensors: dict[str, Tensor], **layer: Any
+) -> tuple[LayerConfig, dict[str, Tensor]]:
+    config = prepare_layer_config(**layer)
+    return config, transform_humming_tensors(config, tensors)
+
+
+def get_heuristics_config(
+    layer_config: LayerConfig, *, gemm_type: Any, use_f16_accum: bool = False, **_: Any
+) -> list[list[Any]]:
+    """Rows of [low, high, settings]. They give only the aligner's block: libchord resolves the schedule."""
+    if use_f16_accum:
+        raise ValueError("chord sums in FP32 only: turn FP16 accumulation off, or set CHORD_DISABLE=1")
+    experts = layer_config.num_experts
+    layout = LAYOUTS[getattr(gemm_type, "value", gemm_type)]
+    report.serving(layout, (experts, layer_config.shape_n, layer_config.shape_k))
+
+    block_of = functools.partial(_native.indexed_block_size, experts)
+    rows: list[list[Any]] = []
+    low = 0
+    while low < _MOST_ROWS:
+        block = block_of(low + 1)
+        high = bisect.bisect_right(range(1, _MOST_ROWS + 1), block, key=block_of)
+        rows.append([low, high, {"block_shape": [block, 256, 128]}])
+        low = high
+    return rows

@@ -1,0 +1,35 @@
+"""The log lines that say who serves a layer."""
+
+import functools
+import logging
+import os
+import sys
+
+from chord_kernels import __version__, _native
+
+_TYPICAL_ROWS = (1, 8, 64, 512, 4096, 32768)
+
+
+@functools.cache
+def _say_once(message: str) -> None:
+    # vLLM shows only the loggers under its own.
+    logging.getLogger("vllm.chord" if "vllm" in sys.modules else "chord_kernels").info(message)
+
+
+def serving(layout: str, shape: "_native.Shape") -> None:
+    name, arch, _ = _native.describe_device()
+    sources = set()
+    for rows in _TYPICAL_ROWS:
+        card, from_environment = _native.entry_of(layout, shape, rows)
+        table = (
+            os.path.join(os.environ["CHORD_TABLES"], f"{arch}.json")
+            if from_environment
+            else "the built-in table"
+        )
+        sources.add(f"{table} ({card})" if card else "the heuristic")
+    tables = " and ".join(sorted(sources))
+    _say_once(f"chord {__version__} is serving {layout} MoE layers on the {name}, from {tables}")
+
+
+def left_to_humming(reason: str) -> None:
+    _say_once(f"chord leaves an MoE layer to Humming: {reason}")

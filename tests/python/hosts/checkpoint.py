@@ -1,0 +1,68 @@
+"""A generated MoE layer in Kimi's format, and batches for it."""
+
+import torch
+
+import reference
+
+PREFIX = "model.layers.1.mlp.experts"
+TOP_K = 8
+
+
+def quantization_config(**changes):
+    weights = {
+        "num_bits": 4,
+        "type": "int",
+        "strategy": "group",
+        "group_size": 32,
+        "symmetric": True,
+        "actorder": None,
+        "dynamic": False,
+        "observer": "minmax",
+    }
+    return {
+        "quant_method": "compressed-tensors",
+        "format": changes.pop("format", "pack-quantized"),
+        "ignore": ["lm_head", "re:.*self_attn.*", "re:.*shared_experts.*"],
+        "config_groups": {
+            "group_0": {"targets": ["Linear"], "input_activations": None, "weights": weights | changes}
+        },
+    }
+
+
+class Checkpoint:
+    """The experts of one expert-parallel rank: Kimi's at EP8 on a GPU, and small ones on a CPU."""
+
+    def __init__(self, device, least_code=0):
+        self.device = device
+        self.experts, self.hidden, self.width = (384, 7168, 2048) if device == "cuda" else (32, 256, 128)
+        self.ranks, self.rank = 8, 1
+        self.local = self.experts // self.ranks
+        self.w13 = reference.random_weights(
+            self.local, 2 * self.width, self.hidden, device, 1, 32, least_code
+        )
+        self.w2 = reference.random_weights(self.local, self.hidden, self.width, device, 2, 32, least_code)
+
+    def tensors(self):
+        """(parameter, shard, global expert, tensor), as a model's loader meets them."""
+        for expert in range(self.local):
+            for name, w13, w2 in zip(("weight_packed", "weight_scale"), self.w13, self.w2, strict=True):
+                gate, up = w13[expert].chunk(2)
+                for sublayer, shard, tensor in (
+                    ("w13", "w1", gate),
+                    ("w13", "w3", up),
+                    ("w2", "w2", w2[expert]),
+                ):
+                    yield f"{sublayer}_{name}", shard, self.rank * self.local + expert, tensor
+
+    def batch(self, tokens):
+        x = torch.randn(tokens, self.hidden, device=self.device).bfloat16()
+        weights, ids = torch.rand(tokens, self.experts, device=self.device).topk(TOP_K)
+        ids[0] = torch.arange(TOP_K) + self.rank * self.local  # never a batch with nothing to do
+        return x, weights.softmax(-1), ids.int()
+
+    def local_ids(self, ids):
+        return torch.where(ids // self.local == self.rank, ids % self.local, -1)
+
+    def check(self, out, x, weights, ids):
+        # A last bit of the hidden activations may differ, which the down projection spreads over the row.
+        reference.assert_close(out, reference.moe(x, self.w13, self.w2, self.local_ids(ids), weights), 2**-5)

@@ -1,0 +1,58 @@
+"""Puts PyTorch on the CPU in place of chord's launches, so that everything above them runs without a GPU."""
+
+import torch
+
+import reference
+from chord_kernels import _launch, _native, operator, weights
+from chord_kernels.serving import inputs
+
+_sources = {}
+
+
+def pack(out, words, packed, scale, k):
+    _sources[out.data_ptr()] = (words, scale)
+
+
+def _multiply(out, x, data, experts):
+    result = reference.gemm(x.view(-1, x.shape[-1]), *_sources[data.data_ptr()], experts)
+    out.view_as(result)[experts >= 0] = result[experts >= 0]
+
+
+def indexed(out, x, data, sorted_ids, expert_ids, num_tokens_padded, top_k, block_m, *options):
+    ids = sorted_ids[: num_tokens_padded.item()].long()
+    experts = torch.full((len(out) + 1,), -1)
+    experts[ids] = expert_ids.repeat_interleave(block_m)[: len(ids)].long()
+    _multiply(out, x.repeat_interleave(top_k, 0), data, experts[:-1])
+
+
+def contiguous(out, x, data, m_indices, offsets, *options):
+    rows = torch.arange(len(x))
+    _multiply(
+        out, x, data, torch.where(rows < offsets[-1], torch.searchsorted(offsets, rows, right=True) - 1, -1)
+    )
+
+
+def _masked_experts(rows, masked_m):
+    row, max_m = torch.arange(rows), rows // len(masked_m)
+    return torch.where(row % max_m < masked_m[row // max_m], row // max_m, -1)
+
+
+def masked(out, x, data, masked_m, *options):
+    _multiply(out, x, data, _masked_experts(len(x), masked_m))
+
+
+def map_rows(out, x, silu_mul, scatter, masked_m, valid_rows):
+    targets = torch.arange(len(x))[:, None] if scatter is None else scatter.long()
+    wanted = (targets >= 0) & (targets < (len(out) if valid_rows is None else valid_rows))
+    if masked_m is not None:
+        wanted &= _masked_experts(len(x), masked_m)[:, None] >= 0
+    out[targets[wanted]] = (reference.silu_mul(x) if silu_mul else x)[wanted.nonzero()[:, 0]]
+
+
+def install():
+    for launch in (pack, indexed, contiguous, masked, map_rows):
+        setattr(_launch, launch.__name__, launch)
+    for module in (operator, weights, inputs):
+        module.gpu_of = lambda name, tensor: tensor.device
+    _native.describe_device = lambda: ("CPU", "sm90", True)
+    _native.entry_of = lambda *problem: ("", False)

@@ -1,0 +1,79 @@
+"""Plain PyTorch: generated weights, the routing helpers of a serving engine, and a whole MoE layer."""
+
+import torch
+
+
+def random_weights(experts, n, k, device, seed=0, group=32, least_code=0):
+    """A checkpoint's int32 words, and their scales."""
+    generator = torch.Generator(device).manual_seed(seed)
+    words = torch.zeros(experts, n, k // 8, dtype=torch.int32, device=device)
+    for nibble in range(8):
+        codes = torch.randint(
+            least_code, 16, words.shape, generator=generator, dtype=torch.int32, device=device
+        )
+        words |= codes << 4 * nibble
+    scale = (1 + torch.rand(experts, n, k // group, generator=generator, device=device)) / (6 * k**0.5)
+    return words, scale.bfloat16()
+
+
+def codes_of(words):
+    return torch.stack([words >> 4 * nibble & 15 for nibble in range(8)], -1).flatten(-2)
+
+
+def dequantised(words, scale):
+    codes = codes_of(words)
+    return ((codes - 8) * scale.repeat_interleave(codes.shape[-1] // scale.shape[-1], -1)).float()
+
+
+def gemm(x, words, scale, expert_of_row):
+    """Rows of expert -1 are zero."""
+    out = x.new_zeros(len(x), words.shape[1])
+    for expert in expert_of_row[expert_of_row >= 0].unique().tolist():
+        rows = expert_of_row == expert
+        out[rows] = (x[rows].float() @ dequantised(words[expert], scale[expert]).T).bfloat16()
+    return out
+
+
+def silu_mul(x):
+    gate, up = x.float().chunk(2, -1)
+    return (torch.nn.functional.silu(gate) * up).bfloat16()
+
+
+def moe(x, w13, w2, local_ids, topk_weights):
+    routes = local_ids.flatten()
+    hidden = silu_mul(gemm(x.repeat_interleave(local_ids.shape[1], 0), *w13, routes))
+    down = gemm(hidden, *w2, routes).view(*local_ids.shape, -1)
+    return (down.float() * topk_weights[..., None]).sum(1).bfloat16()
+
+
+def assert_close(got, want, tolerance=2**-7):
+    """Each value, against itself and the typical size of its row."""
+    assert got.shape == want.shape
+    got, want = got.float(), want.float()
+    allowed = tolerance * (want.abs() + want.square().mean(-1, keepdim=True).sqrt())
+    assert ((got - want).abs() <= allowed).all(), (
+        f"off by {((got - want).abs() / allowed).nan_to_num().max()}"
+    )
+
+
+def sort_routes(local_ids, experts):
+    """The routes in order of their experts, remote ones last; and where each expert starts.
+
+    Like all below, it never reads a count on the host, so a CUDA graph can capture it.
+    """
+    keys, order = torch.where(local_ids < 0, experts, local_ids).flatten().long().sort(stable=True)
+    return keys, order, torch.searchsorted(keys, torch.arange(experts + 1, device=keys.device))
+
+
+def align(local_ids, experts, block):
+    """sorted_ids, expert_ids and num_tokens_padded, as vLLM's moe_align_block_size gives them."""
+    keys, order, offsets = sort_routes(local_ids, experts)
+    routes, device = len(order), keys.device
+    ends = ((offsets.diff() + block - 1) // block * block).cumsum(0)
+    starts = torch.cat([ends.new_zeros(1), ends])
+    blocks = (routes + experts * (block - 1)) // block + 1
+    sorted_ids = torch.full((blocks * block,), routes, device=device)
+    slots = starts[keys] + torch.arange(routes, device=device) - offsets[keys]
+    sorted_ids.scatter_(0, slots, torch.where(keys < experts, order, routes))
+    expert_ids = torch.searchsorted(ends, torch.arange(blocks, device=device) * block, right=True)
+    return sorted_ids.int(), torch.where(expert_ids < experts, expert_ids, -1).int(), ends[-1:].int()
