@@ -33,3 +33,11 @@ configure_and_build() {
   cmake -S . -B "$folder" "$@"
   cmake --build "$folder" --parallel "$(nproc)"
 }
+
+# Makes .venv, with what the Python tests and linters need.
+prepare_python() {
+  install_packages python3 python3-dev python3-venv
+  [[ -x .venv/bin/pip ]] || python3 -m venv .venv
+  .venv/bin/pip install --quiet -r tests/python/requirements.txt
+  .venv/bin/pip install --quiet --no-deps -r tests/python/hosts.txt
+}

@@ -49,7 +49,7 @@ def problem(layout, weight, seed=0):
         )
     counts, rows = offsets.diff().int(), torch.arange(E * 32, device="cuda")
     experts = torch.where(rows % 32 < counts[rows // 32], rows // 32, -1)
-    return lambda x, **options: chord.masked(x.view(E, 32, K), weight, counts, 8, **options), E * 32, experts
+    return lambda x, **options: chord.masked(x, weight, counts, 8, **options), E * 32, experts
 
 
 def activations(rows):
@@ -81,6 +81,11 @@ def test_a_streams_first_call_may_be_captured_and_its_graphs_replayed_in_any_ord
         x.copy_(activations(rows))
         graph.replay()
         reference.assert_close(out[experts >= 0], expected(x, source, experts)[experts >= 0])
+
+
+def test_masked_takes_three_dimensions(weight):
+    x, counts = activations(E * 8), torch.full((E,), 8, dtype=torch.int32, device="cuda")
+    assert torch.equal(chord.masked(x.view(E, 8, K), weight, counts), chord.masked(x, weight, counts))
 
 
 def test_concurrent_streams_do_not_share_a_workspace(weight):

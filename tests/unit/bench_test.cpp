@@ -59,6 +59,11 @@ TEST(Plot, OneSizeAndNoPeerStillDraw) {
   EXPECT_THAT(svg, Not(HasSubstr("Humming")));
 }
 
+TEST(Plot, TheReadmesPictureFollowsFromItsResults) {
+  const std::string results = CHORD_SOURCE_DIR "/docs/results/h200-humming";
+  EXPECT_EQ(plot_svg(parse_json(read_file(results + ".json"))), read_file(results + ".svg"));
+}
+
 TEST(Humming, EveryFailureSaysHowToInstallIt) {
   const auto start = [](const std::vector<std::string>& command) { return [command] { Humming{command}; }; };
   EXPECT_THAT(start({"/nonexistent/python"}), fails_with("pip install"));

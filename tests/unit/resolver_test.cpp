@@ -57,6 +57,11 @@ TEST(Resolver, TheEarlierEntryWinsButAnEstimateYieldsToAnyMeasurement) {
   EXPECT_EQ(winner({"h200", kGateUp, 0, 9, kOnH100, false}), kOnH200);
 }
 
+TEST(Resolver, EstimatesAloneAreNoMeasurements) {
+  EXPECT_TRUE(resolver_for("H20").has_measurements());
+  EXPECT_FALSE(Resolver({100, "b200", 148}, {{"b200", kGateUp, 0, 9, kOnH100, false}}).has_measurements());
+}
+
 TEST(Resolver, TheHeuristicAndEveryCandidateCanRun) {
   for (const int arch : kArchs) {
     for (const int experts : {1, 48, 384, 1024}) {
@@ -118,7 +123,7 @@ TEST(Resolver, PinsHoldAndTheRestAdapts) {
 TEST(Resolver, ChordTablesLoadsWholeOrFails) {
   const Scratch scratch;
   const auto load = [](const std::string& folder) { return environment_of({{"CHORD_TABLES", folder}}); };
-  EXPECT_FALSE(load(CHORD_SOURCE_DIR "/tables").tables.at(90).empty());
+  EXPECT_TRUE(load(CHORD_SOURCE_DIR "/tables").tables.at(90).at(0).from_environment);
   EXPECT_THAT([&] { load(scratch.path() / "missing"); }, fails_with("missing: not a folder"));
   EXPECT_THAT([&] { load(scratch.path()); }, fails_with("holds no sm90.json"));
   scratch.write("sm100.json", "{");

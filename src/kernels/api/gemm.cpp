@@ -44,8 +44,10 @@ void run(const chord_gemm& gemm, chord_layout layout, const RoutedRows& rows,
   check_pointers(routing_buffers);
 
   const Device& device = current_device();
-  check_residence(operands, device.ordinal);
-  check_residence(routing_buffers, device.ordinal);
+  if (gemm.options.trust_pointers == 0) {
+    check_residence(operands, device.ordinal);
+    check_residence(routing_buffers, device.ordinal);
+  }
   if (const size_t needed = WorkspaceLayout(device.target.sms, rows.output_rows).bytes;
       gemm.workspace_bytes < needed) {
     refuse("workspace_bytes is {}, but {} output rows need {}", gemm.workspace_bytes, rows.output_rows,

@@ -38,7 +38,7 @@ chord_gemm gemm_of(const Call& call) {
                   nullptr,
                   0,
                   at<CUstream_st>(stream),
-                  {sm_limit, batch_invariant ? 1 : 0, 0, nullptr}};
+                  {sm_limit, batch_invariant ? 1 : 0, 0, nullptr, /*trust_pointers=*/1}};
   attach_workspace(gemm);
   return gemm;
 }

@@ -7,9 +7,9 @@ and silu_and_mul. The layer is a bare module, and its parameters are filled dire
 import functools
 
 import pytest
-import reference
 import torch
 
+import reference
 from chord_kernels.serving import loading
 from hosts import environment, vllm_ops
 from hosts.checkpoint import PREFIX, Checkpoint, quantization_config

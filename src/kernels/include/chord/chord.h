@@ -88,6 +88,7 @@ typedef struct chord_options {
   int32_t batch_invariant;        /* a row's bits do not depend on the rest of the batch */
   int32_t check_routing;          /* for debugging: synchronise, and refuse routing that is out of range */
   const chord_schedule* schedule; /* run exactly this; NULL: the resolver chooses */
+  int32_t trust_pointers;         /* skip asking the driver whether each buffer is on the current device */
 } chord_options;
 
 typedef enum chord_origin {
