@@ -23,7 +23,7 @@ usage() {
   expect 0 "Subcommands" --help
   expect 2 "subcommand"
   expect 2 "--bogus" tune --bogus
-  expect 2 "--profile is required" tune
+  expect 2 "--profile or --model is required" tune
   expect 2 "h200_ep8" tune --profile h200_ep9
   expect 2 "'sm80' is not an architecture" tune --profile h200_ep8 --arch sm80
   expect 2 "excludes" tune --profile h200_ep8 --replay --dry-run
@@ -36,6 +36,14 @@ dry_run() {
   for profile in "$source"/configs/*.yaml; do expect 0 "Expected duration" tune --profile "$profile" --dry-run; done
   expect 0 "indexed down: 384 experts of 7168 x 256" tune --arch sm90 --profile h200_tp8 --dry-run
   [[ ! -e tables ]]
+}
+
+model() {
+  echo '{"num_experts": 128, "num_experts_per_tok": 8, "hidden_size": 2048, "moe_intermediate_size": 768}' >config.json
+  expect 0 "masked down: 34 experts of 2048 x 768" tune --model config.json --ep 4 --redundant-experts 8 --dry-run
+  expect 0 "indexed gate_up: 128 experts of 192 x 2048" tune --model . --tp 8 --dry-run
+  expect 2 "requires --model" tune --profile h200_ep8 --ep 4
+  expect 2 "names the card" tune --model . --replay
 }
 
 no_gpu() {
@@ -61,6 +69,8 @@ replay() {
   rm tables/sm90.json tables/generated/sm90.hpp
   for profile in "$source"/configs/h*.yaml; do expect 0 " us at " tune --arch sm90 --profile "$profile" --replay; done
   diff -r -x .lock tables "$source/tables"
+  expect 0 "Ranges that changed: 0" diff tables/sm90.json "$source/tables/sm90.json"
+  expect 2 "cannot read missing.json" diff missing.json tables/sm90.json
 }
 
 generate() {

@@ -28,6 +28,7 @@ ExitCode run(int argc, char** argv) {
   add("generate", "Write the resolver headers from the tables", generate_command);
   add("verify", "Check the tables and headers, then the kernels against the reference", verify_command);
   add("bench", "Time the library beside the card's floor", bench_command);
+  add("diff", "Show what changed between two tables", diff_command);
   add("worker", "", worker_command);
   try {
     app.parse(argc, argv);

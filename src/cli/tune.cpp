@@ -8,6 +8,7 @@
 #include "search/space.hpp"
 #include "tables/replay.hpp"
 #include "worker/worker.hpp"
+#include "workload/model_config.hpp"
 
 namespace chord::cli {
 namespace {
@@ -15,6 +16,8 @@ namespace {
 struct Options {
   std::string arch;
   std::string profile;
+  std::string model;
+  Sharding sharding;
   std::string tables;
   std::vector<std::string> layouts;
   std::vector<int> tokens;
@@ -23,9 +26,22 @@ struct Options {
   bool estimate = false;
 };
 
+/// Engines use the grouped layouts only under expert parallelism.
+Profile profile_for_any_card(const Sharding& sharding) {
+  Profile profile;
+  profile.arch = 90;
+  profile.layouts = {CHORD_LAYOUT_INDEXED};
+  if (sharding.ep > 1) profile.layouts.assign(kLayouts.begin(), kLayouts.end());
+  profile.tokens = default_tokens();
+  return profile;
+}
+
 Profile profile_of(const Options& options) {
-  if (options.profile.empty()) refuse("--profile is required, unless --replay is to replay them all");
-  Profile profile = find_profile(options.profile);
+  if (options.profile.empty() && options.model.empty())
+    refuse("--profile or --model is required, unless --replay is to replay them all");
+  Profile profile =
+      options.profile.empty() ? profile_for_any_card(options.sharding) : find_profile(options.profile);
+  if (!options.model.empty()) read_model_config(options.model, options.sharding, profile);
   if (!options.arch.empty()) profile.arch = parse_arch(options.arch);
   if (!options.layouts.empty()) profile.layouts = parse_layouts(options.layouts);
   if (!options.tokens.empty()) profile.tokens = options.tokens;
@@ -61,6 +77,8 @@ void print_entries(const Store& store, int arch, const std::string& card,
 
 ExitCode run(const Options& options) {
   const Store store = tables_to_write(options.tables);
+  if (options.profile.empty() && !options.model.empty() && (options.replay || options.estimate))
+    refuse("with --replay or --estimate, --model needs a --profile that names the card");
   if (options.replay && options.profile.empty()) {
     const std::optional<int> arch =
         options.arch.empty() ? std::nullopt : std::optional(parse_arch(options.arch));
@@ -93,7 +111,18 @@ ExitCode run(const Options& options) {
 Action tune_command(CLI::App& command) {
   const auto o = std::make_shared<Options>();
   command.add_option("--profile", o->profile, kProfileHelp);
-  command.add_option("--arch", o->arch, "sm90, sm100 or sm103 (default: the profile's)");
+  auto* model = command.add_option("--model", o->model,
+                                   "Take the shapes from a checkpoint's config.json, or its folder");
+  command.add_option("--ep", o->sharding.ep, "GPUs that share the model's experts")
+      ->check(CLI::Range(1, 4096))
+      ->needs(model);
+  command.add_option("--tp", o->sharding.tp, "GPUs that share each expert's width")
+      ->check(CLI::Range(1, 4096))
+      ->needs(model);
+  command.add_option("--redundant-experts", o->sharding.redundant_experts, "Spare experts over all GPUs")
+      ->check(CLI::Range(0, 65536))
+      ->needs(model);
+  command.add_option("--arch", o->arch, "sm90, sm100 or sm103 (default: the profile's, or sm90)");
   command.add_option("--tables", o->tables, kTablesHelp);
   command.add_option("--layout", o->layouts, "Only these layouts")->delimiter(',');
   auto* tokens = command.add_option("--tokens", o->tokens, "These batch sizes in place of the profile's")

@@ -3,11 +3,12 @@ add_library(chord_tuner STATIC
   gpu/buffer.cpp gpu/checks.cpp gpu/device_plan.cpp gpu/floor.cpp gpu/gpu_backend.cpp gpu/nvml.cpp
   gpu/operands.cpp gpu/timer.cpp gpu/weights.cpp gpu/fill.cu gpu/read.cu gpu/reference.cu
   search/space.cpp search/sweep.cpp search/tune.cpp
-  tables/files.cpp tables/header.cpp tables/measurements.cpp tables/replay.cpp tables/select.cpp tables/store.cpp
+  tables/diff.cpp tables/files.cpp tables/header.cpp tables/measurements.cpp tables/replay.cpp
+  tables/select.cpp tables/store.cpp
   verify/kernel_checks.cpp verify/table_checks.cpp
   worker/channel.cpp worker/child.cpp worker/worker.cpp
-  workload/bench_case.cpp workload/plan.cpp workload/profile.cpp workload/reference.cpp workload/routing.cpp
-  workload/yaml_map.cpp)
+  workload/bench_case.cpp workload/model_config.cpp workload/plan.cpp workload/profile.cpp
+  workload/reference.cpp workload/routing.cpp workload/yaml_map.cpp)
 target_include_directories(chord_tuner PUBLIC .)
 target_link_libraries(chord_tuner PUBLIC chord_core PRIVATE chord_yaml Eigen3::Eigen ${CMAKE_DL_LIBS})
 add_dependencies(chord_tuner chord_kernel_hash)

@@ -22,7 +22,7 @@ Schedule parse_schedule(std::string_view name) {
       R"((wgmma|mma)-m(\d{1,4})-n(\d{1,4})-s(\d{1,2})-c(\d)-p(\d{1,3})-k([01])-e([01]))");
   std::match_results<std::string_view::const_iterator> parts;
   if (!std::regex_match(name.begin(), name.end(), parts, pattern)) {
-    refuse("'{}' is not a schedule such as wgmma-m184-n256-s6-c1-p1-k0-e1", name);
+    refuse("'{}' is not a schedule such as wgmma-m184-n256-s3-c1-p1-k0-e1", name);
   }
   const auto number = [&](int i) { return std::stoi(parts[i]); };
   return {parts[1] == "wgmma" ? CHORD_MATH_WGMMA : CHORD_MATH_MMA,

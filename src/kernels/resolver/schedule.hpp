@@ -22,7 +22,7 @@ constexpr int kMaxPanelsPerItem = 64;
 
 const char* name_of(chord_math math);
 
-/// As in "wgmma-m184-n256-s6-c1-p1-k0-e1".
+/// As in "wgmma-m184-n256-s3-c1-p1-k0-e1".
 std::string name_of(const Schedule& schedule);
 Schedule parse_schedule(std::string_view name);
 

@@ -8,12 +8,11 @@
 namespace chord {
 namespace {
 
-Table parse_table(std::string_view text, int arch) {
+Table parse_table(std::string_view text, std::optional<int> wanted) {
   const Json document = parse_json(text);
   check_format(document, kTableFormat);
-  if (const std::string name = text_field(document, "arch"); name != arch_name(arch)) {
-    refuse("\"arch\" is {}, not {}", name, arch_name(arch));
-  }
+  const int arch = parse_arch(text_field(document, "arch"));
+  if (wanted && arch != *wanted) refuse("\"arch\" is {}, not {}", arch_name(arch), arch_name(*wanted));
   Table table{arch, {}};
   for (const Json& record : array_field(document, "entries")) {
     try {
@@ -66,15 +65,18 @@ void put_in_order(Table& table) {
   }
 }
 
-Table read_table(const std::filesystem::path& folder, int arch) {
-  const std::filesystem::path path = table_path(folder, arch);
-  if (!std::filesystem::exists(path)) return {arch, {}};
+Table read_table_file(const std::filesystem::path& path, std::optional<int> arch) {
   const std::string text = read_file(path);
   try {
     return parse_table(text, arch);
   } catch (const std::exception& error) {
     refuse("{}: {}", path.string(), error.what());
   }
+}
+
+Table read_table(const std::filesystem::path& folder, int arch) {
+  const std::filesystem::path path = table_path(folder, arch);
+  return std::filesystem::exists(path) ? read_table_file(path, arch) : Table{arch, {}};
 }
 
 }  // namespace chord

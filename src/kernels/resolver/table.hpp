@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <vector>
 
 #include "resolver/entry.hpp"
@@ -30,7 +31,10 @@ TableEntry parse_entry(const Json& record);
 /// Sorts the entries, and refuses any that overlap.
 void put_in_order(Table& table);
 
-/// The whole table or an error that names the file. A missing file is an empty table.
+/// The whole table or an error that names the file. With `arch`, a table of another is an error.
+Table read_table_file(const std::filesystem::path& path, std::optional<int> arch = std::nullopt);
+
+/// Likewise, but a missing file is an empty table.
 Table read_table(const std::filesystem::path& folder, int arch);
 
 }  // namespace chord

@@ -134,7 +134,7 @@ std::string tune(Backend& backend, const Profile& profile, const std::filesystem
                     arch_name(profile.arch), card.device, arch_name(card.arch)));
   }
   std::string ran_on = card_of(card.device);
-  if (ran_on != profile.card) {
+  if (!profile.card.empty() && ran_on != profile.card) {
     progress << fmt::format("notice: the profile is for {}, but this is a {}; results are filed under {}\n",
                             profile.card, card.device, ran_on);
   }

@@ -35,16 +35,8 @@ void read_model(const YamlMap& root, Profile& p) {
   if (root.has("ep")) p.ep = root.integer("ep", 1, p.experts);
   if (root.has("tp")) p.tp = root.integer("tp", 1, p.expert_width);
 
-  if (p.experts % p.ep != 0)
-    root.fail("ep", fmt::format("{} GPUs cannot share {} experts evenly", p.ep, p.experts));
-  if (p.local_experts() > CHORD_MAX_EXPERTS) {
-    model.fail("experts",
-               fmt::format("{} on one GPU, but the limit is {}", p.local_experts(), CHORD_MAX_EXPERTS));
-  }
-  if (p.hidden_size % packed::kGroupK != 0) model.fail("hidden_size", "must be a multiple of 32");
-  if (p.expert_width % (p.tp * packed::kGroupK) != 0) {
-    model.fail("expert_width", fmt::format("{} over tp {} splits a scale group of 32", p.expert_width, p.tp));
-  }
+  if (const auto fault = sharding_fault(p, packed::kGroupK))
+    (fault->key == "ep" ? root : model).fail(fault->key.c_str(), fault->reason);
 }
 
 template <class T>
@@ -82,6 +74,23 @@ Draw Profile::draw(Traffic traffic, int token_count, uint64_t seed) const {
   return {traffic, token_count, top_k, experts, local_experts(), seed};
 }
 
+std::vector<int> default_tokens() { return {kDefaultTokens.begin(), kDefaultTokens.end()}; }
+
+std::optional<ShardingFault> sharding_fault(const Profile& p, int scale_group) {
+  if (p.experts % p.ep != 0)
+    return {{"ep", fmt::format("{} GPUs cannot share {} experts evenly", p.ep, p.experts)}};
+  if (p.local_experts() > CHORD_MAX_EXPERTS)
+    return {
+        {"experts", fmt::format("{} on one GPU, but the limit is {}", p.local_experts(), CHORD_MAX_EXPERTS)}};
+  if (p.hidden_size % scale_group != 0)
+    return {{"hidden_size", fmt::format("must be a multiple of {}", scale_group)}};
+  if (p.expert_width % (p.tp * scale_group) != 0) {
+    return {{"expert_width",
+             fmt::format("{} over tp {} splits a scale group of {}", p.expert_width, p.tp, scale_group)}};
+  }
+  return std::nullopt;
+}
+
 std::vector<chord_layout> parse_layouts(const std::vector<std::string>& names) {
   std::vector<chord_layout> layouts(names.size());
   std::ranges::transform(names, layouts.begin(), parse_layout);
@@ -101,7 +110,7 @@ Profile read_profile(const std::filesystem::path& path) {
 
   root.read_each("layouts", [&](const std::string& text) { p.layouts.push_back(parse_layout(text)); });
   sort_unique(p.layouts);
-  p.tokens.assign(kDefaultTokens.begin(), kDefaultTokens.end());
+  p.tokens = default_tokens();
   if (root.has("tokens")) p.tokens = root.integers("tokens", 1, CHORD_MAX_ROWS / p.top_k);
   sort_unique(p.tokens);
   if (root.has("bench")) read_bench(root, p);

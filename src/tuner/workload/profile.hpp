@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -39,6 +40,16 @@ struct Profile {
   /// A batch as this GPU meets it: it sees every token, and owns its share of the routes.
   [[nodiscard]] Draw draw(Traffic traffic, int token_count, uint64_t seed) const;
 };
+
+std::vector<int> default_tokens();
+
+struct ShardingFault {
+  std::string key;  // of a profile
+  std::string reason;
+};
+
+/// Why the model cannot be spread over its GPUs as the profile says.
+std::optional<ShardingFault> sharding_fault(const Profile& profile, int scale_group);
 
 /// Sorted, and each once.
 std::vector<chord_layout> parse_layouts(const std::vector<std::string>& names);

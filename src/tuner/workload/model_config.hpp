@@ -1,0 +1,18 @@
+// A model's shapes, from the config.json of its checkpoint.
+#pragma once
+
+#include "workload/profile.hpp"
+
+namespace chord {
+
+struct Sharding {
+  int ep = 1;
+  int tp = 1;
+  int redundant_experts = 0;  // spare copies over all GPUs, for load balancing
+};
+
+/// Sets the profile's model and sharding. `path` is the file or its folder. A quantisation that chord cannot
+/// serve is refused; a config with none is taken for its shapes.
+void read_model_config(const std::filesystem::path& path, const Sharding& sharding, Profile& profile);
+
+}  // namespace chord
