@@ -131,13 +131,14 @@ std::string draw(const Panel& panel, const std::vector<Series>& all_series) {
   return svg;
 }
 
-std::string draw_header(const std::string& device, const std::vector<Series>& all_series) {
+std::string draw_header(const std::string& device, std::vector<Series> all_series) {
+  std::ranges::reverse(all_series);  // what is drawn last is named first
   std::string svg = text_at(12, 18, device + ": gate_up + down, in \u00b5s", "font-weight='bold'");
   double x = 12;
-  for (auto series = all_series.rbegin(); series != all_series.rend(); ++series) {
-    svg += fmt::format("<path d='M{} 33h24' {} stroke-width='2'/>\n", x, series->style);
-    svg += text_at(x + 30, 37, series->label, "");
-    x += 50 + 7 * static_cast<double>(series->label.size());
+  for (const Series& series : all_series) {
+    svg += fmt::format("<path d='M{} 33h24' {} stroke-width='2'/>\n", x, series.style);
+    svg += text_at(x + 30, 37, series.label, "");
+    x += 50 + 7 * static_cast<double>(series.label.size());
   }
   return svg;
 }

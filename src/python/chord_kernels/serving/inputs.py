@@ -71,6 +71,12 @@ def may_process_input(
         outputs = inputs.new_empty(rows if scatter_idx is None else scatter_idx.numel(), config.shape_k)
     check_tensor("outputs", outputs, BF16, device)
     check_shape("outputs", outputs, (outputs.shape[0], config.shape_k))
+    if expert_tokens is not None:
+        check_shape("expert_tokens", expert_tokens, (config.num_experts,))
+        if rows % config.num_experts != 0:
+            raise ValueError(
+                f"inputs has {rows} rows, which {config.num_experts} experts cannot share evenly"
+            )
     masked_m = None if expert_tokens is None else expert_tokens.to(torch.int32)
     valid_rows = None if num_valid_tokens is None else num_valid_tokens.to(torch.int64)
     _launch.map_rows(outputs, inputs, activates, scatter_idx, masked_m, valid_rows)
