@@ -16,6 +16,7 @@ if [[ $3 == run ]]; then
 else
   # The installed program reads its own profiles and measurements, and writes only to ./tables.
   prefix/bin/chord tune --profile h200_ep8 --replay
-  [[ -s tables/sm90.json ]]
+  prefix/bin/chord tune --replay
+  diff tables/sm90.json "$source/tables/sm90.json"
   diff -r -x .lock prefix/share/chord/tables "$source/tables"
 fi

@@ -63,4 +63,9 @@ Store tables_to_read(const std::string& given) {
   return Store(own_data() / "tables");
 }
 
+Store measurements_to_read(const std::string& given) {
+  if (given.empty() && !fs::is_directory("tables/measurements")) return Store(own_data() / "tables");
+  return tables_to_read(given);
+}
+
 }  // namespace chord::cli

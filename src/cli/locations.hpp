@@ -28,4 +28,7 @@ Store tables_to_write(const std::string& given);
 /// `given`, or ./tables, or else the program's own.
 Store tables_to_read(const std::string& given);
 
+/// Likewise, but ./tables counts only if it has measurements: a replay leaves one that has none.
+Store measurements_to_read(const std::string& given);
+
 }  // namespace chord::cli

@@ -82,8 +82,8 @@ ExitCode run(const Options& options) {
   if (options.replay && options.profile.empty()) {
     const std::optional<int> arch =
         options.arch.empty() ? std::nullopt : std::optional(parse_arch(options.arch));
-    fmt::print("Selected {} entries into {}.\n", replay_all(tables_to_read(options.tables), store, arch),
-               store.folder().string());
+    fmt::print("Selected {} entries into {}.\n",
+               replay_all(measurements_to_read(options.tables), store, arch), store.folder().string());
     return kSuccess;
   }
   const Profile profile = profile_of(options);
@@ -93,9 +93,9 @@ ExitCode run(const Options& options) {
   }
   std::string card = profile.card;
   if (options.replay) {
-    replay(tables_to_read(options.tables), store, profile);
+    replay(measurements_to_read(options.tables), store, profile);
   } else if (options.estimate) {
-    estimate(tables_to_read(options.tables), store, profile);
+    estimate(measurements_to_read(options.tables), store, profile);
   } else {
     WorkerBackend backend({program_path(), "worker"});
     card = tune(backend, profile, store.folder(), std::cerr);
