@@ -10,6 +10,10 @@ std::string& last_error() {
 
 }  // namespace
 
+void check(chord_status status) {
+  if (status != CHORD_OK) throw Error(status, chord_last_error());
+}
+
 void check_cuda(cudaError_t result, const char* action) {
   if (result == cudaSuccess) return;
   cudaGetLastError();

@@ -26,6 +26,9 @@ template <class... Args>
   throw Error(CHORD_INVALID_ARGUMENT, fmt::format(format, std::forward<Args>(args)...));
 }
 
+/// Throws the library's last error unless `status` is CHORD_OK.
+void check(chord_status status);
+
 /// Throws if `result` is an error, and leaves no CUDA error behind for the caller's next check.
 void check_cuda(cudaError_t result, const char* action);
 

@@ -21,10 +21,6 @@ T* at(Address address) {
   return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
-void check(chord_status status) {
-  if (status != CHORD_OK) throw Error(status, chord_last_error());
-}
-
 chord_weights weights_of(const Weights& weights) {
   const auto& [data, bytes, experts, n, k] = weights;
   return {at(data), bytes, experts, n, k};

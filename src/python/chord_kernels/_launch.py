@@ -35,6 +35,10 @@ def _operator(launch: Launch[P]) -> Launch[P]:
     return dispatch
 
 
+def default_block_m(experts: int, rows: int, expected_rows: int | None) -> int:
+    return _native.indexed_block_size(experts, min(expected_rows or rows, rows))
+
+
 def _stream(tensor: Tensor) -> int:
     return torch._C._cuda_getCurrentRawStream(tensor.get_device())
 
@@ -69,12 +73,11 @@ def indexed(
     batch_invariant: bool,
     sm_limit: int,
 ) -> None:
-    rows = min(expected_rows or out.shape[0], out.shape[0])
     _native.indexed(
         _call(out, x, weights, batch_invariant, sm_limit),
         x.shape[0],
         top_k,
-        block_m or _native.indexed_block_size(weights.shape[0], rows),
+        block_m or default_block_m(weights.shape[0], out.shape[0], expected_rows),
         sorted_ids.data_ptr(),
         sorted_ids.numel(),
         expert_ids.data_ptr(),

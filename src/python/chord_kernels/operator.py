@@ -7,7 +7,7 @@ not written. `expected_rows` and `expected_m` affect only speed.
 import torch
 from torch import Tensor
 
-from chord_kernels import _launch, _native
+from chord_kernels import _launch
 from chord_kernels._checks import BF16, INT32, check_shape, check_tensor, gpu_of
 from chord_kernels.weights import PackedWeight, pack_w4a16, pack_w4a16_grouped
 
@@ -20,8 +20,7 @@ def indexed_block_m(
     weight: PackedWeight, num_tokens: int, top_k: int, expected_rows: int | None = None
 ) -> int:
     """The block size to align the routing with. Any multiple of 8 up to 256 gives the same result."""
-    rows = num_tokens * top_k
-    return _native.indexed_block_size(weight.experts, min(expected_rows or rows, rows))
+    return _launch.default_block_m(weight.experts, num_tokens * top_k, expected_rows)
 
 
 def indexed(

@@ -1,14 +1,9 @@
 #include "gpu/weights.hpp"
 
-#include "api/error.hpp"
 #include "gpu/kernels.hpp"
 #include "packing/layout.hpp"
 
 namespace chord {
-
-void check(chord_status status) {
-  if (status != CHORD_OK) throw Error(status, chord_last_error());
-}
 
 DeviceWeights::DeviceWeights(int experts, int n, int k, uint64_t seed) : view_{nullptr, 0, experts, n, k} {
   check(chord_packed_bytes(experts, n, k, &view_.bytes));

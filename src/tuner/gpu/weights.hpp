@@ -1,14 +1,11 @@
 // Weights on the GPU, both as a checkpoint holds them and packed.
 #pragma once
 
-#include "chord/chord.h"
+#include "api/error.hpp"
 #include "gpu/buffer.hpp"
 #include "workload/reference.hpp"
 
 namespace chord {
-
-/// Throws the library's last error unless `status` is CHORD_OK.
-void check(chord_status status);
 
 class DeviceWeights {
  public:
