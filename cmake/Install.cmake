@@ -1,6 +1,7 @@
 function(chord_install_data share)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/configs ${PROJECT_SOURCE_DIR}/peers ${PROJECT_SOURCE_DIR}/tables
-    DESTINATION ${share}/chord PATTERN ".*" EXCLUDE PATTERN __pycache__ EXCLUDE)
+    DESTINATION ${share}/chord PATTERN ".*" EXCLUDE PATTERN __pycache__ EXCLUDE
+    PATTERN journal EXCLUDE PATTERN shards EXCLUDE)
 endfunction()
 
 # A wheel holds the Python module and the program, and not the C library.

@@ -73,6 +73,45 @@ replay() {
   expect 2 "cannot read missing.json" diff missing.json tables/sm90.json
 }
 
+estimate() {
+  cp -r "$source/tables" .
+  rm tables/sm10?.json tables/generated/sm10?.hpp
+  expect 0 "b200 masked-e48-n7168-k2048" tune --arch sm100 --profile b200_ep8 --estimate
+  expect 0 "estimated" tune --arch sm103 --profile b300_ep8 --estimate
+  [[ $(cat tables/sm10?.json) != *'us"'* ]]
+  expect 0 "0 failures" verify --tables-only
+  expect 2 "--estimate is for sm100" tune --profile h200_ep8 --estimate
+}
+
+explain() {
+  expect 0 "256 tokens give 256 local rows" explain --profile h200_ep8 --layout masked --tokens 256
+  grep -q "runner-up" output
+  expect 0 "borrowed: h200 " explain --profile h200_tp8 --layout layer --tokens 4 --card "NVIDIA GH200 480GB"
+  expect 0 "it has no time" explain --profile b300_ep8 --layout indexed --tokens 64
+  expect 0 "heuristic" explain --profile h200_tp8 --layout masked --tokens 64
+  cp -r "$source/tables" mine
+  CHORD_TABLES=mine expect 0 "in mine/sm90.json" explain --profile h200_ep8 --tokens 8
+  expect 2 "--tokens" explain --profile h200_ep8 --tokens 0
+}
+
+merge() {
+  expect 0 "Merged" merge "$source"/tables/measurements/*/*.json
+  cmp tables/sm90.json "$source/tables/sm90.json"
+  expect 2 "it is a table" merge tables/sm90.json
+  expect 2 "i from 1 to n" tune --profile h200_ep8 --shard 0/8
+  expect 2 "--budget" tune --profile h200_ep8 --budget soon
+  expect 2 "names GPU 1 twice" tune --profile h200_ep8 --devices 1,0,1
+  expect 3 "no usable GPU" tune --profile h200_ep8 --devices 0,1 --shard 2/8 --budget 5m
+}
+
+routing() {
+  printf '\xef\xbb\xbf[[1, 2, 3, 4, 5, 6, 7, 8],\r\n [1, 2, 3, 4, 50, 60, 70, 80]]\r\n' >"my trace.json"
+  expect 0 "busiest experts take 50.0%" tune --profile h200_ep8 --routing "my trace.json" --dry-run
+  expect 3 "busiest rank 6.00x" bench --profile h200_ep8 --routing "my trace.json"
+  echo '[[1, 2, 3]]' >bad.json
+  expect 2 "bad.json: its shape is [1, 3]" tune --profile h200_ep8 --routing bad.json
+}
+
 generate() {
   cp -r "$source/tables" .
   expect 0 "up to date" generate --check

@@ -7,6 +7,7 @@
 #include "gpu/nvml.hpp"
 #include "locations.hpp"
 #include "tables/files.hpp"
+#include "trace/trace.hpp"
 
 namespace chord::cli {
 namespace {
@@ -14,6 +15,8 @@ namespace {
 struct Options {
   std::vector<std::string> profiles;
   std::vector<std::string> layouts;
+  std::vector<std::string> traffic{"uniform"};
+  std::string routing;
   std::string schedule;
   std::string json;
   std::string plot;
@@ -33,24 +36,45 @@ std::vector<Profile> profiles_of(const Options& options) {
   return profiles;
 }
 
+struct Case {
+  Profile profile;
+  BenchCase bench_case;
+  Draw draw;
+};
+
+std::vector<Case> cases_of(const Options& options) {
+  if (!options.peer.empty() && std::ranges::count(options.filter.layouts, CHORD_LAYOUT_LAYER) != 0)
+    refuse("--compare times the GEMMs alone: Humming has no call for the whole layer");
+  std::vector<Case> cases;
+  for (const Profile& profile : profiles_of(options)) {
+    std::optional<Trace> trace;
+    if (!options.routing.empty()) std::cerr << trace.emplace(read_trace(options.routing, profile)).describe();
+    for (const std::string& traffic : options.traffic) {
+      for (const BenchCase& bench_case : select_cases(profile, options.filter)) {
+        if (!options.peer.empty() && bench_case.layout == CHORD_LAYOUT_LAYER) continue;
+        const Draw draw = draw_of(profile, bench_case, parse_traffic(traffic));
+        cases.push_back({profile, bench_case, trace ? trace->sample(draw) : draw});
+      }
+    }
+  }
+  return cases;
+}
+
 ExitCode run(Options options) {
   options.filter.layouts = parse_layouts(options.layouts);
   if (!options.schedule.empty()) options.bench.schedule = parse_schedule(options.schedule);
   std::ranges::for_each(options.filter.phases, check_phase);
-  std::vector<std::pair<Profile, BenchCase>> cases;
-  for (const Profile& profile : profiles_of(options)) {
-    for (const BenchCase& bench_case : select_cases(profile, options.filter))
-      cases.emplace_back(profile, bench_case);
-  }
+  const std::vector<Case> cases = cases_of(options);
   if (cases.empty()) refuse("no benchmark case has that layout and phase");
 
   std::optional<Humming> humming;
   if (!options.peer.empty()) humming.emplace(std::vector{options.python, peer_driver(options.peer)});
   Bench bench(options.bench, humming ? &*humming : nullptr);
   std::cout << format_heading(bench.report());
-  for (const auto& [profile, bench_case] : cases) {
-    std::cout << format_case(bench.run(profile, bench_case)) << std::flush;
-    std::cerr << throttle_warning(read_clocks());
+  for (const auto& [profile, bench_case, draw] : cases) {
+    std::cout << format_case(bench.run(profile, bench_case, draw)) << std::flush;
+    const Clocks clocks = read_clocks();
+    std::cerr << throttle_warning(clocks) << sharing_warning(clocks, humming ? 2 : 1);
     const std::string json = format_json(bench.report());
     if (!options.json.empty()) write_atomically(options.json, json);
     if (!options.plot.empty()) write_atomically(options.plot, plot_svg(parse_json(json)));
@@ -71,7 +95,11 @@ Action bench_command(CLI::App& command) {
   command.add_option("--sizes", o->filter.sizes, "These sizes in place of the profile's")
       ->delimiter(',')
       ->check(CLI::Range(1, CHORD_MAX_ROWS / CHORD_MAX_TOP_K));
-  command.add_flag("--skewed", o->bench.skewed, "Draw skewed routing");
+  auto* traffic = command
+                      .add_option("--traffic", o->traffic,
+                                  "Draw these kinds of routing: uniform (the default), skewed, hot")
+                      ->delimiter(',');
+  command.add_option("--routing", o->routing, kRoutingHelp)->excludes(traffic);
   command.add_flag("--sweep", o->bench.sweep,
                    "Also try every candidate, and report how far the choice is from the best");
   command.add_option("--schedule", o->schedule, "Run this schedule in place of the resolver's");

@@ -14,6 +14,8 @@ Action tune_command(CLI::App& command);
 Action generate_command(CLI::App& command);
 Action verify_command(CLI::App& command);
 Action bench_command(CLI::App& command);
+Action explain_command(CLI::App& command);
+Action merge_command(CLI::App& command);
 Action diff_command(CLI::App& command);
 
 }  // namespace chord::cli

@@ -54,17 +54,19 @@ std::vector<Profile> profiles_of_card(const std::string& card) {
 
 std::string peer_driver(const std::string& peer) { return own_data() / "peers" / (peer + "_driver.py"); }
 
+Store own_tables() { return Store(own_data() / "tables"); }
+
 Store tables_to_write(const std::string& given) { return Store(given.empty() ? "tables" : given); }
 
 Store tables_to_read(const std::string& given) {
   Store store = tables_to_write(given);
   if (fs::is_directory(store.folder())) return store;
   if (!given.empty()) refuse("{} is not a folder", given);
-  return Store(own_data() / "tables");
+  return own_tables();
 }
 
 Store measurements_to_read(const std::string& given) {
-  if (given.empty() && !fs::is_directory("tables/measurements")) return Store(own_data() / "tables");
+  if (given.empty() && !fs::is_directory("tables/measurements")) return own_tables();
   return tables_to_read(given);
 }
 

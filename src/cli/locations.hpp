@@ -10,6 +10,7 @@ namespace chord::cli {
 
 constexpr const char* kProfileHelp = "A name under configs/, or the path of a YAML file";
 constexpr const char* kTablesHelp = "The tables folder (default: ./tables)";
+constexpr const char* kRoutingHelp = "Recorded expert ids or counts, as .npy or JSON";
 
 std::string program_path();
 
@@ -21,6 +22,9 @@ std::vector<Profile> profiles_of_card(const std::string& card);
 
 /// The Python script that runs another library for `chord bench --compare`.
 std::string peer_driver(const std::string& peer);
+
+/// Those that the program came with.
+Store own_tables();
 
 /// `given`, or ./tables.
 Store tables_to_write(const std::string& given);

@@ -3,6 +3,7 @@
 #include "api/error.hpp"
 #include "commands.hpp"
 #include "gpu/gpu_backend.hpp"
+#include "gpu/sm_hold.hpp"
 #include "worker/worker.hpp"
 
 namespace chord::cli {
@@ -10,8 +11,15 @@ namespace {
 
 Action worker_command(CLI::App& command) {
   command.group("");  // hidden: `chord tune` starts it
-  return [] {
-    serve([] { return std::make_unique<GpuBackend>(); });
+  const auto place = std::make_shared<std::pair<int, int>>();
+  command.add_option("device", place->first);
+  command.add_option("sms", place->second);
+  return [place] {
+    serve([&] {
+      select_device(place->first);
+      if (place->second > 0) hold_to_sms(place->second);
+      return std::make_unique<GpuBackend>();
+    });
     return kSuccess;
   };
 }
@@ -29,6 +37,8 @@ ExitCode run(int argc, char** argv) {
   add("verify", "Check the tables and headers, then the kernels against the reference", verify_command);
   add("bench", "Time the library beside the card's floor", bench_command);
   add("diff", "Show what changed between two tables", diff_command);
+  add("explain", "Show the schedule of a call, and the evidence for it", explain_command);
+  add("merge", "Put the shards of a run together, and write the table", merge_command);
   add("worker", "", worker_command);
   try {
     app.parse(argc, argv);

@@ -1,6 +1,8 @@
 #include "search/tune.hpp"
 
+#include <deque>
 #include <iostream>
+#include <utility>
 
 #include "api/error.hpp"
 #include "commands.hpp"
@@ -21,6 +23,11 @@ struct Options {
   std::string tables;
   std::vector<std::string> layouts;
   std::vector<int> tokens;
+  std::string routing;
+  std::vector<int> devices{0};
+  int sms = 0;
+  std::string shard;
+  double budget_seconds = 0;
   bool replay = false;
   bool dry_run = false;
   bool estimate = false;
@@ -31,7 +38,7 @@ Profile profile_for_any_card(const Sharding& sharding) {
   Profile profile;
   profile.arch = 90;
   profile.layouts = {CHORD_LAYOUT_INDEXED};
-  if (sharding.ep > 1) profile.layouts.assign(kLayouts.begin(), kLayouts.end());
+  if (sharding.ep > 1) profile.layouts = {CHORD_LAYOUT_INDEXED, CHORD_LAYOUT_CONTIGUOUS, CHORD_LAYOUT_MASKED};
   profile.tokens = default_tokens();
   return profile;
 }
@@ -44,24 +51,42 @@ Profile profile_of(const Options& options) {
   if (!options.model.empty()) read_model_config(options.model, options.sharding, profile);
   if (!options.arch.empty()) profile.arch = parse_arch(options.arch);
   if (!options.layouts.empty()) profile.layouts = parse_layouts(options.layouts);
-  if (!options.tokens.empty()) profile.tokens = options.tokens;
+  if (!options.tokens.empty()) {
+    profile.tokens = options.tokens;
+    profile.capture_sizes.clear();
+  }
   std::ranges::sort(profile.tokens);
   return profile;
 }
 
-void print_plan(const Profile& profile) {
+void print_plan(const Profile& profile, const std::optional<Shard>& shard, size_t devices) {
   double seconds = 0;
-  for (const std::vector<Scenario>& scenarios : tuning_scenarios(profile)) {
-    const Problem& p = scenarios.front().problem;
-    fmt::print("{} {}: {} experts of {} x {}\n", name_of(p.layout), scenarios.front().projection(), p.experts,
-               p.n, p.k);
-    for (const Scenario& scenario : scenarios) {
-      fmt::print("  {:>7} tokens {:>7} rows {:>3} candidates\n", scenario.draws.front().tokens,
-                 scenario.rows(), first_candidates(p, scenario.rows(), profile.arch).size());
-      seconds += expected_seconds(scenario, profile.arch);
-    }
+  size_t point = 0;
+  Problem shown{};
+  for (const Task& task : tuning_tasks(profile)) {
+    if (shard && !shard->holds(point++)) continue;
+    const Scenario& scenario = task.search;
+    const Problem& p = scenario.problem;
+    if (std::exchange(shown, p) != p)
+      fmt::print("{} {}: {} experts of {} x {}\n", name_of(p.layout), scenario.projection(), p.experts, p.n,
+                 p.k);
+    fmt::print("  {:>7} tokens {:>7} rows {:>3} candidates\n", scenario.draws.front().tokens, scenario.rows(),
+               first_candidates(p, scenario.rows(), profile.arch).size());
+    seconds += expected_seconds(task, profile.arch);
   }
-  fmt::print("Expected duration: about {:.0f} s (an estimate).\n", seconds);
+  fmt::print("Expected duration: about {:.0f} s (an estimate).\n", seconds / static_cast<double>(devices));
+}
+
+TuneResult measure(const Options& options, const Profile& profile, const Store& store,
+                   const TuneOptions& settings) {
+  std::deque<WorkerBackend> workers;
+  std::vector<Backend*> backends;
+  for (const int device : options.devices) {
+    if (std::ranges::count(options.devices, device) > 1) refuse("--devices names GPU {} twice", device);
+    backends.push_back(&workers.emplace_back(std::vector<std::string>{
+        program_path(), "worker", std::to_string(device), std::to_string(options.sms)}));
+  }
+  return tune(backends, profile, store.folder(), std::cerr, settings);
 }
 
 void print_entries(const Store& store, int arch, const std::string& card,
@@ -87,8 +112,16 @@ ExitCode run(const Options& options) {
     return kSuccess;
   }
   const Profile profile = profile_of(options);
+  TuneOptions settings;
+  if (!options.shard.empty()) settings.shard = parse_shard(options.shard);
+  if (options.budget_seconds > 0) settings.budget.emplace(options.budget_seconds);
+  std::optional<Trace> trace;
+  if (!options.routing.empty()) {
+    settings.trace = &trace.emplace(read_trace(options.routing, profile));
+    std::cerr << settings.trace->describe();
+  }
   if (options.dry_run) {
-    print_plan(profile);
+    print_plan(profile, settings.shard, options.devices.size());
     return kSuccess;
   }
   std::string card = profile.card;
@@ -97,8 +130,20 @@ ExitCode run(const Options& options) {
   } else if (options.estimate) {
     estimate(measurements_to_read(options.tables), store, profile);
   } else {
-    WorkerBackend backend({program_path(), "worker"});
-    card = tune(backend, profile, store.folder(), std::cerr);
+    const TuneResult result = measure(options, profile, store, settings);
+    card = result.card;
+    if (result.missing > 0) {
+      fmt::print(
+          "The budget ran out with {} of {} points to go. The table is unchanged; the same command "
+          "resumes.\n",
+          result.missing, result.points);
+      return kSuccess;
+    }
+    if (settings.shard) {
+      std::cerr << "Wrote this shard. Give all of them to chord merge.\n";
+      fmt::print("{}\n", result.shard_file.string());
+      return kSuccess;
+    }
   }
   print_entries(store, profile.arch, card, profile.problems());
   std::cerr << fmt::format("Wrote {} and its header. Rebuild, or set CHORD_TABLES, to use it.\n",
@@ -128,14 +173,29 @@ Action tune_command(CLI::App& command) {
   auto* tokens = command.add_option("--tokens", o->tokens, "These batch sizes in place of the profile's")
                      ->delimiter(',')
                      ->check(CLI::Range(1, CHORD_MAX_ROWS / CHORD_MAX_TOP_K));
+  auto* routing = command.add_option("--routing", o->routing, kRoutingHelp);
+  auto* devices =
+      command.add_option("--devices", o->devices, "Run a worker on each of these GPUs (default: 0)")
+          ->delimiter(',')
+          ->check(CLI::NonNegativeNumber);
+  auto* sms = command.add_option("--sms", o->sms, "Hold the GPU to this many SMs, as a card of its own")
+                  ->check(CLI::PositiveNumber);
+  auto* shard = command.add_option("--shard", o->shard, "Measure part i/n, such as 2/8, for chord merge");
+  auto* budget =
+      command
+          .add_option("--budget", o->budget_seconds,
+                      "Stop after this long, such as 90s, 5m or 2h; a rerun resumes")
+          ->transform(CLI::AsNumberWithUnit(std::map<std::string, double>{{"s", 1}, {"m", 60}, {"h", 3600}})
+                          .description(""))
+          ->check(CLI::Range(0.001, 1e7));
   auto* dry_run =
       command.add_flag("--dry-run", o->dry_run, "Print the shapes, candidates and expected duration; no GPU");
   auto* replay = command.add_flag("--replay", o->replay, "Select from the recorded measurements; no GPU")
-                     ->excludes(dry_run, tokens);
+                     ->excludes(dry_run, tokens, routing, devices, sms, shard, budget);
   command
       .add_flag("--estimate", o->estimate,
                 "Write estimated entries from Hopper's mma.sync measurements; no GPU")
-      ->excludes(dry_run, tokens, replay);
+      ->excludes(dry_run, tokens, routing, devices, sms, shard, budget, replay);
   return [o] { return run(*o); };
 }
 

@@ -8,8 +8,9 @@ target_link_libraries(chord_device_headers INTERFACE chord_warnings)
 
 # Everything in libchord, for the tuner and the tests to link statically.
 add_library(chord_core STATIC
-  api/arguments.cpp api/device.cpp api/error.cpp api/gemm.cpp api/launch.cpp api/map_rows.cpp api/pack.cpp
-  api/routing_check.cpp packing/pack.cu rows/map_rows.cu
+  api/arguments.cpp api/device.cpp api/error.cpp api/gemm.cpp api/kernel_launch.cpp api/launch.cpp
+  api/layer.cpp api/layer_steps.cpp api/map_rows.cpp api/pack.cpp api/routing_check.cpp
+  layer/sort_routes.cu layer/sum_routes.cu packing/pack.cu rows/map_rows.cu
   resolver/builtin.cpp resolver/entry.cpp resolver/environment.cpp resolver/heuristic.cpp
   resolver/json_fields.cpp resolver/pins.cpp resolver/resolver.cpp resolver/schedule.cpp resolver/table.cpp)
 list(JOIN CHORD_ARCHS "," built_archs)

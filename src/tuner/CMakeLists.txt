@@ -1,10 +1,12 @@
 add_library(chord_tuner STATIC
-  bench/bench.cpp bench/humming.cpp bench/plot.cpp bench/printers.cpp
-  gpu/buffer.cpp gpu/checks.cpp gpu/device_plan.cpp gpu/floor.cpp gpu/gpu_backend.cpp gpu/nvml.cpp
-  gpu/operands.cpp gpu/timer.cpp gpu/weights.cpp gpu/fill.cu gpu/read.cu gpu/reference.cu
-  search/space.cpp search/sweep.cpp search/tune.cpp
-  tables/diff.cpp tables/files.cpp tables/header.cpp tables/measurements.cpp tables/replay.cpp
-  tables/select.cpp tables/store.cpp
+  bench/bench.cpp bench/humming.cpp bench/layer_bench.cpp bench/plot.cpp bench/printers.cpp
+  gpu/buffer.cpp gpu/checks.cpp gpu/device_plan.cpp gpu/floor.cpp gpu/gemm_rig.cpp gpu/gpu_backend.cpp
+  gpu/graph.cpp gpu/layer_operands.cpp gpu/layer_rig.cpp gpu/nvml.cpp gpu/operands.cpp gpu/sm_hold.cpp
+  gpu/timer.cpp gpu/weights.cpp gpu/fill.cu gpu/read.cu gpu/reference.cu
+  search/journal.cpp search/progress.cpp search/space.cpp search/sweep.cpp search/tasks.cpp search/tune.cpp
+  tables/diff.cpp tables/explain.cpp tables/files.cpp tables/header.cpp tables/measurements.cpp
+  tables/replay.cpp tables/select.cpp tables/shards.cpp tables/store.cpp
+  trace/json_array.cpp trace/npy.cpp trace/trace.cpp
   verify/kernel_checks.cpp verify/table_checks.cpp
   worker/channel.cpp worker/child.cpp worker/worker.cpp
   workload/bench_case.cpp workload/model_config.cpp workload/plan.cpp workload/profile.cpp

@@ -35,7 +35,7 @@ TEST_P(Arguments, TheRoutingCheckRefusesToBeCaptured) {
   const Gemm gemm(weights, plan_of(routing_of_counts({3, 4})));
   chord_options options{};
   options.check_routing = 1;
-  EXPECT_THAT([&] { Graph(gemm.plan, gemm.operands.gemm(options)); },
+  EXPECT_THAT([&] { captured(gemm.plan, gemm.operands.gemm(options)); },
               testing::ThrowsMessage<Error>(testing::HasSubstr("check_routing")));
 }
 

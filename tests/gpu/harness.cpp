@@ -50,33 +50,15 @@ void Gemm::expect_right(const std::vector<Schedule>& schedules, int sm_limit) {
 }
 
 std::vector<Bf16> Gemm::output_row(int64_t row) const {
-  const size_t n = operands.weights->packed().n;
+  const size_t n = operands.weights->columns();
   return operands.out.download<Bf16>(row * n, n);
 }
 
-Stream::Stream() {
-  cudaStream_t stream = nullptr;
-  check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
-  stream_.reset(stream);
-}
-
-Graph::Graph(const DevicePlan& plan, chord_gemm gemm) {
-  gemm.stream = stream_.get();
-  check_cuda(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeGlobal), "capturing");
-  const chord_status status = plan.call(gemm);
-  cudaGraph_t graph = nullptr;
-  check_cuda(cudaStreamEndCapture(stream_.get(), &graph), "capturing");
-  const std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)> owner(graph, &cudaGraphDestroy);
-  check(status);
-  cudaGraphExec_t executable = nullptr;
-  check_cuda(cudaGraphInstantiate(&executable, graph), "instantiating a graph");
-  graph_.reset(executable);
-}
-
-void Graph::replay() const {
-  check_cuda(cudaDeviceSynchronize(), "before a replay");
-  check_cuda(cudaGraphLaunch(graph_.get(), stream_.get()), "replaying a graph");
-  stream_.wait();
+Graph captured(const DevicePlan& plan, chord_gemm gemm) {
+  return Graph([&](cudaStream_t stream) {
+    gemm.stream = stream;
+    check(plan.call(gemm));
+  });
 }
 
 }  // namespace chord

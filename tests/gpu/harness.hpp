@@ -8,6 +8,7 @@
 
 #include "api/error.hpp"
 #include "gpu/checks.hpp"
+#include "gpu/graph.hpp"
 #include "resolver/schedule.hpp"
 
 namespace chord {
@@ -61,25 +62,7 @@ struct Gemm {
   Operands operands;
 };
 
-class Stream {
- public:
-  Stream();
-  [[nodiscard]] cudaStream_t get() const { return stream_.get(); }
-  void wait() const { check_cuda(cudaStreamSynchronize(get()), "waiting for a stream"); }
-
- private:
-  std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)> stream_{nullptr, &cudaStreamDestroy};
-};
-
-/// A call captured in a CUDA graph.
-class Graph {
- public:
-  Graph(const DevicePlan& plan, chord_gemm gemm);
-  void replay() const;
-
- private:
-  Stream stream_;
-  std::unique_ptr<CUgraphExec_st, decltype(&cudaGraphExecDestroy)> graph_{nullptr, &cudaGraphExecDestroy};
-};
+/// Captures the call in a CUDA graph.
+Graph captured(const DevicePlan& plan, chord_gemm gemm);
 
 }  // namespace chord

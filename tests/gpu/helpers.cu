@@ -36,7 +36,15 @@ __global__ void hold_sm(Hold* hold) {
   }
 }
 
+__global__ void sleep_five_seconds() {
+  for (const uint64_t start = nanoseconds(); nanoseconds() - start < 5'000'000'000;) __nanosleep(10000);
+}
+
 }  // namespace
+
+void store_to_nowhere() { fill<<<1, 1>>>(nullptr, 1, 1); }
+void hang() { sleep_five_seconds<<<1, 1>>>(); }
+void ask_for_a_mebibyte_of_shared_memory() { sleep_five_seconds<<<1, 1, 1 << 20>>>(); }
 
 void fill_sevens(uint16_t* matrix, int64_t rows, int width, float factor) {
   fill<<<rows, 256>>>(matrix, width, factor);

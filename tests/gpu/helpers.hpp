@@ -23,4 +23,9 @@ struct Hold {
 /// Occupies `sms` whole SMs until released, or for five seconds.
 void hold_sms(int sms, Hold* hold, cudaStream_t stream);
 
+/// Kernels that misbehave. The one that hangs ends by itself after five seconds.
+void store_to_nowhere();
+void hang();
+void ask_for_a_mebibyte_of_shared_memory();
+
 }  // namespace chord

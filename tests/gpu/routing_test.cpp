@@ -67,7 +67,7 @@ TEST_P(Routes, NoRowsIsSuccessEagerAndInAGraph) {
   const DevicePlan no_tokens(plan_of({4, 8, {}, 0}));
   const chord_gemm nulls{weights.packed(), nullptr, nullptr, nullptr, 0, nullptr, {}};
   EXPECT_EQ(no_tokens.call(nulls), CHORD_OK);
-  Graph(no_tokens, nulls).replay();
+  captured(no_tokens, nulls).replay();
 
   Plan all_remote = gemm.plan.host();
   std::ranges::fill(all_remote.expert_of_row, -1);
@@ -77,7 +77,7 @@ TEST_P(Routes, NoRowsIsSuccessEagerAndInAGraph) {
   const Plan busy = gemm.plan.host();
   gemm.plan.replace(all_remote);
   gemm.expect_each_kernel_right();
-  Graph(gemm.plan, gemm.operands.gemm()).replay();
+  captured(gemm.plan, gemm.operands.gemm()).replay();
   EXPECT_EQ(gemm.fault(), "");
   EXPECT_EQ(cudaGetLastError(), cudaSuccess);
 

@@ -71,7 +71,7 @@ TEST_P(Streams, AGraphFollowsNewWeightsAndRouting) {
   chord_gemm call = small.operands.gemm();
   call.workspace = large.operands.workspace.data();
   call.workspace_bytes = large.operands.workspace.bytes();
-  const Graph graph(small.plan, call);
+  const Graph graph = captured(small.plan, call);
 
   large.run();
   EXPECT_EQ(large.fault(), "");

@@ -106,5 +106,14 @@ TEST_P(Tiles, TheReportedWorkspaceIsEnoughAndOneByteLessIsRefused) {
   }
 }
 
+TEST_P(Tiles, GatedWeightsGiveTheActivationAtEveryWidth) {
+  std::vector<int> counts;
+  for (int rows = 1; rows <= 185; rows += 8) counts.push_back(rows);
+  const DeviceWeights weights(static_cast<int>(counts.size()), 528, 2080, 1, true);
+  Gemm gemm(weights, plan_of(routing_of_counts(counts)));
+  gemm.expect_each_kernel_right();
+  EXPECT_EQ(CpuCheck(gemm.operands, gemm.plan.host(), 3, 4).fault(gemm.operands), "");
+}
+
 }  // namespace
 }  // namespace chord

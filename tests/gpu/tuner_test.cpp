@@ -4,9 +4,14 @@
 #include "gpu/floor.hpp"
 #include "gpu/gpu_backend.hpp"
 #include "gpu/kernels.hpp"
+#include "gpu/nvml.hpp"
 #include "harness.hpp"
 #include "resolver/heuristic.hpp"
+#include "search/tune.hpp"
+#include "support/files.hpp"
+#include "tables/store.hpp"
 #include "verify/kernel_checks.hpp"
+#include "worker/worker.hpp"
 
 namespace chord {
 namespace {
@@ -18,6 +23,10 @@ using Tuner = GpuTest;
 constexpr Schedule kHonest{CHORD_MATH_MMA, 32, 256, 4, 1, 1, 0, 1};
 constexpr Schedule kCheat{CHORD_MATH_MMA, 32, 256, 5, 1, 1, 0, 1};
 constexpr Problem kProblem{CHORD_LAYOUT_INDEXED, 4, 512, 7168};
+
+std::string faulty_worker() {
+  return std::filesystem::read_symlink("/proc/self/exe").replace_filename("chord_faulty_worker");
+}
 
 /// kCheat leaves out the last 32 of K.
 void launch_with_a_cheat(const Operands& operands, const DevicePlan& plan, const Schedule& schedule) {
@@ -39,6 +48,33 @@ TEST_F(Tuner, ACandidateThatSkipsItsLastGroupIsNotTimed) {
   EXPECT_THAT(cheat.rejection, HasSubstr("6 of 6 rows are wrong"));
   EXPECT_TRUE(cheat.us.empty());
   EXPECT_EQ(backend.try_candidate(kHonest).rejection, "");
+}
+
+TEST_F(Tuner, KernelsThatFaultHangOrExceedSharedMemoryCostOnlyThemselves) {
+  const Scratch scratch;
+  WorkerBackend worker({faulty_worker()}, std::chrono::seconds(2));
+  const Profile profile{"test", "", arch(), 4, 2, 1024, 256, 1, 1, {CHORD_LAYOUT_INDEXED}, {4}, {}};
+  std::ostringstream progress;
+  tune({&worker}, profile, scratch.path(), progress);
+
+  const Store store(scratch.path());
+  EXPECT_EQ(store.table(arch()).entries.size(), 2U);
+  std::vector<std::string> reasons;
+  for (const Measurements& m : store.measurements()) {
+    for (const TrialResult& trial : m.points.at(0).result.trials) {
+      if (!trial.rejection.empty()) reasons.push_back(trial.rejection);
+    }
+  }
+  EXPECT_THAT(reasons, testing::ElementsAre(HasSubstr("illegal memory access"), HasSubstr("hung for 2 s"),
+                                            HasSubstr("too much shared memory")));
+}
+
+TEST_F(Tuner, ASecondProcessOnTheGpuIsSeen) {
+  const Timer keeps_a_context;
+  const unsigned alone = read_clocks().processes;
+  if (alone == 0) GTEST_SKIP() << "this driver does not list processes";
+  WorkerBackend worker({faulty_worker()});
+  EXPECT_THAT(sharing_warning(worker.clocks(), alone), HasSubstr("another process"));
 }
 
 TEST_F(Tuner, VerifyFailsOnATableThatNamesIt) {
@@ -78,12 +114,13 @@ TEST_F(Tuner, TimingIsColdAndEven) {
   check_cuda(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, 0), "reading the memory clock");
   check_cuda(cudaDeviceGetAttribute(&bus_bits, cudaDevAttrGlobalMemoryBusWidth, 0), "reading the bus width");
   const double peak_bytes_per_us = 2e-3 * kilohertz * bus_bits / 8;
-  EXPECT_LT(work_of(backend.plan().host(), problem.n, problem.k).bytes / times[0][0], peak_bytes_per_us);
+  EXPECT_LT(work_of(backend.gemm().plan().host(), problem.n, problem.k).bytes / times[0][0],
+            peak_bytes_per_us);
 
   // The launch alone keeps that figure under the peak, so show too that a second read at once is quicker.
   const DeviceBuffer sink(4);
   const auto read = [&] {
-    read_memory(backend.operands().weights->packed().data, 16 << 20, sink.data<uint32_t>());
+    read_memory(backend.gemm().operands().weights->packed().data, 16 << 20, sink.data<uint32_t>());
   };
   const Times us = backend.timer().mean_us({[] {}, read, [&] { read(), read(); }}, 100);
   EXPECT_GT(us[1] - us[0], 1.1 * (us[2] - us[1]));

@@ -70,3 +70,8 @@ def test_fake_tensors_get_shapes_and_no_launch():
         assert chord.indexed(x, weight, ints, ints, ints.new_empty(1), 8).shape == (96, 264)
         assert chord.contiguous(x, weight, offsets=ints.new_empty(5)).shape == (12, 264)
         assert chord.masked(x, weight, ints, 1).shape == (12, 264)
+        w13 = chord.PackedWeight(weight.data, 128, 64, gated=True)
+        assert chord.masked(x, w13, ints, 1).shape == (12, 64)
+        ids = ints.new_empty(12, 2)
+        weights = ids.new_empty(12, 2, dtype=torch.float32)
+        assert chord.moe(x, w13, chord.PackedWeight(weight.data, 64, 64), ids, weights).shape == (12, 64)

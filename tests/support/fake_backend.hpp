@@ -24,14 +24,21 @@ class FakeBackend : public Backend {
     for (const Schedule& schedule : schedules) {
       on_race(schedule);
       all.push_back(times(schedule));
+      const double factor = race_factor(schedule, scenario_);
+      for (double& us : all.back()) us *= factor;
     }
     return all;
   }
 
+  Times floors(double /*seconds*/) override { return Times(scenario_.draws.size(), 80); }
+
   Card fake_card{"NVIDIA H200", 90, 132, "580.1", "13.0"};
-  Clocks fake_clocks{1350, 1980, false};
+  Clocks fake_clocks{1350, 1980, false, 1};
   std::function<std::string(const Schedule&)> check = [](const Schedule&) { return ""; };
   std::function<void(const Schedule&)> on_race = [](const Schedule&) {};
+  std::function<double(const Schedule&, const Scenario&)> race_factor = [](const Schedule&, const Scenario&) {
+    return 1;
+  };
 
  private:
   /// The best tile is as tall as an expert's rows; then narrow, shallow and plain schedules win.
@@ -44,6 +51,11 @@ class FakeBackend : public Backend {
 
   Scenario scenario_;
 };
+
+/// A shape that no built-in entry has, so that its incumbent is the heuristic's whatever the tables hold.
+inline Profile untuned_ep8(std::vector<int> tokens) {
+  return {"test", "h200", 90, 384, 8, 7040, 2048, 8, 1, {CHORD_LAYOUT_INDEXED}, std::move(tokens), {}};
+}
 
 inline Profile kimi_ep8(std::vector<int> tokens) {
   return {"test", "h200", 90, 384, 8, 7168, 2048, 8, 1, {CHORD_LAYOUT_INDEXED}, std::move(tokens), {}};

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "api/device.hpp"
+#include "api/layer_steps.hpp"
 #include "api/routing_check.hpp"
 #include "support/files.hpp"
 
@@ -19,7 +20,7 @@ class Arguments : public testing::Test {
 
   alignas(16) std::array<int32_t, 8> memory{};
   chord_gemm gemm{
-      {memory.data(), 18432, 1, 8, 32}, memory.data(), memory.data(), memory.data(), 0, nullptr, {}};
+      {memory.data(), 18432, 1, 8, 32, 0}, memory.data(), memory.data(), memory.data(), 0, nullptr, {}};
   chord_indexed_routing indexed{1, 1, 8, memory.data(), 8, memory.data(), 1, memory.data(), 0};
 };
 
@@ -87,6 +88,38 @@ TEST_F(Arguments, TheRoutingCheckNamesThePosition) {
   const CopyToHost copy = [](void* to, const void* from, size_t bytes) { std::memcpy(to, from, bytes); };
   check_routing(rows, 1, copy);
   EXPECT_THAT([&] { check_routing(rows, 3, copy); }, fails_with("offsets[2] is 4, below the 5"));
+}
+
+TEST(LayerArguments, AreRefusedByNameBeforeAnyGpuIsNeeded) {
+  alignas(16) static std::array<int32_t, 4> memory{};
+  chord_layer good{};
+  good.gate_up = {memory.data(), SIZE_MAX, 4, 128, 96, 1};
+  good.down = {memory.data(), SIZE_MAX, 4, 96, 64, 0};
+  good.top_k = 2;
+  EXPECT_EQ(chord_moe(&good), CHORD_OK);  // no tokens
+  good.tokens = 3;
+  good.topk_ids = memory.data();
+  const std::vector<std::pair<void (*)(chord_layer&), std::string>> cases{
+      {[](chord_layer& l) { l.gate_up.gated = 0; }, "gate_up must be packed as gated"},
+      {[](chord_layer& l) { l.down.gated = 1; }, "down must not"},
+      {[](chord_layer& l) { l.gate_up.n = 136; }, "n of gated weights is 136"},
+      {[](chord_layer& l) { l.down.k = 32; }, "down is 4 experts of 96 x 32, but gate_up needs 4 of 96 x 64"},
+      {[](chord_layer& l) { l.top_k = 17; }, "top_k is 17"},
+      {[](chord_layer& l) { l.topk_ids = nullptr; }, "exactly one of topk_ids"},
+      {[](chord_layer& l) { l.expert_map = l.topk_ids; }, "global_experts is 0"},
+      {[](chord_layer&) {}, "x is null"}};
+  for (const auto& [spoil, cause] : cases) {
+    chord_layer layer = good;
+    spoil(layer);
+    EXPECT_EQ(chord_moe(&layer), CHORD_INVALID_ARGUMENT);
+    EXPECT_THAT(chord_last_error(), testing::HasSubstr(cause));
+  }
+}
+
+TEST(LayerScratch, GrowsLinearlyWithTheRoutes) {
+  constexpr size_t kRoutes = 8192;
+  EXPECT_EQ(LayerScratch(3 * kRoutes, 7168, 256).bytes - LayerScratch(kRoutes, 7168, 256).bytes,
+            2 * kRoutes * (4 + 2 * (7168 + 256)));
 }
 
 }  // namespace

@@ -38,6 +38,24 @@ TEST(Printers, ALossIsAsPlainAsAWin) {
             (Json{{"us", 160}, {"version", "0.1.21"}}));
 }
 
+TEST(Printers, TheWorstRegretIsPrintedWithItsTraffic) {
+  BenchReport report = report_of("p");
+  report.cases[0].projections[0].regret = Regret{{}, 1.02};
+  report.cases[1].projections[0].regret = Regret{{}, 1.07};
+  report.cases[1].traffic = Traffic::kHot;
+  EXPECT_THAT(format_summary(report), HasSubstr("Worst regret: 7.0%, on p masked decode 32 hot down"));
+}
+
+TEST(Printers, ALayersTimeIsTheFusedOne) {
+  BenchReport report = report_of("p");
+  report.cases[0].layer = LayerResult{{}, 104, 130, {{"sum", 8e6, 4}}};
+  EXPECT_THAT(format_case(report.cases[0]),
+              testing::AllOf(HasSubstr("1.040x the two GEMMs"), HasSubstr("1.250x the fused layer")));
+  const Json record = parse_json(format_json(report))["cases"][0];
+  EXPECT_EQ(record["us"], 104);
+  EXPECT_EQ(record["layer"]["helpers"]["sum"]["gb_per_s"], 2000);
+}
+
 TEST(Plot, PointsLieOnTheirAxes) {
   const std::string svg = plot_svg(parse_json(format_json(report_of("p"))));
   EXPECT_THAT(svg, HasSubstr("<polyline points='72.0,30.0 286.0,134.4 '/>"));  // Humming, from the top at 400

@@ -20,9 +20,16 @@ TEST(Diff, NamesEachRangeAndComparesOnlyTimesOfOneSize) {
             "rows 10 to 11: mma-m32 -> mma-m96\n"
             "rows 12 to 13: mma-m32 -> mma-m96\n"
             "rows 33 to 40: no entry -> mma-m32\n"
-            "Ranges that changed: 4; timed in both tables: 1, geometric mean -10.0%\n");
+            "Ranges that changed: 4; with both times: 1, geometric mean -10.0%\n");
   EXPECT_EQ(diff_tables(before, before), "Ranges that changed: 0\n");
   EXPECT_THAT([&] { diff_tables(before, Table{100, {}}); }, fails_with("sm90 and the other for sm100"));
+}
+
+TEST(Diff, PrefersTheTimeFromTheRaceThatReplacedTheOldSchedule) {
+  const Table before{90, {entry_of(0, 11, 32, 4, 20)}};
+  Table after{90, {entry_of(0, 11, 64, 8, 45)}};
+  after.entries[0].record["replaced"] = {{"schedule", name_of(before.entries[0].entry.schedule)}, {"us", 50}};
+  EXPECT_THAT(diff_tables(before, after), testing::HasSubstr("50 -> 45 us at 8 rows (-10.0%)"));
 }
 
 }  // namespace

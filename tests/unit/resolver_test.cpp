@@ -57,6 +57,17 @@ TEST(Resolver, TheEarlierEntryWinsButAnEstimateYieldsToAnyMeasurement) {
   EXPECT_EQ(winner({"h200", kGateUp, 0, 9, kOnH100, false}), kOnH200);
 }
 
+TEST(Resolver, TheLayerTakesTheIndexedEntryUnlessItsOwnRanksAsHigh) {
+  Problem layer = kGateUp;
+  layer.layout = CHORD_LAYOUT_LAYER;
+  const std::vector<Entry> entries{{"h100", kGateUp, 0, 99, kOnH100, true},
+                                   {"h200", kGateUp, 0, 99, kOnH100, true},
+                                   {"h200", layer, 0, 9, kOnH200, true}};
+  EXPECT_EQ(Resolver({90, "h200", 132}, entries).resolve(layer, 9).schedule, kOnH200);
+  EXPECT_EQ(Resolver({90, "h200", 132}, entries).resolve(layer, 10).schedule, kOnH100);
+  EXPECT_EQ(Resolver({90, "h100", 132}, entries).resolve(layer, 9).schedule, kOnH100);
+}
+
 TEST(Resolver, EstimatesAloneAreNoMeasurements) {
   EXPECT_TRUE(resolver_for("H20").has_measurements());
   EXPECT_FALSE(Resolver({100, "b200", 148}, {{"b200", kGateUp, 0, 9, kOnH100, false}}).has_measurements());

@@ -5,6 +5,7 @@
 #include "search/tune.hpp"
 #include "support/fake_backend.hpp"
 #include "support/files.hpp"
+#include "tables/explain.hpp"
 #include "tables/header.hpp"
 #include "tables/replay.hpp"
 #include "verify/table_checks.hpp"
@@ -19,18 +20,18 @@ using testing::IsEmpty;
 void fake_tune(const Profile& profile, const Scratch& scratch) {
   FakeBackend backend;
   std::ostringstream progress;
-  tune(backend, profile, scratch.path(), progress);
+  tune({&backend}, profile, scratch.path(), progress);
 }
 
 class Tables : public testing::Test {
  protected:
-  Tables() { fake_tune(kimi_ep8({8, 16}), scratch); }
+  Tables() { fake_tune(untuned_ep8({8, 16}), scratch); }
 
   void edit(const std::string& file, const std::string& from, const std::string& to) {
     scratch.write(file, replaced(read_file(scratch.path() / file), from, to));
   }
 
-  static constexpr const char* kMeasurements = "measurements/h200/indexed-e48-n4096-k7168.json";
+  static constexpr const char* kMeasurements = "measurements/h200/indexed-e48-n4096-k7040.json";
   Scratch scratch;
   Store store{scratch.path()};
 };
@@ -41,14 +42,14 @@ TEST_F(Tables, TheHeaderHoldsEachEntryByName) {
       HasSubstr(
           "std::array<BuiltinEntry, 4> kSm90{{\n"
           "  {.card = \"h200\", .problem = {.layout = CHORD_LAYOUT_INDEXED, .experts = 48, .n = 4096, "
-          ".k = 7168}, .rows_min = 0, .rows_max = 11,\n"
+          ".k = 7040}, .rows_min = 0, .rows_max = 11,\n"
           "   .schedule = {.math = CHORD_MATH_WGMMA, .block_m = 32, .block_n = 128, .stages = 3, "
           ".ctas_per_sm = 2, .panels_per_item = 1, .stream_k = 0, .evict_first = 1}, .measured = true},\n"));
 }
 
 TEST_F(Tables, AReplayGivesTheSameBytes) {
   const Scratch other;
-  replay(store, Store(other.path()), kimi_ep8({1}));
+  replay(store, Store(other.path()), untuned_ep8({1}));
   for (const char* file : {"sm90.json", "generated/sm90.hpp"}) {
     EXPECT_EQ(read_file(other.path() / file), read_file(scratch.path() / file));
   }
@@ -84,7 +85,7 @@ TEST_F(Tables, ABadTableIsRefusedWithItsCause) {
 
 TEST_F(Tables, BadMeasurementsAreRefusedWithTheirFile) {
   edit(kMeasurements, "[135.4,", "[-1,");
-  EXPECT_THAT([&] { std::ignore = store.measurements(); }, fails_with("k7168.json: -1 is not a time"));
+  EXPECT_THAT([&] { std::ignore = store.measurements(); }, fails_with("k7040.json: -1 is not a time"));
 }
 
 TEST_F(Tables, VerifyFailsOnAnEditedTableAndAStaleHeader) {
@@ -107,13 +108,13 @@ TEST_F(Tables, TunersAtOnceLoseNoEntries) {
   {
     std::vector<std::jthread> tuners;
     for (const int tokens : {32, 64, 128, 256})
-      tuners.emplace_back([&, tokens] { fake_tune(kimi_ep8({tokens}), scratch); });
+      tuners.emplace_back([&, tokens] { fake_tune(untuned_ep8({tokens}), scratch); });
   }
   EXPECT_EQ(store.table(90).entries.size(), 12U);
 }
 
 TEST_F(Tables, EstimatesSaySoAndHoldNoTime) {
-  Profile b200 = kimi_ep8({1});
+  Profile b200 = untuned_ep8({1});
   b200.card = "b200";
   b200.arch = 100;
   estimate(store, store, b200);
@@ -124,6 +125,39 @@ TEST_F(Tables, EstimatesSaySoAndHoldNoTime) {
     EXPECT_EQ(record["source"], "estimated");
     EXPECT_FALSE(record.contains("us"));
   }
+  EXPECT_THAT(check_tables(store).warnings, IsEmpty());
+  fake_tune(untuned_ep8({24}), scratch);
+  EXPECT_THAT(check_tables(store).warnings, ElementsAre(HasSubstr("2 estimates for b200 do not follow")));
+}
+
+TEST_F(Tables, ABlackwellCardsMeasurementsReplaceItsEstimatesForGood) {
+  Profile b200 = untuned_ep8({8});
+  b200.card = "b200";
+  b200.arch = 100;
+  estimate(store, store, b200);
+  FakeBackend backend;
+  backend.fake_card = {"NVIDIA B200", 100, 148, "580.1", "13.0"};
+  backend.check = [](const Schedule& s) { return obstacle(s, 100, 48).value_or(""); };
+  std::ostringstream progress;
+  tune({&backend}, b200, scratch.path(), progress);
+  estimate(store, store, b200);
+  EXPECT_THAT(progress.str(), testing::Not(HasSubstr("rejected")));
+  EXPECT_THAT(store.table(100).plain_entries(),
+              testing::AllOf(testing::SizeIs(2), testing::Each(testing::Field(&Entry::measured, true))));
+}
+
+TEST_F(Tables, ExplainNamesTheOriginTheRunnerUpAndTheFloor) {
+  const Problem problem = untuned_ep8({}).problem(CHORD_LAYOUT_INDEXED, false);
+  const auto explained = [&](const char* card, int64_t rows) {
+    return explain({{"mine.json", store.table(90)}}, {90, card, 132}, {}, problem, rows);
+  };
+  EXPECT_THAT(explained("h200", 9),
+              testing::AllOf(HasSubstr("schedule   wgmma-m32-n128-s3-c2-p1-k0-e1\n"),
+                             HasSubstr("exact: h200 indexed-e48-n4096-k7040, rows 0 to 11, in mine.json"),
+                             testing::ContainsRegex("runner-up  wgmma.*: 135.6 us .\\+0.1%."),
+                             HasSubstr("80 us; the schedule takes 1.69x that")));
+  EXPECT_THAT(explained("gh200", 9), HasSubstr("borrowed: h200"));
+  EXPECT_THAT(explained("h200", 2048), HasSubstr("heuristic"));
 }
 
 TEST(CommittedTables, FollowFromTheCommittedMeasurementsByteForByte) {

@@ -68,6 +68,17 @@ TEST(Routing, OneTokenAlwaysHasALocalRoute) {
   }
 }
 
+TEST(Routing, EveryTokenGoesToTheHotExpertOnce) {
+  const std::vector<int> counts = draw_routing({Traffic::kHot, 100, 8, 384, 48, 1}).counts();
+  EXPECT_EQ(counts[0], 100);
+  EXPECT_LT(*std::max_element(counts.begin() + 1, counts.end()), 10);
+}
+
+TEST(Reference, TheActivationPairsEachGateWithItsUp) {
+  EXPECT_THAT(activated(std::vector<float>{0, 100, 5, 3, -100, 1, 7, 2}, 4),
+              testing::Pointwise(testing::FloatNear(1e-5), {0.0F, 300.0F, 0.0F, 1.462117F}));
+}
+
 TEST(Plan, EncodesOneRoutingInEachLayout) {
   const Routing routing{3, 2, {2, 0, -1, 2, 2, -1}, 4};
   const Plan indexed = make_plan(routing, Encoding::kSortedIds, {.block_size = 8});
@@ -95,7 +106,7 @@ TEST(Floor, CountsOnlyActiveExpertsAndUsedRows) {
 TEST(BenchCases, SizesCountWhatTheirPhaseSays) {
   const Profile profile = kimi_ep8({1});
   const auto routing = [&](chord_layout layout, const char* phase, int size) {
-    return draw_routing(draw_of(profile, {layout, phase, size}, false));
+    return draw_routing(draw_of(profile, {layout, phase, size}, Traffic::kUniform));
   };
   EXPECT_EQ(routing(CHORD_LAYOUT_INDEXED, "decode", 20).expected_rows, 160);
   EXPECT_EQ(routing(CHORD_LAYOUT_INDEXED, "prefill", 1024).expected_rows, 1024);
@@ -103,11 +114,20 @@ TEST(BenchCases, SizesCountWhatTheirPhaseSays) {
   EXPECT_THAT(routing(CHORD_LAYOUT_MASKED, "decode", 16).counts(), Each(16));
 }
 
+TEST(BenchCases, TheLayerHasTheIndexedCasesWhenAskedFor) {
+  Profile profile = kimi_ep8({1});
+  profile.bench = {{CHORD_LAYOUT_INDEXED, "prefill", {1024}}, {CHORD_LAYOUT_MASKED, "decode", {8}}};
+  EXPECT_EQ(select_cases(profile, {}).size(), 2U);
+  const std::vector<BenchCase> cases = select_cases(profile, {{CHORD_LAYOUT_LAYER}, {}, {}});
+  ASSERT_EQ(cases.size(), 1U);
+  EXPECT_EQ(draw_of(profile, cases[0], Traffic::kUniform).tokens, 128);
+}
+
 TEST(BenchCases, TuneAndBenchKeyOnLocalRowsWithDifferentSeeds) {
   const Profile profile = kimi_ep8({256});
-  const Scenario tuned = tuning_scenarios(profile).at(0).at(0);
+  const Scenario tuned = tuning_tasks(profile).at(0).search;
   const Scenario benched{
-      tuned.problem, false, {draw_of(profile, {CHORD_LAYOUT_INDEXED, "remote", 256}, false)}};
+      tuned.problem, false, {draw_of(profile, {CHORD_LAYOUT_INDEXED, "remote", 256}, Traffic::kUniform)}};
   for (const Scenario& scenario : {tuned, benched}) {
     const Plan plan = scenario.plan(scenario.draws.front());
     EXPECT_EQ(scenario.rows(), 256);

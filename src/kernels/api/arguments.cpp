@@ -20,8 +20,22 @@ void check_shape(int experts, int n, int k) {
   check_multiple(k, packed::kGroupK, CHORD_MAX_DIMENSION, "k");
 }
 
+int checked_routes(int64_t tokens, int top_k) {
+  check_range(top_k, 1, CHORD_MAX_TOP_K, "top_k");
+  check_range(tokens, 0, CHORD_MAX_ROWS / top_k, "tokens");
+  return static_cast<int>(tokens * top_k);
+}
+
+// The kernel holds where each row starts in 31 bits, counted in 16-byte chunks.
+void check_matrix(int64_t rows, int columns, const char* name) {
+  constexpr int64_t kMaxBytes = (int64_t{1} << 35) - 1;
+  if (const int64_t bytes = 2 * rows * columns; bytes > kMaxBytes)
+    refuse("the size of {} in bytes is {}, but must be from 0 to {}", name, bytes, kMaxBytes);
+}
+
 void check_weights(const chord_weights& weights) {
   check_shape(weights.experts, weights.n, weights.k);
+  if (weights.gated != 0) check_multiple(weights.n, 16, CHORD_MAX_DIMENSION, "n of gated weights");
   const auto needed =
       static_cast<size_t>(weights.experts * packed::Extent::of(weights.n, weights.k).expert_bytes());
   if (weights.bytes < needed) {

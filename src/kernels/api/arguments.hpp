@@ -18,6 +18,15 @@ void check_range(int64_t value, int64_t low, int64_t high, const char* name);
 void check_multiple(int64_t value, int64_t unit, int64_t limit, const char* name);
 void check_shape(int experts, int n, int k);
 
+/// tokens * top_k, if both are within the limits.
+int checked_routes(int64_t tokens, int top_k);
+
+/// Whether the kernel can address a BF16 matrix of this size.
+void check_matrix(int64_t rows, int columns, const char* name);
+
+/// A hint is never wrong, only unhelpful.
+constexpr int64_t hint_or(int64_t hint, int64_t most) { return hint > 0 && hint < most ? hint : most; }
+
 /// The shape, and the size of the buffer.
 void check_weights(const chord_weights& weights);
 

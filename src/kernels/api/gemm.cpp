@@ -12,30 +12,18 @@ namespace {
 
 using Kind = RoutingParams::Kind;
 
-// The kernel holds where each row starts in 31 bits, counted in 16-byte chunks.
-constexpr int64_t kMaxMatrixBytes = int64_t{1} << 35;
-
 const chord_gemm& checked(const chord_gemm* gemm) {
   check_weights(require(gemm, "gemm").weights);
   check_range(gemm->options.sm_limit, 0, INT32_MAX, "options.sm_limit");
   return *gemm;
 }
 
-int output_rows(int64_t tokens, int top_k) {
-  check_range(top_k, 1, CHORD_MAX_TOP_K, "top_k");
-  check_range(tokens, 0, CHORD_MAX_ROWS / top_k, "tokens");
-  return static_cast<int>(tokens * top_k);
-}
-
-/// A hint is never wrong, only unhelpful.
-int64_t hint_or(int64_t hint, int64_t most) { return hint > 0 ? std::min(hint, most) : most; }
-
 void run(const chord_gemm& gemm, chord_layout layout, const RoutedRows& rows,
          std::initializer_list<Buffer> routing_buffers) {
   if (rows.output_rows == 0) return;
   const chord_weights& weights = gemm.weights;
-  check_range(int64_t{2} * rows.input_rows * weights.k, 0, kMaxMatrixBytes - 1, "the size of x in bytes");
-  check_range(int64_t{2} * rows.output_rows * weights.n, 0, kMaxMatrixBytes - 1, "the size of out in bytes");
+  check_matrix(rows.input_rows, weights.k, "x");
+  check_matrix(rows.output_rows, output_columns(weights), "out");
   const std::initializer_list<Buffer> operands{{weights.data, 16, "weights.data"},
                                                {gemm.x, 16, "x"},
                                                {gemm.out, 16, "out"},
@@ -61,7 +49,7 @@ void run(const chord_gemm& gemm, chord_layout layout, const RoutedRows& rows,
 }
 
 void indexed(const chord_gemm& gemm, const chord_indexed_routing& in) {
-  const int rows = output_rows(in.tokens, in.top_k);
+  const int rows = checked_routes(in.tokens, in.top_k);
   if (rows == 0) return;
   check_multiple(in.block_size, kRowGroup, CHORD_MAX_ALIGNER_BLOCK, "block_size");
   check_range(in.sorted_ids_count, 1, CHORD_MAX_ROWS, "sorted_ids_count");
@@ -75,6 +63,7 @@ void indexed(const chord_gemm& gemm, const chord_indexed_routing& in) {
   r.sorted_ids = in.sorted_ids;
   r.used_slots = in.num_tokens_padded;
   r.top_k = Divisor::of(in.top_k);
+  r.gathers = r.scatters = true;
   run(gemm, CHORD_LAYOUT_INDEXED, {r, static_cast<int>(in.tokens), rows, hint_or(in.expected_rows, rows)},
       {{in.sorted_ids, 4, "sorted_ids"},
        {in.expert_ids, 4, "expert_ids"},
@@ -142,7 +131,7 @@ int32_t chord_indexed_block_size(int32_t experts, int64_t rows) {
 
 chord_status chord_workspace_bytes(int64_t max_tokens, int32_t top_k, size_t* bytes) {
   return guarded([&] {
-    const int rows = chord::output_rows(max_tokens, top_k);
+    const int rows = chord::checked_routes(max_tokens, top_k);
     size_t& result = require(bytes, "bytes");
     result = chord::WorkspaceLayout(chord::current_device().target.sms, rows).bytes;
   });
@@ -154,7 +143,7 @@ chord_status chord_resolve(chord_layout layout, const chord_weights* weights, in
     const chord_weights& w = require(weights, "weights");
     chord_resolution& result = require(resolution, "resolution");
     chord::check_shape(w.experts, w.n, w.k);
-    chord::check_range(layout, CHORD_LAYOUT_INDEXED, CHORD_LAYOUT_MASKED, "layout");
+    chord::check_range(layout, CHORD_LAYOUT_INDEXED, CHORD_LAYOUT_LAYER, "layout");
     chord::check_range(rows, 0, CHORD_MAX_ROWS, "rows");
     result = chord::current_device().resolver.resolve({layout, w.experts, w.n, w.k}, rows,
                                                       options != nullptr ? *options : chord_options{});

@@ -7,8 +7,10 @@
 #include <utility>
 
 #include "api/error.hpp"
+#include "api/kernel_launch.hpp"
 #include "api/workspace.hpp"
 #include "gemm/shared_memory.hpp"
+#include "layer/kernels.hpp"
 
 namespace chord {
 namespace {
@@ -56,26 +58,33 @@ void set_operands(GemmParams& p, const chord_gemm& gemm, const RoutedRows& rows)
   p.weights = static_cast<const uint8_t*>(gemm.weights.data);
   p.out = static_cast<uint16_t*>(gemm.out);
   p.experts = gemm.weights.experts;
-  p.n = gemm.weights.n;
+  p.gated = gemm.weights.gated != 0;
+  p.columns = output_columns(gemm.weights);
   p.k = gemm.weights.k;
-  p.extent = packed::Extent::of(p.n, p.k);
+  p.extent = packed::Extent::of(gemm.weights.n, p.k);
   p.input_rows = rows.input_rows;
   p.output_rows = rows.output_rows;
   p.routing = rows.routing;
-  if (!p.gathers()) {
+  if (!p.routing.gathers) {
     p.tall_boxes = map_activations(p, kTallBoxRows);
     p.short_boxes = map_activations(p, kShortBoxRows);
   }
 }
 
-void set_schedule(GemmParams& p, const Schedule& schedule, int sms) {
+/// Where memory is the limit, more requests in flight slow the stream by up to 8%.
+bool requests_weights_early(const Schedule& schedule, int64_t rows_per_expert) {
+  return schedule.stages == kMinStages || (schedule.ctas_per_sm == 1 && rows_per_expert >= 16);
+}
+
+void set_schedule(GemmParams& p, const Schedule& schedule, int n, int64_t rows_per_expert, int sms) {
   p.block_m = Divisor::of(effective_block_m(schedule.block_m, p.output_rows));
   p.rings = Rings::of(*variant_of(schedule), schedule, p.extent.steps, p.experts);
   p.evict_first = schedule.evict_first != 0;
+  p.early_weights = requests_weights_early(schedule, rows_per_expert);
   const int block = p.routing.slots_per_label.value;
-  p.tile_per_block =
-      p.gathers() && p.output_rows <= kSmallBatchRows && block <= std::min(kSmallBatchBlock, p.block_m.value);
-  p.work = {.panels = Divisor::of(ceil_div(p.n, schedule.block_n)),
+  p.tile_per_block = p.routing.used_slots != nullptr && p.output_rows <= kSmallBatchRows &&
+                     block <= std::min(kSmallBatchBlock, p.block_m.value);
+  p.work = {.panels = Divisor::of(ceil_div(n, schedule.block_n)),
             .steps = Divisor::of(p.extent.steps),
             .units_per_item = Divisor::of(schedule.panels_per_item),
             .ctas = Divisor::of(sms * schedule.ctas_per_sm),
@@ -98,19 +107,29 @@ void load_kernels(int arch) {
                                     shared_bytes_limit(1)),
                "loading the kernels");
   }
+  for (const void* entry : {sort_routes_entry(), sum_routes_entry()}) {
+    cudaFuncAttributes attributes{};
+    check_cuda(cudaFuncGetAttributes(&attributes, entry), "loading the kernels");
+  }
 }
 
-void launch(const chord_gemm& gemm, const RoutedRows& rows, const Schedule& schedule, int device_sms) {
+void launch(const chord_gemm& gemm, const RoutedRows& rows, const Schedule& schedule, int device_sms,
+            Link link) {
   const Variant& variant = *variant_of(schedule);
   const int limit = gemm.options.sm_limit;
   GemmParams params{};
   set_operands(params, gemm, rows);
-  set_schedule(params, schedule, limit > 0 ? std::min(limit, device_sms) : device_sms);
+  set_schedule(params, schedule, gemm.weights.n, rows.expected_rows / params.experts,
+               limit > 0 ? std::min(limit, device_sms) : device_sms);
   set_workspace(params, gemm.workspace, device_sms);
-  void* argument = &params;
-  check_cuda(cudaLaunchKernel(entry_point(variant), dim3(params.work.ctas.value), dim3(variant.threads()),
-                              &argument, params.rings.shared_bytes, gemm.stream),
-             "launching the GEMM");
+  params.link = link;
+  launch_kernel({.entry = entry_point(variant),
+                 .blocks = params.work.ctas.value,
+                 .threads = variant.threads(),
+                 .shared_bytes = params.rings.shared_bytes,
+                 .stream = gemm.stream,
+                 .starts_early = link == Link::kAfterRouting || link == Link::kAfterRows},
+                &params);
 }
 
 }  // namespace chord

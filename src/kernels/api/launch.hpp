@@ -15,9 +15,14 @@ struct RoutedRows {
   int64_t expected_rows;  // local
 };
 
+constexpr int output_columns(const chord_weights& weights) {
+  return weights.gated != 0 ? weights.n / 2 : weights.n;
+}
+
 /// Loads the kernels onto the current device, so that no launch has to.
 void load_kernels(int arch);
 
-void launch(const chord_gemm& gemm, const RoutedRows& rows, const Schedule& schedule, int device_sms);
+void launch(const chord_gemm& gemm, const RoutedRows& rows, const Schedule& schedule, int device_sms,
+            Link link = Link::kAlone);
 
 }  // namespace chord

@@ -68,7 +68,8 @@ void pack(const chord_weights& weights, Buffer codes, bool two_per_byte, const v
                                  .experts = weights.experts,
                                  .n = weights.n,
                                  .k = weights.k,
-                                 .group_size = group_size};
+                                 .group_size = group_size,
+                                 .gated = weights.gated != 0};
   check_values(unpacked, stream);
   launch_pack(unpacked, static_cast<uint8_t*>(weights.data), stream);
   check_cuda(cudaGetLastError(), "packing the weights");

@@ -55,6 +55,8 @@ void check_routing(const RoutedRows& rows, int experts, const CopyToHost& copy) 
       return check_offsets<int64_t>(r, experts, copy);
     case RoutingParams::Kind::kCounts:
       return check_values(fetch<int32_t>(copy, r.bounds, experts), 0, r.max_m, "masked_m");
+    case RoutingParams::Kind::kChoices:
+      return;  // every id has a meaning
   }
 }
 

@@ -3,33 +3,44 @@
 
 #include <climits>
 
+#include "math/activation.cuh"
 #include "math/main_loop.cuh"
 #include "ptx/global.cuh"
 
 namespace chord {
 
-template <class C>
+/// With gated weights, a thread's four channels are two gates and their two ups, and give two outputs.
+template <class C, bool kGated>
 class OutputWriter {
  public:
   CHORD_DEVICE OutputWriter(const GemmParams& p, int panel, const int32_t* row_starts)
       : starts_(reinterpret_cast<const uint2*>(row_starts) + ptx::lane() % 4) {
-    const uint32_t in_panel = static_cast<uint32_t>(consumer_thread()) / 4 * packed::kThreadChannels;
-    const int channel = panel * C::kBlockN + in_panel;
-    first_ = ptx::chunk_address(p.out + in_panel, panel * (C::kBlockN / kChunkValues));
+    constexpr int kChannelsPerColumn = kGated ? 2 : 1, kPanelColumns = C::kBlockN / kChannelsPerColumn;
+    const uint32_t in_panel =
+        static_cast<uint32_t>(consumer_thread()) / 4 * (packed::kThreadChannels / kChannelsPerColumn);
+    const int column = panel * kPanelColumns + in_panel;
+    first_ = ptx::chunk_address(p.out + in_panel, panel * (kPanelColumns / kChunkValues));
     // A padding row starts at -1. A thread whose channels are padding treats every row so.
-    start_limit_ = channel < p.n ? INT_MAX : 0;
+    start_limit_ = column < p.columns ? INT_MAX : 0;
   }
 
   /// Each slab's four accumulators for row group `group`.
   CHORD_DEVICE void store(int group, float4 slab0, float4 slab1) const {
     const uint2 starts = starts_[group * kRowGroup / 2];
-    store_row(starts.x, {round_and_unfold(slab0.x, slab0.z), round_and_unfold(slab1.x, slab1.z)});
-    store_row(starts.y, {round_and_unfold(slab0.y, slab0.w), round_and_unfold(slab1.y, slab1.w)});
+    store_row(starts.x, {slab0.x, slab0.z}, {slab1.x, slab1.z});
+    store_row(starts.y, {slab0.y, slab0.w}, {slab1.y, slab1.w});
   }
 
  private:
-  CHORD_DEVICE void store_row(uint32_t start, uint2 values) const {
-    ptx::store_if(start < start_limit_, ptx::chunk_address(first_, start), values);
+  CHORD_DEVICE void store_row(uint32_t start, float2 slab0, float2 slab1) const {
+    if constexpr (kGated) {
+      const uint32_t pair = as_word(__floats2bfloat162_rn(silu_mul(unfold(slab0.x), unfold(slab1.x)),
+                                                          silu_mul(unfold(slab0.y), unfold(slab1.y))));
+      ptx::store_if(start < start_limit_, ptx::chunk_address(first_, start), pair);
+    } else {
+      const uint2 pairs{round_and_unfold(slab0.x, slab0.y), round_and_unfold(slab1.x, slab1.y)};
+      ptx::store_if(start < start_limit_, ptx::chunk_address(first_, start), pairs);
+    }
   }
 
   const uint2* starts_;
@@ -42,10 +53,23 @@ CHORD_DEVICE float4 row_group(const float (&slab)[kCount], int group) {
   return {slab[4 * group], slab[4 * group + 1], slab[4 * group + 2], slab[4 * group + 3]};
 }
 
+/// Calls `body(writer)` with the writer that this launch needs.
+template <class C, class Body>
+CHORD_DEVICE void with_writer(const GemmParams& p, int panel, const int32_t* row_starts, Body body) {
+  if (p.gated) {
+    body(OutputWriter<C, true>(p, panel, row_starts));
+  } else {
+    body(OutputWriter<C, false>(p, panel, row_starts));
+  }
+}
+
 template <class C, int kRows>
-CHORD_DEVICE void store_outputs(const OutputWriter<C>& writer, const Accumulators<kRows>& sums) {
+CHORD_DEVICE void store_outputs(const GemmParams& p, int panel, const int32_t* row_starts,
+                                const Accumulators<kRows>& sums) {
+  with_writer<C>(p, panel, row_starts, [&](const auto& writer) CHORD_INLINE {
 #pragma unroll
-  for (int j = 0; j < kRows / kRowGroup; ++j) writer.store(j, row_group(sums[0], j), row_group(sums[1], j));
+    for (int j = 0; j < kRows / kRowGroup; ++j) writer.store(j, row_group(sums[0], j), row_group(sums[1], j));
+  });
 }
 
 }  // namespace chord

@@ -30,7 +30,8 @@ CHORD_DEVICE void store_partial_sums(const GemmParams& p, const Segment& segment
 
 template <class C>
 CHORD_DEVICE bool arrives_last(const GemmParams& p, const Segment& segment) {
-  uint32_t* counter = p.arrivals + segment.first_share * C::kConsumerWarps + consumer_thread() / 32;
+  const int warp = ptx::uniform(threadIdx.x) / 32 - kProducerWarps;  // not worth a register in the main loop
+  uint32_t* counter = p.arrivals + segment.first_share * C::kConsumerWarps + warp;
   int earlier = 0;
   __syncwarp();
   if (ptx::lane() == 0) earlier = ptx::count_acquire_release(counter, segment.pieces - 1);
@@ -46,8 +47,8 @@ template <class C>
 CHORD_DEVICE void finish_split_unit(const GemmParams& p, const Job& job, const int32_t* row_starts) {
   constexpr int kInFlight = C::kConsumerRegisters > 112 ? 8 : 6;
   if (!arrives_last<C>(p, job.segment)) return;
-  const OutputWriter<C> writer(p, job.segment.first_panel, row_starts);
-  const int pieces = job.segment.pieces, first_share = job.segment.first_share;
+  const int pieces = job.segment.pieces, first_share = job.segment.first_share,
+            panel = job.segment.first_panel;
 #pragma unroll 1
   for (int j = 0; j * kRowGroup < job.rows; ++j) {
     float4 sums[packed::kSlabs] = {};
@@ -63,7 +64,8 @@ CHORD_DEVICE void finish_split_unit(const GemmParams& p, const Job& job, const i
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) sums[0] += terms[i][0], sums[1] += terms[i][1];
     }
-    writer.store(j, sums[0], sums[1]);
+    with_writer<C>(p, panel, row_starts,
+                   [&](const auto& writer) CHORD_INLINE { writer.store(j, sums[0], sums[1]); });
   }
 }
 

@@ -6,6 +6,7 @@
 #include "loaders/gather.cuh"
 #include "loaders/warm_up.cuh"
 #include "loaders/weight_loader.cuh"
+#include "routing/small_batch.cuh"
 #include "scheduler/scheduler.cuh"
 
 namespace chord {
@@ -18,22 +19,36 @@ __global__ __launch_bounds__(C::kThreads,
   const int warp = ptx::uniform(threadIdx.x / 32);
 
   // Set up, with the first cache misses overlapping.
+  const bool sorts = params.routing.kind == RoutingParams::Kind::kChoices;
   int used_slots = 0;
   if (warp == 0 && params.tile_per_block) used_slots = *params.routing.used_slots;
   if (warp == 1) warm_up_caches(params);
   if (warp >= kProducerWarps) pipe.init_barriers(warp - kProducerWarps);
-  if (!params.tile_per_block) find_expert_spans<C::kThreads>(params, pipe.experts());
+  if (params.link == Link::kAfterRouting) ptx::wait_for_earlier_grid();
+  if (sorts) {
+    if (warp == 2 || warp == 3) sort_small_batch(params, warp - 2, pipe.sorted_routes());
+  } else if (!params.tile_per_block) {
+    find_expert_spans<C::kThreads>(params, pipe.experts());
+  }
   __syncthreads();
 
   if (warp < kProducerWarps) {
     ptx::release_registers<C::kProducerRegisters>();
     if (warp == 0) {
-      params.tile_per_block ? schedule(pipe, BlockTiles(params, used_slots))
-                            : schedule(pipe, ExpertTiles(pipe.experts(), params.experts));
-    } else if (params.gathers()) {
-      warp == 1 ? load_weights<C, true>(pipe) : gather_rows(pipe);
-    } else if (warp < 3) {
-      warp == 1 ? load_weights<C, false>(pipe) : load_adjacent_rows(pipe);
+      if (params.link != Link::kAlone) ptx::let_next_grid_start();
+      if (sorts) {
+        schedule(pipe, RouteTiles(params, pipe.sorted_routes()));
+      } else if (params.tile_per_block) {
+        schedule(pipe, BlockTiles(params, used_slots));
+      } else {
+        schedule(pipe, ExpertTiles(pipe.experts(), params.experts));
+      }
+    } else if (warp == 1) {
+      load_weights(pipe);
+    } else if (params.routing.gathers) {
+      gather_rows(pipe);
+    } else if (warp == 2) {
+      load_adjacent_rows(pipe);
     }
   } else {
     ptx::acquire_registers<C::kConsumerRegisters>();

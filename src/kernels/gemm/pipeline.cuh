@@ -77,6 +77,9 @@ struct Pipeline {
   CHORD_DEVICE ExpertSpan* experts() const {
     return reinterpret_cast<ExpertSpan*>(memory + params.rings.experts_offset);
   }
+  CHORD_DEVICE SortedRoute* sorted_routes() const {
+    return reinterpret_cast<SortedRoute*>(memory + params.rings.experts_offset);
+  }
 
   /// A warp takes some 50 cycles for each barrier, even across lanes, so the consumer warps share them out.
   /// A __syncthreads() must follow.
@@ -88,10 +91,10 @@ struct Pipeline {
       if (i >= params.rings.stages) continue;
       rows_landed(i).init(kGatherWarps * 32);
       stage_empty(i).init(C::kConsumerWarps * ptx::kArrivalsPerWarp);
-      stage_full(i).init(params.gathers() ? 1 : 2);
+      stage_full(i).init(params.routing.gathers && !params.early_weights ? 1 : 2);
     }
     if (consumer_warp < kJobSlots) {
-      const int loader_warps = 1 + (params.gathers() ? kGatherWarps : 1);
+      const int loader_warps = 1 + (params.routing.gathers ? kGatherWarps : 1);
       job_ready(consumer_warp).init(ptx::kArrivalsPerWarp);
       job_done(consumer_warp).init((C::kConsumerWarps + loader_warps) * ptx::kArrivalsPerWarp);
     }

@@ -1,6 +1,7 @@
 // The layout of a CTA's shared memory: control block, stages of weights, stages of rows, expert table.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "gemm/variants.hpp"
@@ -37,11 +38,23 @@ struct alignas(16) ControlBlock {
   Job jobs[kJobSlots];
 };
 
-/// An expert's slots, and the number of tiles that they are split into.
+/// An expert's slots, and the tiles that they are split into.
 struct ExpertSpan {
   int begin;
   int end;
-  int tiles;
+  uint32_t tiles : 24;
+  uint32_t groups : 8;  // row groups in the widest of them
+};
+
+// A batch of up to this many routes needs no table of spans, if its aligner's blocks are no larger than this.
+constexpr int kSmallBatchRows = 64;
+constexpr int kSmallBatchBlock = 32;
+
+/// A slot of a small batch that the kernel sorts itself. These take the place of the spans.
+struct alignas(4) SortedRoute {
+  uint16_t expert;  // CHORD_MAX_EXPERTS if it is not local
+  uint8_t rank;     // among its expert's
+  uint8_t route;
 };
 
 constexpr int kChunkValues = 8;  // BF16 values in 16 bytes
@@ -72,7 +85,7 @@ constexpr int stage_bytes(int block_m, int block_n) {
 /// The least that a schedule needs.
 constexpr int shared_bytes(const Variant& variant, int block_m, int stages, int experts) {
   return ring_offset(variant.max_block_m) + stages * stage_bytes(block_m, variant.block_n) +
-         experts * static_cast<int>(sizeof(ExpertSpan));
+         static_cast<int>(std::max(experts * sizeof(ExpertSpan), kSmallBatchRows * sizeof(SortedRoute)));
 }
 
 /// The same on SM90, SM100 and SM103: 228 KiB an SM, of which the system keeps 1 KiB a CTA.

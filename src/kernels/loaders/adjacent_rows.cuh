@@ -3,6 +3,7 @@
 
 #include "loaders/job_steps.cuh"
 #include "ptx/copy.cuh"
+#include "ptx/grid.cuh"
 
 namespace chord {
 
@@ -28,6 +29,7 @@ CHORD_DEVICE void copy_boxes(const Pipeline<C>& pipe, uint32_t stage, int step, 
 template <class C>
 CHORD_DEVICE void load_adjacent_rows(const Pipeline<C>& pipe) {
   const GemmParams& p = pipe.params;
+  if (p.link == Link::kAfterRows) ptx::wait_for_earlier_grid();
   Ring ring;
   pipe.for_each_job([&](const Job& job, int tile_rows, const auto&) CHORD_INLINE {
     const JobSteps steps(job.segment);

@@ -15,12 +15,12 @@ CHORD_DEVICE void prefetch_start(const void* buffer, int64_t bytes) {
 
 CHORD_DEVICE void warm_up_caches(const GemmParams& p) {
   const RoutingParams& r = p.routing;
-  if (p.gathers()) {
+  if (r.used_slots != nullptr) {
     prefetch_start(r.labels, int64_t{4} * r.label_count);
     prefetch_start(r.sorted_ids, int64_t{4} * r.slots);
   }
-  prefetch_start(p.x, int64_t{2} * p.input_rows * p.k);
-  if (!p.gathers() && ptx::lane() == 0) {
+  if (p.link != Link::kAfterRows) prefetch_start(p.x, int64_t{2} * p.input_rows * p.k);
+  if (!r.gathers && ptx::lane() == 0) {
     ptx::prefetch_tensor_map(&p.tall_boxes);
     ptx::prefetch_tensor_map(&p.short_boxes);
   }

@@ -44,7 +44,7 @@ class WeightStream {
   const uint8_t* from_[kCopies];
 };
 
-/// A stage's weights are requested only after its gathered rows have landed. At the start of the kernel
+/// A stage's weights may have to wait for gathered rows to land. At the start of the kernel
 /// nothing hides that delay, so the first steps are sent on their way to L2 beforehand.
 template <class C>
 CHORD_DEVICE void prefetch_weights(const GemmParams& p, int expert, const Segment& segment, bool only_tile) {

@@ -27,6 +27,8 @@ CHORD_DEVICE void dequantise(uint32_t codes, uint32_t scales, uint32_t (&fragmen
   }
 }
 
+CHORD_DEVICE float unfold(float sum) { return sum * 0x1p32F; }
+
 /// Rounds two sums and takes out the 2^-32, which is exact.
 CHORD_DEVICE uint32_t round_and_unfold(float low, float high) {
   constexpr uint32_t kTwoToThe32 = 0x4f804f80;

@@ -67,6 +67,11 @@ CHORD_HOST_DEVICE constexpr Position scale_position(int index) {
           index / kBandScales * kBandK + index / kThreadChannels % 2 * kGroupK};
 }
 
+/// Gated weights interleave the two halves of N, so that a thread holds two gates and their two ups.
+CHORD_HOST_DEVICE constexpr int gated_source_channel(int channel, int n) {
+  return channel % kThreadChannels / 2 * (n / 2) + channel / kThreadChannels * 2 + channel % 2;
+}
+
 /// The extent of one expert, with N and K padded to whole panels and steps.
 struct Extent {
   int panels;

@@ -33,7 +33,10 @@ __global__ void find_packing_faults(UnpackedWeights w, PackingFaults* faults) {
 __global__ void pack(UnpackedWeights w, uint8_t* destination) {
   const int step = blockIdx.x, brick = blockIdx.y, expert = blockIdx.z;
   const int first_channel = brick * packed::kBrickChannels, first_k = step * packed::kStepK;
-  const int64_t first_row = int64_t{expert} * w.n + first_channel;
+  const auto row_of = [&](packed::Position p) {
+    const int channel = first_channel + p.channel;
+    return int64_t{expert} * w.n + (w.gated ? packed::gated_source_channel(channel, w.n) : channel);
+  };
   const auto is_real = [&](packed::Position p) {
     return first_channel + p.channel < w.n && first_k + p.k < w.k;
   };
@@ -43,7 +46,7 @@ __global__ void pack(UnpackedWeights w, uint8_t* destination) {
     uint32_t bits = 0;
     for (int nibble = 0; nibble < 8; ++nibble) {
       const packed::Position p = packed::code_position(word, nibble);
-      const int64_t at = (first_row + p.channel) * w.k + first_k + p.k;
+      const int64_t at = row_of(p) * w.k + first_k + p.k;
       uint32_t code = packed::kZeroCode;
       if (is_real(p)) code = w.two_per_byte ? w.codes[at / 2] >> at % 2 * 4 & 15 : w.codes[at];
       bits |= code << 4 * nibble;
@@ -53,7 +56,7 @@ __global__ void pack(UnpackedWeights w, uint8_t* destination) {
 
   for (int index = threadIdx.x; index < packed::kStepBands * packed::kBandScales; index += kThreads) {
     const packed::Position p = packed::scale_position(index);
-    const int64_t at = (first_row + p.channel) * (w.k / w.group_size) + (first_k + p.k) / w.group_size;
+    const int64_t at = row_of(p) * (w.k / w.group_size) + (first_k + p.k) / w.group_size;
     const float scale = is_real(p) ? scale_value(w.scales[at]) : 0.0F;
     reinterpret_cast<__nv_bfloat16*>(out + packed::kBrickCodeBytes)[index] =
         __float2bfloat16(scale * (p.channel % 2 == 0 ? packed::kEvenScaleFold : packed::kOddScaleFold));

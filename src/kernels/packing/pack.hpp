@@ -16,6 +16,7 @@ struct UnpackedWeights {
   int n;
   int k;
   int group_size;
+  bool gated;
 };
 
 /// Flat indices of the first values that cannot be packed.

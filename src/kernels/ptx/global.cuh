@@ -21,6 +21,11 @@ CHORD_DEVICE void store_if(bool enabled, void* to, uint2 values) {
       "l"(to), "r"(values.x), "r"(values.y));
 }
 
+CHORD_DEVICE void store_if(bool enabled, void* to, uint32_t value) {
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.u32 [%1], %2;}" ::"r"(uint32_t{enabled}),
+               "l"(to), "r"(value));
+}
+
 /// Counts from 0 to `last` and back to 0, and returns the value before. It publishes this thread's earlier
 /// writes, and makes those of the earlier callers visible.
 CHORD_DEVICE uint32_t count_acquire_release(uint32_t* counter, uint32_t last) {

@@ -9,7 +9,7 @@
 namespace chord {
 
 const char* name_of(chord_layout layout) {
-  constexpr std::array kNames{"indexed", "contiguous", "masked"};
+  constexpr std::array kNames{"indexed", "contiguous", "masked", "layer"};
   return kNames.at(layout);
 }
 
@@ -17,7 +17,7 @@ chord_layout parse_layout(std::string_view name) {
   for (const chord_layout layout : kLayouts) {
     if (name == name_of(layout)) return layout;
   }
-  refuse("'{}' is not a layout: use indexed, contiguous or masked", name);
+  refuse("'{}' is not a layout: use indexed, contiguous, masked or layer", name);
 }
 
 std::string arch_name(int arch) { return fmt::format("sm{}", arch); }

@@ -12,7 +12,13 @@
 namespace chord {
 
 inline constexpr std::array kArchs{90, 100, 103};
-inline constexpr std::array kLayouts{CHORD_LAYOUT_INDEXED, CHORD_LAYOUT_CONTIGUOUS, CHORD_LAYOUT_MASKED};
+inline constexpr std::array kLayouts{CHORD_LAYOUT_INDEXED, CHORD_LAYOUT_CONTIGUOUS, CHORD_LAYOUT_MASKED,
+                                     CHORD_LAYOUT_LAYER};
+
+/// Rows lie by expert, where the other layouts have them by token.
+constexpr bool is_grouped(chord_layout layout) {
+  return layout == CHORD_LAYOUT_CONTIGUOUS || layout == CHORD_LAYOUT_MASKED;
+}
 
 struct Problem {
   chord_layout layout;

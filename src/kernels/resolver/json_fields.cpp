@@ -7,10 +7,14 @@
 
 namespace chord {
 
-std::string read_file(const std::filesystem::path& path) {
+std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
   const std::ifstream file(path, std::ios::binary);
   if (!file) refuse("cannot read {}: {}", path.string(), std::generic_category().message(errno));
   if (std::filesystem::is_directory(path)) refuse("cannot read {}: it is a folder", path.string());
+  if (std::filesystem::is_regular_file(path) && std::filesystem::file_size(path) > max_bytes) {
+    refuse("{} has {} bytes, but the limit for such a file is {} MiB", path.string(),
+           std::filesystem::file_size(path), max_bytes / kMebibyte);
+  }
   std::ostringstream text;
   text << file.rdbuf();
   return std::move(text).str();

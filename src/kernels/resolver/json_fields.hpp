@@ -11,7 +11,10 @@ namespace chord {
 
 using Json = nlohmann::ordered_json;
 
-std::string read_file(const std::filesystem::path& path);
+constexpr size_t kMebibyte = size_t{1} << 20;
+
+/// A file over `max_bytes` is refused before it is read.
+std::string read_file(const std::filesystem::path& path, size_t max_bytes = 256 * kMebibyte);
 
 /// Refuses nesting far deeper than any of chord's files, which could overflow the stack later.
 Json parse_json(std::string_view text);

@@ -37,16 +37,32 @@ bool Resolver::has_measurements() const {
   return std::ranges::any_of(entries_, [](const auto& group) { return group.second.front().measured; });
 }
 
-chord_resolution Resolver::look_up(const Problem& problem, int64_t rows) const {
+const Entry* Resolver::entry_for(const Problem& problem, int64_t rows) const {
   if (const auto group = entries_.find(problem); group != entries_.end()) {
-    for (const Entry& e : group->second) {
-      if (rows < e.rows_min || rows > e.rows_max) continue;
-      return {e.schedule,     e.card == target_.card ? CHORD_ORIGIN_EXACT : CHORD_ORIGIN_BORROWED,
-              e.card.c_str(), e.rows_min,
-              e.rows_max,     e.from_environment ? 1 : 0};
+    for (const Entry& entry : group->second) {
+      if (entry.rows_min <= rows && rows <= entry.rows_max) return &entry;
     }
   }
-  return {heuristic_schedule(problem, rows, target_.arch), CHORD_ORIGIN_HEURISTIC, "", 0, 0, 0};
+  return nullptr;
+}
+
+const Entry* Resolver::best_entry(const Problem& problem, int64_t rows) const {
+  const Entry* own = entry_for(problem, rows);
+  if (problem.layout != CHORD_LAYOUT_LAYER) return own;
+  // A layer's GEMMs are nearly those of the indexed layout, whose entry serves where it ranks higher.
+  const Entry* indexed = entry_for({CHORD_LAYOUT_INDEXED, problem.experts, problem.n, problem.k}, rows);
+  return own == nullptr || (indexed != nullptr && rank(*indexed, target_.card) < rank(*own, target_.card))
+             ? indexed
+             : own;
+}
+
+chord_resolution Resolver::look_up(const Problem& problem, int64_t rows) const {
+  const Entry* e = best_entry(problem, rows);
+  if (e == nullptr)
+    return {heuristic_schedule(problem, rows, target_.arch), CHORD_ORIGIN_HEURISTIC, "", 0, 0, 0};
+  return {e->schedule,     e->card == target_.card ? CHORD_ORIGIN_EXACT : CHORD_ORIGIN_BORROWED,
+          e->card.c_str(), e->rows_min,
+          e->rows_max,     e->from_environment ? 1 : 0};
 }
 
 chord_resolution Resolver::resolve(const Problem& problem, int64_t rows, const chord_options& options) const {

@@ -24,6 +24,9 @@ class Resolver {
   [[nodiscard]] chord_resolution resolve(const Problem& problem, int64_t rows,
                                          const chord_options& options = {}) const;
 
+  /// The entry that resolve() starts from, or null for the heuristic.
+  [[nodiscard]] const Entry* best_entry(const Problem& problem, int64_t rows) const;
+
   /// Whether any entry was measured, and so any card of this architecture has run the kernels.
   [[nodiscard]] bool has_measurements() const;
 
@@ -31,6 +34,7 @@ class Resolver {
   [[nodiscard]] const std::vector<std::string>& notices() const { return notices_; }
 
  private:
+  [[nodiscard]] const Entry* entry_for(const Problem& problem, int64_t rows) const;
   [[nodiscard]] chord_resolution look_up(const Problem& problem, int64_t rows) const;
 
   Target target_;

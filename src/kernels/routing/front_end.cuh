@@ -1,5 +1,5 @@
-// Turns each routing layout into the same two answers: which slots an expert spans, and which output row a
-// slot stands for. Every value read from the routing is clamped or checked before it is used as an index.
+// Turns each routing layout into the same two answers: which slots an expert spans, and which route a
+// slot holds. Every value read from the routing is clamped or checked before it is used as an index.
 #pragma once
 
 #include <climits>
@@ -37,7 +37,7 @@ CHORD_DEVICE int span_labels(const GemmParams& p, ExpertSpan* spans) {
   load_labels(0);
   const int claimed_slots = r.used_slots != nullptr ? *r.used_slots : r.slots;
 #pragma unroll 1
-  for (int e = threadIdx.x; e < p.experts; e += kThreads) spans[e] = {INT_MAX, 0, 0};
+  for (int e = threadIdx.x; e < p.experts; e += kThreads) spans[e] = {INT_MAX, 0, 0, 0};
   __syncthreads();
 
   const int used_slots = clamp_to(claimed_slots, r.slots);
@@ -104,17 +104,19 @@ CHORD_DEVICE void find_expert_spans(const GemmParams& p, ExpertSpan* spans) {
     } else {
       span = r.kind == Kind::kOffsets32 ? span_of_offsets<int32_t>(r, e) : span_of_offsets<int64_t>(r, e);
     }
-    spans[e] = {span.x, span.y, p.block_m.divide_up(max(span.y - span.x, 0))};
+    const int rows = max(span.y - span.x, 0);
+    const uint32_t tiles = p.block_m.divide_up(rows), groups = ceil_div(rows, kRowGroup);
+    spans[e] = {span.x, span.y, tiles, tiles > 1 ? (groups + tiles - 1) / tiles : groups};
   }
 }
 
-/// The output row of a slot in `expert`'s span, or -1 if the slot is padding or another expert's.
-CHORD_DEVICE int output_row_of(const GemmParams& p, int slot, int expert) {
+/// The route of a slot in `expert`'s span, or -1 if the slot is padding or another expert's.
+CHORD_DEVICE int route_of(const GemmParams& p, int slot, int expert) {
   const RoutingParams& r = p.routing;
-  if (r.kind != RoutingParams::Kind::kLabels) return slot;
-  const int label = r.labels[r.slots_per_label.divide(slot)];
-  const int row = r.sorted_ids != nullptr ? r.sorted_ids[slot] : slot;
-  return label == expert && in_range(row, p.output_rows) ? row : -1;
+  const int label =
+      r.kind == RoutingParams::Kind::kLabels ? r.labels[r.slots_per_label.divide(slot)] : expert;
+  const int route = r.sorted_ids != nullptr ? r.sorted_ids[slot] : slot;
+  return label == expert && in_range(route, p.output_rows) ? route : -1;
 }
 
 }  // namespace chord

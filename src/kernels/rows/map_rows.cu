@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "math/activation.cuh"
+#include "rows/chunk.cuh"
 #include "rows/map_rows.hpp"
 
 namespace chord {
@@ -11,18 +13,11 @@ namespace {
 constexpr int kThreads = 128;
 constexpr int kBlocksPerSm = 16;
 
-struct alignas(16) Chunk {
-  __nv_bfloat162 pairs[4];
-};
-constexpr int kChunkValues = sizeof(Chunk) / sizeof(__nv_bfloat16);
-
-__device__ float silu(float x) { return __fdividef(x, 1 + __expf(-x)); }
-
 __device__ Chunk silu_mul(Chunk gate, const Chunk& up) {
 #pragma unroll
   for (int i = 0; i < kChunkValues / 2; ++i) {
     const float2 g = __bfloat1622float2(gate.pairs[i]), u = __bfloat1622float2(up.pairs[i]);
-    gate.pairs[i] = __floats2bfloat162_rn(silu(g.x) * u.x, silu(g.y) * u.y);
+    gate.pairs[i] = __floats2bfloat162_rn(chord::silu_mul(g.x, u.x), chord::silu_mul(g.y, u.y));
   }
   return gate;
 }
@@ -31,7 +26,7 @@ __global__ __launch_bounds__(kThreads) void map_rows(const chord_row_map m) {
   const int chunks = m.width / kChunkValues;
   const int64_t limit = m.valid_rows != nullptr ? min(*m.valid_rows, m.out_rows) : m.out_rows;
   const int copies = m.scatter != nullptr ? m.copies : 1;
-  for (int row = blockIdx.x; row < m.rows; row += gridDim.x) {
+  for (int row = blockIdx.x * blockDim.y + threadIdx.y; row < m.rows; row += gridDim.x * blockDim.y) {
     if (m.masked_m != nullptr && row % m.max_m >= m.masked_m[row / m.max_m]) continue;
     const Chunk* from = static_cast<const Chunk*>(m.x) + int64_t{row} * chunks * (m.silu_mul ? 2 : 1);
     for (int copy = 0; copy < copies; ++copy) {
@@ -39,7 +34,7 @@ __global__ __launch_bounds__(kThreads) void map_rows(const chord_row_map m) {
       if (target < 0 || target >= limit) continue;
       Chunk* to = static_cast<Chunk*>(m.out) + target * chunks;
 #pragma unroll 2
-      for (int i = threadIdx.x; i < chunks; i += kThreads) {
+      for (int i = threadIdx.x; i < chunks; i += blockDim.x) {
         const Chunk first = from[i];
         to[i] = m.silu_mul ? silu_mul(first, Chunk(from[chunks + i])) : first;
       }
@@ -50,8 +45,11 @@ __global__ __launch_bounds__(kThreads) void map_rows(const chord_row_map m) {
 }  // namespace
 
 void launch_map_rows(const chord_row_map& map, int sms) {
-  map_rows<<<static_cast<int>(std::min<int64_t>(map.rows, sms * kBlocksPerSm)), kThreads, 0, map.stream>>>(
-      map);
+  // A block takes several short rows at once.
+  const int row_threads = map.width <= kThreads * kChunkValues / 2 ? 32 : kThreads;
+  const dim3 block(row_threads, kThreads / row_threads);
+  const int blocks = std::min(ceil_div(static_cast<int>(map.rows), block.y), sms * kBlocksPerSm);
+  map_rows<<<blocks, block, 0, map.stream>>>(map);
 }
 
 }  // namespace chord

@@ -3,28 +3,36 @@
 
 #include "gemm/pipeline.cuh"
 #include "loaders/weights.cuh"
+#include "ptx/grid.cuh"
 #include "routing/front_end.cuh"
 #include "scheduler/tiles.cuh"
 
 namespace chord {
 
 template <class C>
-CHORD_DEVICE void list_row_starts(const GemmParams& p, const Tile& tile, RowStarts<C::kMaxBlockM>& starts) {
+CHORD_DEVICE void list_row_starts(const Pipeline<C>& pipe, const Tile& tile,
+                                  RowStarts<C::kMaxBlockM>& starts) {
   constexpr int kInFlight = 2;
+  const GemmParams& p = pipe.params;
+  const auto route_at = [&](int slot) CHORD_INLINE {
+    return p.routing.kind == RoutingParams::Kind::kChoices ? pipe.sorted_routes()[slot].route
+                                                           : route_of(p, slot, tile.expert);
+  };
 #pragma unroll 1
   for (int first = ptx::lane(); first < round_up(tile.rows, kRowGroup); first += 32 * kInFlight) {
-    int rows[kInFlight];
+    int routes[kInFlight];
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
       const int at = first + 32 * i;
-      rows[i] = at < tile.rows ? output_row_of(p, tile.first_slot + at, tile.expert) : -1;
+      routes[i] = at < tile.rows ? route_at(tile.first_slot + at) : -1;
     }
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
       const int at = first + 32 * i;
       if (at >= C::kMaxBlockM) break;
-      starts.input[at] = p.routing.top_k.divide(max(rows[i], 0)) * (p.k / kChunkValues);
-      starts.output[at] = rows[i] < 0 ? -1 : rows[i] * (p.n / kChunkValues);
+      starts.input[at] = p.routing.top_k.divide(max(routes[i], 0)) * (p.k / kChunkValues);
+      const int row = p.routing.scatters ? routes[i] : tile.first_slot + at;
+      starts.output[at] = routes[i] < 0 ? -1 : row * (p.columns / kChunkValues);
     }
   }
 }
@@ -38,13 +46,13 @@ CHORD_DEVICE void post_job(const Pipeline<C>& pipe, Ring& slot, const Tile& tile
     pipe.control().jobs[slot.index] = {tile.rows,      tile.expert, tile.first_slot,
                                        tile.only_tile, claims_next, segment};
   }
-  list_row_starts<C>(pipe.params, tile, pipe.row_starts(slot.index));
+  list_row_starts(pipe, tile, pipe.row_starts(slot.index));
   pipe.job_ready(slot.index).arrive_as_warp();
   slot.advance(kJobSlots);
 }
 
 template <class C, class Tiles>
-CHORD_DEVICE void schedule(const Pipeline<C>& pipe, const Tiles& tiles) {
+CHORD_DEVICE void schedule(const Pipeline<C>& pipe, Tiles tiles) {
   const GemmParams& p = pipe.params;
   const Partition partition(p.work, tiles.count(p));
   // A CTA's first item is its own index. With more items than CTAs, every item makes exactly one claim,
@@ -58,7 +66,7 @@ CHORD_DEVICE void schedule(const Pipeline<C>& pipe, const Tiles& tiles) {
       const Segment segment = partition.take(p.work, cursor);
       const Tile tile = tiles.find(p, pipe.experts(), segment.tile);
       if (tile.rows == 0) continue;
-      if (first_job && p.gathers() && ptx::elect_one())
+      if (first_job && p.routing.gathers && ptx::elect_one())
         prefetch_weights<C>(p, tile.expert, segment, tile.only_tile);
       first_job = false;
       const bool claims_next = claims && cursor.steps_left == 0;
@@ -67,6 +75,7 @@ CHORD_DEVICE void schedule(const Pipeline<C>& pipe, const Tiles& tiles) {
       if (claims_next) Pipeline<C>::wait_to_claim();
     }
     if (!claims) break;
+    if (p.link == Link::kAfterRows) ptx::wait_for_earlier_grid();  // which uses the same queue
     if (ptx::lane() == 0) item = p.work.ctas.value + atomicInc(p.queue, partition.items() - 1);
     item = ptx::uniform(item);
   }

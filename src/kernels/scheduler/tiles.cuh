@@ -36,27 +36,68 @@ class BlockTiles {
   int used_slots_;
 };
 
-/// Tiles cut from the expert table, found by a two-level search: each lane counts a chunk of the experts.
+/// The same for a layer's small batch, after sort_small_batch(): an expert's routes are a tile, or several.
+class RouteTiles {
+ public:
+  CHORD_DEVICE RouteTiles(const GemmParams& p, const SortedRoute* sorted) : sorted_(sorted) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const SortedRoute slot = sorted[32 * half + ptx::lane()];
+      const bool local = slot.expert < CHORD_MAX_EXPERTS;
+      const bool starts = local && p.block_m.divide(slot.rank) * p.block_m.value == slot.rank;
+      starts_ |= uint64_t{__ballot_sync(ptx::kAllLanes, starts)} << 32 * half;
+      local_slots_ += __popc(__ballot_sync(ptx::kAllLanes, local));
+    }
+  }
+
+  CHORD_DEVICE int count(const GemmParams&) const { return __popcll(starts_); }
+
+  CHORD_DEVICE Tile find(const GemmParams&, const ExpertSpan*, int tile) const {
+    const int first = start_of(tile);
+    return {sorted_[first].expert, first, min(start_of(tile + 1), local_slots_) - first, true};
+  }
+
+ private:
+  /// The number of slots that belong to earlier tiles.
+  CHORD_DEVICE int start_of(int tile) const {
+    const auto earlier = [&](int slot) CHORD_INLINE {
+      return __popc(__ballot_sync(ptx::kAllLanes, __popcll(starts_ << 63 - slot) <= tile));
+    };
+    return earlier(ptx::lane()) + earlier(32 + ptx::lane());
+  }
+
+  const SortedRoute* sorted_;
+  uint64_t starts_ = 0;
+  int local_slots_ = 0;
+};
+
+/// Tiles cut from the expert table. The widest come first, so that the CTAs finish together on cheap ones.
+/// Within a width, a tile is found by a two-level search: each lane counts a chunk of the experts.
 class ExpertTiles {
  public:
-  CHORD_DEVICE ExpertTiles(const ExpertSpan* spans, int experts) : chunk_(ceil_div(experts, 32)) {
-    const int end = min(experts, (ptx::lane() + 1) * chunk_);
-    int tiles = 0;
-#pragma unroll 4
-    for (int e = ptx::lane() * chunk_; e < end; ++e) tiles += spans[e].tiles;
-    tiles_through_chunk_ = ptx::inclusive_sum(tiles);
+  CHORD_DEVICE ExpertTiles(const ExpertSpan* spans, int experts) {
+    int tiles = 0, widest = 0;
+    for_own_chunk(spans, experts, [&](int expert_tiles, int groups) CHORD_INLINE {
+      tiles += expert_tiles;
+      widest = max(widest, groups);
+    });
+    count_ = __reduce_add_sync(ptx::kAllLanes, tiles);
+    next_groups_ = __reduce_max_sync(ptx::kAllLanes, widest);
   }
 
   /// Only overlapping offsets can reach the limit, which keeps the count of units from overflowing.
   CHORD_DEVICE int count(const GemmParams& p) const {
-    return min(__shfl_sync(ptx::kAllLanes, tiles_through_chunk_, 31),
-               p.work.panels.divide(INT_MAX - (1 << 24)));
+    return min(count_, p.work.panels.divide(INT_MAX - (1 << 24)));
   }
 
-  CHORD_DEVICE Tile find(const GemmParams& p, const ExpertSpan* spans, int tile) const {
-    const int first_expert = descend(tiles_through_chunk_, tile) * chunk_;
+  /// Tiles must be asked for in ascending order.
+  CHORD_DEVICE Tile find(const GemmParams& p, const ExpertSpan* spans, int tile) {
+    while (tile >= __shfl_sync(ptx::kAllLanes, tiles_through_chunk_, 31)) enter_next_width(spans, p.experts);
+    tile -= wider_tiles_;
+    const int first_expert = descend(tiles_through_chunk_ - wider_tiles_, tile) * ceil_div(p.experts, 32);
     const int candidate = first_expert + ptx::lane();
-    const int tiles = candidate < p.experts ? spans[candidate].tiles : 0;
+    const int tiles =
+        candidate < p.experts && spans[candidate].groups == groups_ ? spans[candidate].tiles : 0;
     const int expert = first_expert + descend(ptx::inclusive_sum(tiles), tile);
 
     // Row groups are dealt out evenly: a narrow last tile would stream the weights for little work.
@@ -78,8 +119,30 @@ class ExpertTiles {
     return __popc(__ballot_sync(ptx::kAllLanes, before));
   }
 
-  int chunk_;
-  int tiles_through_chunk_;
+  template <class Visit>
+  CHORD_DEVICE static void for_own_chunk(const ExpertSpan* spans, int experts, Visit visit) {
+    const int chunk = ceil_div(experts, 32), end = min(experts, (ptx::lane() + 1) * chunk);
+#pragma unroll 4
+    for (int e = ptx::lane() * chunk; e < end; ++e) visit(spans[e].tiles, spans[e].groups);
+  }
+
+  CHORD_DEVICE void enter_next_width(const ExpertSpan* spans, int experts) {
+    groups_ = next_groups_;
+    int tiles = 0, narrower = 0;
+    for_own_chunk(spans, experts, [&](int expert_tiles, int groups) CHORD_INLINE {
+      if (groups == groups_) tiles += expert_tiles;
+      if (groups < groups_) narrower = max(narrower, groups);
+    });
+    next_groups_ = __reduce_max_sync(ptx::kAllLanes, narrower);
+    wider_tiles_ = __shfl_sync(ptx::kAllLanes, tiles_through_chunk_, 31);
+    tiles_through_chunk_ = wider_tiles_ + ptx::inclusive_sum(tiles);
+  }
+
+  int count_;
+  int groups_ = 0;  // the width that the last tile was found in
+  int next_groups_;
+  int wider_tiles_ = 0;
+  int tiles_through_chunk_ = 0;  // those, and the tiles of this width up to this lane's last expert
 };
 
 }  // namespace chord

@@ -5,6 +5,7 @@
 
 #include "api/device.hpp"
 #include "api/error.hpp"
+#include "api/layer_steps.hpp"
 #include "workspaces.hpp"
 
 namespace chord::python {
@@ -13,7 +14,7 @@ namespace {
 namespace nb = nanobind;
 using Address = uintptr_t;
 using Shape = std::tuple<int, int, int>;                                 // experts, n, k
-using Weights = std::tuple<Address, size_t, int, int, int>;              // data, bytes, and the shape
+using Weights = std::tuple<Address, size_t, int, int, int, bool>;        // data, bytes, the shape, gated
 using Call = std::tuple<Weights, Address, Address, Address, bool, int>;  // see Call in _native.pyi
 
 template <class T = void>
@@ -22,8 +23,8 @@ T* at(Address address) {
 }
 
 chord_weights weights_of(const Weights& weights) {
-  const auto& [data, bytes, experts, n, k] = weights;
-  return {at(data), bytes, experts, n, k};
+  const auto& [data, bytes, experts, n, k, gated] = weights;
+  return {at(data), bytes, experts, n, k, gated ? 1 : 0};
 }
 
 chord_gemm gemm_of(const Call& call) {
@@ -78,6 +79,34 @@ void masked(const Call& call, int64_t max_m, Address masked_m, int64_t expected_
   check(chord_masked(&gemm, &routing));
 }
 
+size_t scratch_bytes(size_t routes, size_t hidden, size_t width) {
+  return LayerScratch(routes, hidden, width).bytes;
+}
+
+void moe(const Call& call, const Weights& down, int64_t tokens, int top_k, Address ids, bool wide_ids,
+         Address topk_weights, Address expert_map, int global_experts, int64_t expected_rows,
+         Address scratch) {
+  const chord_gemm first = gemm_of(call);
+  run_layer({.gate_up = first.weights,
+             .down = weights_of(down),
+             .x = first.x,
+             .out = first.out,
+             .tokens = tokens,
+             .top_k = top_k,
+             .topk_ids = wide_ids ? nullptr : at<int32_t>(ids),
+             .topk_ids64 = wide_ids ? at<int64_t>(ids) : nullptr,
+             .topk_weights = at<float>(topk_weights),
+             .expert_map = at<int32_t>(expert_map),
+             .global_experts = global_experts,
+             .expected_rows = expected_rows,
+             .workspace = first.workspace,
+             .workspace_bytes = first.workspace_bytes,
+             .stream = first.stream,
+             .options = first.options,
+             .down_schedule = nullptr},
+            at(scratch));
+}
+
 void map_rows(Address x, Address out, int64_t rows, int64_t out_rows, int width, bool silu_mul,
               Address scatter, int copies, Address masked_m, int max_m, Address valid_rows, Address stream) {
   const chord_row_map map{at(x),
@@ -97,7 +126,7 @@ void map_rows(Address x, Address out, int64_t rows, int64_t out_rows, int width,
 
 std::tuple<std::string, bool> entry_of(const std::string& layout, const Shape& shape, int64_t rows) {
   const auto& [experts, n, k] = shape;
-  const chord_weights weights{nullptr, 0, experts, n, k};
+  const chord_weights weights{nullptr, 0, experts, n, k, 0};
   chord_resolution resolution{};
   check(chord_resolve(parse_layout(layout), &weights, rows, nullptr, &resolution));
   return {resolution.card, resolution.from_environment != 0};
@@ -131,6 +160,8 @@ NB_MODULE(_native, module) {
   module.def("indexed", &indexed);
   module.def("contiguous", &contiguous);
   module.def("masked", &masked);
+  module.def("scratch_bytes", &scratch_bytes);
+  module.def("moe", &moe);
   module.def("map_rows", &map_rows);
   module.def("entry_of", &entry_of);
   module.def("describe_device", &describe_device);

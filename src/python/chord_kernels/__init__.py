@@ -1,7 +1,7 @@
 """W4A16 Mixture-of-Experts GEMMs on PyTorch tensors. docs/python.md is the manual."""
 
 from chord_kernels import _native
-from chord_kernels.operator import contiguous, indexed, indexed_block_m, masked
+from chord_kernels.operator import contiguous, indexed, indexed_block_m, masked, moe
 from chord_kernels.weights import PackedWeight, pack_w4a16, pack_w4a16_grouped
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "indexed",
     "indexed_block_m",
     "masked",
+    "moe",
     "pack_w4a16",
     "pack_w4a16_grouped",
 ]

@@ -47,16 +47,23 @@ def _address(tensor: Tensor | None) -> int:
     return 0 if tensor is None else tensor.data_ptr()
 
 
-def _call(out: Tensor, x: Tensor, weights: Tensor, batch_invariant: bool, sm_limit: int) -> "_native.Call":
-    packed = (weights.data_ptr(), weights.numel(), weights.shape[0], out.shape[-1], x.shape[-1])
+def _weights(data: Tensor, n: int, k: int, gated: bool) -> "_native.Weights":
+    return (data.data_ptr(), data.numel(), data.shape[0], n, k, gated)
+
+
+def _call(
+    out: Tensor, x: Tensor, weights: Tensor, gated: bool, batch_invariant: bool, sm_limit: int
+) -> "_native.Call":
+    packed = _weights(weights, out.shape[-1] * (2 if gated else 1), x.shape[-1], gated)
     return (packed, x.data_ptr(), out.data_ptr(), _stream(out), batch_invariant, sm_limit)
 
 
 @_operator
-def pack(out: Tensor, codes: Tensor, words: bool, scale: Tensor, k: int) -> None:
-    experts, n, groups = scale.shape
-    packed = (out.data_ptr(), out.numel(), experts, n, k)
-    _native.pack(packed, codes.data_ptr(), words, scale.data_ptr(), k // groups, _stream(out))
+def pack(out: Tensor, codes: Tensor, words: bool, scale: Tensor, k: int, gated: bool) -> None:
+    _, n, groups = scale.shape
+    _native.pack(
+        _weights(out, n, k, gated), codes.data_ptr(), words, scale.data_ptr(), k // groups, _stream(out)
+    )
 
 
 @_operator
@@ -70,11 +77,12 @@ def indexed(
     top_k: int,
     block_m: int,
     expected_rows: int,
+    gated: bool,
     batch_invariant: bool,
     sm_limit: int,
 ) -> None:
     _native.indexed(
-        _call(out, x, weights, batch_invariant, sm_limit),
+        _call(out, x, weights, gated, batch_invariant, sm_limit),
         x.shape[0],
         top_k,
         block_m or default_block_m(weights.shape[0], out.shape[0], expected_rows),
@@ -95,12 +103,13 @@ def contiguous(
     m_indices: Tensor | None,
     offsets: Tensor | None,
     expected_rows: int,
+    gated: bool,
     batch_invariant: bool,
     sm_limit: int,
 ) -> None:
     wide = offsets is not None and offsets.dtype == torch.int64
     _native.contiguous(
-        _call(out, x, weights, batch_invariant, sm_limit),
+        _call(out, x, weights, gated, batch_invariant, sm_limit),
         x.shape[0],
         _address(m_indices),
         0 if wide else _address(offsets),
@@ -116,11 +125,54 @@ def masked(
     weights: Tensor,
     masked_m: Tensor,
     expected_m: int,
+    gated: bool,
     batch_invariant: bool,
     sm_limit: int,
 ) -> None:
     max_m = x.numel() // (x.shape[-1] * weights.shape[0])
-    _native.masked(_call(out, x, weights, batch_invariant, sm_limit), max_m, masked_m.data_ptr(), expected_m)
+    _native.masked(
+        _call(out, x, weights, gated, batch_invariant, sm_limit), max_m, masked_m.data_ptr(), expected_m
+    )
+
+
+@_operator
+def moe(
+    out: Tensor,
+    x: Tensor,
+    w13: Tensor,
+    w2: Tensor,
+    width: int,
+    topk_ids: Tensor,
+    topk_weights: Tensor,
+    expert_map: Tensor | None,
+    expected_rows: int,
+    batch_invariant: bool,
+    sm_limit: int,
+) -> None:
+    tokens, hidden = x.shape
+    scratch = torch.empty(
+        _native.scratch_bytes(topk_ids.numel(), hidden, width), dtype=torch.uint8, device=out.device
+    )
+    _native.moe(
+        (
+            _weights(w13, 2 * width, hidden, True),
+            x.data_ptr(),
+            out.data_ptr(),
+            _stream(out),
+            batch_invariant,
+            sm_limit,
+        ),
+        _weights(w2, hidden, width, False),
+        tokens,
+        topk_ids.shape[1],
+        topk_ids.data_ptr(),
+        topk_ids.dtype == torch.int64,
+        topk_weights.data_ptr(),
+        _address(expert_map),
+        0 if expert_map is None else expert_map.numel(),
+        expected_rows,
+        scratch.data_ptr(),
+    )
 
 
 @_operator

@@ -1,7 +1,7 @@
 from typing import TypeAlias
 
 Shape: TypeAlias = tuple[int, int, int]  # experts, n, k
-Weights: TypeAlias = tuple[int, int, int, int, int]  # address, bytes, and the shape
+Weights: TypeAlias = tuple[int, int, int, int, int, bool]  # address, bytes, the shape, gated
 Call: TypeAlias = tuple[
     Weights, int, int, int, bool, int
 ]  # weights, x, out, stream, batch_invariant, sm_limit
@@ -29,6 +29,21 @@ def contiguous(
     call: Call, rows: int, m_indices: int, offsets32: int, offsets64: int, expected_rows: int, /
 ) -> None: ...
 def masked(call: Call, max_m: int, masked_m: int, expected_m: int, /) -> None: ...
+def scratch_bytes(routes: int, hidden: int, width: int, /) -> int: ...
+def moe(
+    call: Call,
+    down: Weights,
+    tokens: int,
+    top_k: int,
+    ids: int,
+    wide_ids: bool,
+    topk_weights: int,
+    expert_map: int,
+    global_experts: int,
+    expected_rows: int,
+    scratch: int,
+    /,
+) -> None: ...
 def map_rows(
     x: int,
     out: int,

@@ -1,7 +1,7 @@
-"""The GEMM in each routing layout.
+"""The GEMM in each routing layout, and the whole layer.
 
-Each runs on the GPU of its tensors and on PyTorch's current stream. Rows that belong to no local expert are
-not written. `expected_rows` and `expected_m` affect only speed.
+Each runs on the GPU of its tensors and on PyTorch's current stream. A GEMM leaves the rows of no local
+expert unwritten. `expected_rows` and `expected_m` affect only speed.
 """
 
 import torch
@@ -11,9 +11,10 @@ from chord_kernels import _launch
 from chord_kernels._checks import BF16, INT32, check_shape, check_tensor, gpu_of
 from chord_kernels.weights import PackedWeight, pack_w4a16, pack_w4a16_grouped
 
-__all__ = ["contiguous", "indexed", "indexed_block_m", "masked", "pack_w4a16", "pack_w4a16_grouped"]
+__all__ = ["contiguous", "indexed", "indexed_block_m", "masked", "moe", "pack_w4a16", "pack_w4a16_grouped"]
 
 _MAX_TOP_K = 16
+_INDICES = (torch.int32, torch.int64)
 
 
 def indexed_block_m(
@@ -48,7 +49,7 @@ def indexed(
     check_shape("num_tokens_padded", num_tokens_padded, (1,), ())
     if not 1 <= top_k <= _MAX_TOP_K:
         raise ValueError(f"top_k is {top_k}, but must be from 1 to {_MAX_TOP_K}")
-    out = _output(outputs, device, (x.shape[0] * top_k, weight.n))
+    out = _output(outputs, device, (x.shape[0] * top_k, weight.columns))
     _launch.indexed(
         out,
         x,
@@ -59,6 +60,7 @@ def indexed(
         top_k,
         block_m or 0,
         expected_rows or 0,
+        weight.gated,
         batch_invariant,
         sm_limit,
     )
@@ -82,12 +84,14 @@ def contiguous(
         check_tensor("m_indices", m_indices, INT32, device)
         check_shape("m_indices", m_indices, (x.shape[0],))
     elif m_indices is None and offsets is not None:
-        check_tensor("offsets", offsets, (torch.int32, torch.int64), device)
+        check_tensor("offsets", offsets, _INDICES, device)
         check_shape("offsets", offsets, (weight.experts + 1,))
     else:
         raise ValueError("give exactly one of m_indices and offsets")
-    out = _output(outputs, device, (x.shape[0], weight.n))
-    _launch.contiguous(out, x, weight.data, m_indices, offsets, expected_rows or 0, batch_invariant, sm_limit)
+    out = _output(outputs, device, (x.shape[0], weight.columns))
+    _launch.contiguous(
+        out, x, weight.data, m_indices, offsets, expected_rows or 0, weight.gated, batch_invariant, sm_limit
+    )
     return out
 
 
@@ -108,16 +112,76 @@ def masked(
     check_shape("masked_m", masked_m, (experts,))
     rows = x.numel() // weight.k
     check_shape("x", x, (rows // experts * experts, weight.k), (experts, rows // experts, weight.k))
-    out = _output(outputs, device, (rows, weight.n), (experts, rows // experts, weight.n))
-    _launch.masked(out, x, weight.data, masked_m, expected_m or 0, batch_invariant, sm_limit)
+    out = _output(outputs, device, (rows, weight.columns), (experts, rows // experts, weight.columns))
+    _launch.masked(out, x, weight.data, masked_m, expected_m or 0, weight.gated, batch_invariant, sm_limit)
     return out
 
 
-def _check_input(x: Tensor, weight: PackedWeight, dimensions: tuple[int, ...]) -> torch.device:
+def moe(
+    x: Tensor,
+    w13: PackedWeight,
+    w2: PackedWeight,
+    topk_ids: Tensor,
+    topk_weights: Tensor,
+    expert_map: Tensor | None = None,
+    *,
+    expected_rows: int | None = None,
+    outputs: Tensor | None = None,
+    batch_invariant: bool = False,
+    sm_limit: int = 0,
+) -> Tensor:
+    """[T, hidden] to [T, hidden]: each token's weighted sum over its local experts.
+
+    `expert_map` gives each id's local expert, or -1. Remote, negative and too large ids add nothing.
+    """
+    device = _check_input(x, w13, (2,), "w13")
+    _check_weight("w2", w2)
+    check_tensor("w2", w2.data, (torch.uint8,), device)
+    if not w13.gated or w2.gated:
+        raise ValueError("w13 must be packed with gated=True, and w2 without")
+    if (w2.experts, w2.n, w2.k) != (w13.experts, w13.k, w13.columns):
+        raise ValueError(
+            f"w2 has shape {[w2.experts, w2.n, w2.k]}, but w13 needs {[w13.experts, w13.k, w13.columns]}"
+        )
+    check_tensor("topk_ids", topk_ids, _INDICES, device)
+    if topk_ids.dim() != 2 or topk_ids.shape[0] != x.shape[0] or not 1 <= topk_ids.shape[1] <= _MAX_TOP_K:
+        raise ValueError(
+            f"topk_ids has shape {list(topk_ids.shape)}, but must have [{x.shape[0]}, 1 to {_MAX_TOP_K}]"
+        )
+    check_tensor("topk_weights", topk_weights, (torch.float32, torch.bfloat16), device)
+    check_shape("topk_weights", topk_weights, tuple(topk_ids.shape))
+    if expert_map is not None:
+        check_tensor("expert_map", expert_map, _INDICES, device)
+        check_shape("expert_map", expert_map, (max(expert_map.numel(), 1),))
+        expert_map = expert_map.int()
+    out = _output(outputs, device, tuple(x.shape))
+    _launch.moe(
+        out,
+        x,
+        w13.data,
+        w2.data,
+        w2.k,
+        topk_ids,
+        topk_weights.float(),
+        expert_map,
+        expected_rows or 0,
+        batch_invariant,
+        sm_limit,
+    )
+    return out
+
+
+def _check_weight(name: str, weight: object) -> None:
     if not isinstance(weight, PackedWeight):
-        raise TypeError(f"weight must come from pack_w4a16, but is a {type(weight).__name__}")
-    device = gpu_of("weight", weight.data)
-    check_tensor("weight", weight.data, (torch.uint8,), device)
+        raise TypeError(f"{name} must come from pack_w4a16, but is a {type(weight).__name__}")
+
+
+def _check_input(
+    x: Tensor, weight: PackedWeight, dimensions: tuple[int, ...], name: str = "weight"
+) -> torch.device:
+    _check_weight(name, weight)
+    device = gpu_of(name, weight.data)
+    check_tensor(name, weight.data, (torch.uint8,), device)
     check_tensor("x", x, BF16, device)
     if x.dim() not in dimensions or x.shape[-1] != weight.k:
         raise ValueError(f"x has shape {list(x.shape)}, but must have rows of {weight.k}, the weight's K")

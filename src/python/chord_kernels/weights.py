@@ -20,17 +20,24 @@ class PackedWeight:
     data: Tensor
     n: int
     k: int
+    gated: bool = False
 
     @property
     def experts(self) -> int:
         return self.data.shape[0]
 
+    @property
+    def columns(self) -> int:
+        """Of a GEMM's output."""
+        return self.n // 2 if self.gated else self.n
 
-def pack_w4a16(codes: Tensor, scale: Tensor, *, packed: bool = False) -> PackedWeight:
+
+def pack_w4a16(codes: Tensor, scale: Tensor, *, packed: bool = False, gated: bool = False) -> PackedWeight:
     """Packs the weights `(code - 8) * scale`.
 
     `codes` is [E, N, K], from 0 to 15; or with `packed`, a checkpoint's int32 [E, N, K / 8]. `scale` is BF16
-    [E, N, K / group], with a group of 32, 64 or 128.
+    [E, N, K / group], with a group of 32, 64 or 128. With `gated`, N is the gate rows and then the up rows,
+    and a GEMM gives SiLU(gate) * up.
     """
     device = gpu_of("codes", codes)
     check_tensor("codes", codes, INT32 if packed else _INTEGERS, device)
@@ -47,17 +54,17 @@ def pack_w4a16(codes: Tensor, scale: Tensor, *, packed: bool = False) -> PackedW
             f"with a group out of {GROUP_SIZES}"
         )
     data = torch.empty(experts, size // experts, dtype=torch.uint8, device=device)
-    _launch.pack(data, codes if packed else _as_bytes(codes), packed, scale, k)
-    return PackedWeight(data, n, k)
+    _launch.pack(data, codes if packed else _as_bytes(codes), packed, scale, k, gated)
+    return PackedWeight(data, n, k, gated)
 
 
 def pack_w4a16_grouped(
-    codes: Tensor, scale: Tensor, mode: str = "contiguous", *, packed: bool = False
+    codes: Tensor, scale: Tensor, mode: str = "contiguous", *, packed: bool = False, gated: bool = False
 ) -> PackedWeight:
     """The same as `pack_w4a16`: one layout serves every operator."""
     if mode not in ("contiguous", "masked"):
         raise ValueError(f"mode is {mode!r}, but must be 'contiguous' or 'masked'")
-    return pack_w4a16(codes, scale, packed=packed)
+    return pack_w4a16(codes, scale, packed=packed, gated=gated)
 
 
 def _as_bytes(codes: Tensor) -> Tensor:

@@ -28,7 +28,7 @@ double sum_of(const std::vector<ProjectionResult>& projections, double Projectio
 
 }  // namespace
 
-double CaseResult::us() const { return sum_of(projections, &ProjectionResult::us); }
+double CaseResult::gemms_us() const { return sum_of(projections, &ProjectionResult::us); }
 double CaseResult::floor_us() const { return sum_of(projections, &ProjectionResult::floor_us); }
 
 double CaseResult::humming_us() const {
@@ -42,16 +42,22 @@ Bench::Bench(const BenchOptions& options, Humming* humming)
     : options_(options),
       humming_(humming),
       report_{backend_.card(),
-              sustained_tflops(backend_.timer()),
+              backend_.tflops(),
               options.seconds,
               humming != nullptr ? humming->version() : "",
               {}} {}
 
-const CaseResult& Bench::run(const Profile& profile, const BenchCase& bench_case) {
-  const Draw draw = draw_of(profile, bench_case, options_.skewed);
+const CaseResult& Bench::run(const Profile& profile, const BenchCase& bench_case, const Draw& draw) {
+  const bool layer = bench_case.layout == CHORD_LAYOUT_LAYER;
   CaseResult result{profile.name, bench_case, draw.traffic, draw.expected_rows(), {}};
   for (const bool down : {false, true}) {
-    result.projections.push_back(run({profile.problem(bench_case.layout, down), down, {draw}}));
+    result.projections.push_back(
+        run({profile.problem(layer ? CHORD_LAYOUT_INDEXED : bench_case.layout, down), down, {draw}}));
+  }
+  if (layer) {
+    const Schedules bare{result.projections[0].schedule, result.projections[1].schedule};
+    result.layer = bench_layer(backend_, LayerShape::of(result.projections[0].problem, false), draw, bare,
+                               options_.schedule, options_.seconds);
   }
   return report_.cases.emplace_back(std::move(result));
 }
@@ -59,9 +65,8 @@ const CaseResult& Bench::run(const Profile& profile, const BenchCase& bench_case
 ProjectionResult Bench::run(const Scenario& scenario) {
   const Problem& problem = scenario.problem;
   backend_.load(scenario);
-  const Operands& operands = backend_.operands();
-  chord_options options{};
-  if (options_.schedule) options.schedule = &*options_.schedule;
+  const Operands& operands = backend_.gemm().operands();
+  const chord_options options = timed_options(options_.schedule ? &*options_.schedule : nullptr);
   chord_resolution resolution{};
   check(chord_resolve(problem.layout, &operands.weights->packed(), scenario.rows(), &options, &resolution));
   const Schedule schedule = resolution.schedule;
@@ -72,14 +77,13 @@ ProjectionResult Bench::run(const Scenario& scenario) {
                           problem,
                           schedule,
                           origin_of(resolution),
-                          work_of(backend_.plan().host(), problem.n, problem.k),
+                          work_of(backend_.gemm().plan().host(), problem.n, problem.k),
                           0,
                           0,
                           {},
                           {}};
-  result.floor_us =
-      floor_us(backend_.timer(), *operands.weights, result.work, report_.tflops, options_.seconds / 4);
-  const Call call = [&] { launch_schedule(operands, backend_.plan(), schedule); };
+  result.floor_us = backend_.floors(options_.seconds / 4).front();
+  const Call call = [&] { backend_.gemm().run(0, schedule); };
   if (humming_ != nullptr) {
     compare(call, scenario, result);
   } else {
@@ -91,7 +95,7 @@ ProjectionResult Bench::run(const Scenario& scenario) {
 
 void Bench::compare(const Call& call, const Scenario& scenario, ProjectionResult& result) {
   constexpr int kRounds = 4;
-  PeerResult& humming = result.humming.emplace(humming_->load(backend_, scenario));
+  PeerResult& humming = result.humming.emplace(humming_->load(backend_.gemm(), scenario));
   const double seconds = options_.seconds / kRounds;
   for (int round = 0; round < kRounds; ++round) {
     const bool humming_first = round % 2 == 0;  // cancels a steady drift

@@ -5,15 +5,14 @@
 #include <ostream>
 
 #include "bench/humming.hpp"
-#include "gpu/floor.hpp"
+#include "bench/layer_bench.hpp"
 #include "gpu/gpu_backend.hpp"
 #include "workload/bench_case.hpp"
 
 namespace chord {
 
 struct BenchOptions {
-  double seconds = 1;  // for each projection
-  bool skewed = false;
+  double seconds = 1;                // for each projection
   bool sweep = false;                // also try the whole search space
   std::optional<Schedule> schedule;  // in place of the resolver's
 };
@@ -41,9 +40,11 @@ struct CaseResult {
   BenchCase bench_case;
   Traffic traffic = Traffic::kUniform;
   int64_t rows = 0;
-  std::vector<ProjectionResult> projections;
+  std::vector<ProjectionResult> projections;  // of a layer: its two GEMMs, bare and indexed
+  std::optional<LayerResult> layer{};
 
-  [[nodiscard]] double us() const;
+  [[nodiscard]] double gemms_us() const;
+  [[nodiscard]] double us() const { return layer ? layer->fused_us : gemms_us(); }
   [[nodiscard]] double floor_us() const;
   [[nodiscard]] double humming_us() const;  // 0 if it was not compared
 };
@@ -62,7 +63,7 @@ class Bench {
   Bench(const BenchOptions& options, Humming* humming);
 
   /// Throws if an output is wrong: a wrong kernel gets no time.
-  const CaseResult& run(const Profile& profile, const BenchCase& bench_case);
+  const CaseResult& run(const Profile& profile, const BenchCase& bench_case, const Draw& draw);
 
   [[nodiscard]] const BenchReport& report() const { return report_; }
 

@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "api/error.hpp"
+#include "search/backend.hpp"
 
 namespace chord {
 namespace {
@@ -72,9 +73,9 @@ Message Humming::ask(const std::string& request, Message arguments) {
   }
 }
 
-PeerResult Humming::load(GpuBackend& backend, const Scenario& scenario) {
+PeerResult Humming::load(GemmRig& rig, const Scenario& scenario) {
   const Problem& problem = scenario.problem;
-  const Operands& operands = backend.operands();
+  const Operands& operands = rig.operands();
   const Message tuning_rows = ask("load", {{"layout", name_of(problem.layout)},
                                            {"experts", problem.experts},
                                            {"n", problem.n},
@@ -86,7 +87,7 @@ PeerResult Humming::load(GpuBackend& backend, const Scenario& scenario) {
                                              {"out", shared(operands.out)}}}});
 
   // vLLM's estimate, the true count, and Humming's own default.
-  const Plan& plan = backend.plan().host();
+  const Plan& plan = rig.plan().host();
   const int64_t local_rows = plan.output_rows() - std::ranges::count(plan.expert_of_row, -1);
   std::map<Message, int64_t> hints;
   for (const int64_t hint : {scenario.rows(), local_rows, plan.output_rows()})
@@ -96,18 +97,17 @@ PeerResult Humming::load(GpuBackend& backend, const Scenario& scenario) {
   if (hints.size() > 1) {
     std::vector<double> us;
     for (const auto& [schedule, hint] : hints) {
-      run(backend, scenario, schedule, hint);
+      run(rig, scenario, schedule, hint);
       us.push_back(sustained_us(kHintSeconds));
     }
     std::advance(best, std::ranges::min_element(us) - us.begin());
   }
-  return run(backend, scenario, best->first, best->second);
+  return run(rig, scenario, best->first, best->second);
 }
 
-PeerResult Humming::run(GpuBackend& backend, const Scenario& scenario, const Message& schedule,
-                        int64_t hint) {
+PeerResult Humming::run(GemmRig& rig, const Scenario& scenario, const Message& schedule, int64_t hint) {
   const Plan plan = scenario.plan(scenario.draws.front(), schedule.at("block_shape").at(0));
-  const double error = backend.worst_error([&] {
+  const double error = rig.worst_error([&] {
     ask("run",
         {{"schedule", schedule}, {"hint", hint}, {"top_k", plan.top_k}, {"routing", routing_of(plan)}});
   });

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "gpu/gpu_backend.hpp"
+#include "gpu/gemm_rig.hpp"
 #include "worker/child.hpp"
 
 namespace chord {
@@ -28,19 +28,19 @@ class Humming {
 
   [[nodiscard]] const std::string& version() const { return version_; }
 
-  /// Gives Humming the operands of the scenario that `backend` has loaded, and checks its output. Of the row
+  /// Gives Humming the operands of the scenario that `rig` holds, and checks its output. Of the row
   /// counts that a caller could know, it gets the one with which it is fastest. The result has no time yet.
-  PeerResult load(GpuBackend& backend, const Scenario& scenario);
+  PeerResult load(GemmRig& rig, const Scenario& scenario);
 
   /// As Timer::sustained_us().
   double sustained_us(double seconds);
 
-  /// Must come before the backend loads another scenario.
+  /// Must come before the rig goes.
   void release();
 
  private:
   Message ask(const std::string& request, Message arguments = Message::object());
-  PeerResult run(GpuBackend& backend, const Scenario& scenario, const Message& schedule, int64_t hint);
+  PeerResult run(GemmRig& rig, const Scenario& scenario, const Message& schedule, int64_t hint);
 
   std::optional<Child> child_;
   std::string version_;

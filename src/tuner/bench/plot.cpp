@@ -53,16 +53,17 @@ std::string text_at(double x, double y, const std::string& text, const char* att
 }
 
 std::string unit_of(const Json& c) {
-  if (c["phase"] == "remote" || (c["layout"] == "indexed" && c["phase"] == "prefill"))
-    return "tokens in the system";
-  return c["layout"] == "indexed" ? "tokens" : "rows per expert";
+  const bool grouped = is_grouped(parse_layout(text_field(c, "layout")));
+  if (c["phase"] == "remote" || (!grouped && c["phase"] == "prefill")) return "tokens in the system";
+  return grouped ? "rows per expert" : "tokens";
 }
 
 std::vector<Panel> panels_of(const Json& cases) {
   std::vector<Panel> panels;
   for (const Json& c : cases) {
-    const std::string title =
+    std::string title =
         fmt::format("{} {} {}", text_field(c, "profile"), text_field(c, "layout"), text_field(c, "phase"));
+    if (c["routing"] != "uniform" && c["routing"] != "balanced") title += ", " + text_field(c, "routing");
     auto panel = std::ranges::find(panels, title, &Panel::title);
     if (panel == panels.end()) panel = panels.insert(panel, {title, unit_of(c), {}});
     panel->cases[c["size"]] = c;

@@ -36,6 +36,29 @@ Json record_of(const ProjectionResult& p) {
   return record;
 }
 
+double gigabytes_per_second(const HelperResult& h) { return 1e-3 * h.bytes / h.us; }
+
+Json record_of(const LayerResult& layer, double gemms_us) {
+  Json record{{"gemms_us", rounded(gemms_us)},
+              {"unfused_us", rounded(layer.unfused_us)},
+              {"gate_up_schedule", name_of(layer.schedules.gate_up)},
+              {"down_schedule", name_of(layer.schedules.down)}};
+  for (const HelperResult& h : layer.helpers)
+    record["helpers"][h.name] = {{"us", rounded(h.us)}, {"gb_per_s", rounded(gigabytes_per_second(h))}};
+  return record;
+}
+
+std::string format_layer(const LayerResult& layer, double gemms_us) {
+  std::string text =
+      fmt::format("{:<36} {:>9.1f}  {:.3f}x the two GEMMs; {}, {}\n", "  fused", layer.fused_us,
+                  layer.fused_us / gemms_us, name_of(layer.schedules.gate_up), name_of(layer.schedules.down));
+  text += fmt::format("{:<36} {:>9.1f}  {:.3f}x the fused layer\n", "  unfused", layer.unfused_us,
+                      layer.unfused_us / layer.fused_us);
+  for (const HelperResult& h : layer.helpers)
+    text += fmt::format("{:<36} {:>9.1f} {:>31.0f}\n", "    " + h.name, h.us, gigabytes_per_second(h));
+  return text;
+}
+
 Json record_of(const CaseResult& c, const std::string& humming_version) {
   Json record{{"layout", name_of(c.bench_case.layout)},
               {"profile", c.profile},
@@ -47,6 +70,7 @@ Json record_of(const CaseResult& c, const std::string& humming_version) {
               {"floor_us", rounded(c.floor_us())}};
   if (!humming_version.empty())
     record["peers"]["humming"] = {{"us", rounded(c.humming_us())}, {"version", humming_version}};
+  if (c.layer) record["layer"] = record_of(*c.layer, c.gemms_us());
   for (const ProjectionResult& projection : c.projections)
     record["projections"].push_back(record_of(projection));
   return record;
@@ -54,7 +78,9 @@ Json record_of(const CaseResult& c, const std::string& humming_version) {
 
 std::string label_of(const CaseResult& c) {
   const BenchCase& b = c.bench_case;
-  return fmt::format("{} {} {} {}", c.profile, name_of(b.layout), b.phase, b.size);
+  const bool usual = c.traffic == Traffic::kUniform || c.traffic == Traffic::kBalanced;
+  return fmt::format("{} {} {} {}{}{}", c.profile, name_of(b.layout), b.phase, b.size, usual ? "" : " ",
+                     usual ? "" : name_of(c.traffic));
 }
 
 std::string verdict(double speedup) {
@@ -63,6 +89,19 @@ std::string verdict(double speedup) {
 }
 
 double speedup(const CaseResult& c) { return c.humming_us() / c.us(); }
+
+std::string worst_regret(const BenchReport& r) {
+  std::string text;
+  double worst = 0;
+  for (const CaseResult& c : r.cases) {
+    for (const ProjectionResult& p : c.projections) {
+      if (!p.regret || p.regret->ratio <= worst) continue;
+      worst = p.regret->ratio;
+      text = fmt::format("Worst regret: {:.1f}%, on {} {}\n", 100 * (worst - 1), label_of(c), p.name);
+    }
+  }
+  return text;
+}
 
 }  // namespace
 
@@ -94,7 +133,7 @@ std::string format_case(const CaseResult& c) {
                           verdict(p.humming->us / p.us), p.humming->schedule, p.humming->hint);
     }
   }
-  return text;
+  return c.layer ? text + format_layer(*c.layer, c.gemms_us()) : text;
 }
 
 std::string format_summary(const BenchReport& r) {
@@ -105,6 +144,7 @@ std::string format_summary(const BenchReport& r) {
   };
   std::string text = fmt::format("Geometric mean over {} cases: {:.3f}x the floor\n", r.cases.size(),
                                  mean([](const CaseResult& c) { return c.us() / c.floor_us(); }));
+  text += worst_regret(r);
   if (r.humming_version.empty()) return text;
   const CaseResult& worst = *std::ranges::min_element(r.cases, {}, speedup);
   return text +

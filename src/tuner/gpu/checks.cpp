@@ -49,31 +49,39 @@ std::vector<Bf16> download_rows(const DeviceBuffer& buffer, const std::vector<in
 
 void poison_output(Operands& operands) { operands.out.fill(kPoisonByte); }
 
-GpuCheck::GpuCheck(const Operands& operands, const Plan& plan)
-    : expert_of_row_(plan.expert_of_row),
-      reference_(plan.output_rows() * operands.weights->packed().n * sizeof(Bf16)),
-      errors_(plan.output_rows() * sizeof(float)) {
-  const DeviceWeights& weights = *operands.weights;
+DeviceBuffer reference_output(const DeviceWeights& weights, const DeviceBuffer& x, const Plan& plan) {
+  DeviceBuffer out(plan.output_rows() * weights.columns() * sizeof(Bf16));
   const std::vector<ReferenceTile> tiles = reference_tiles(plan);
   const DeviceBuffer device_tiles(tiles);
-  run_reference({operands.x.data<Bf16>(), weights.words.data<uint32_t>(), weights.scales.data<Bf16>(),
-                 reference_.data<Bf16>(), device_tiles.data<ReferenceTile>(), static_cast<int>(tiles.size()),
-                 weights.packed().n, weights.packed().k, plan.top_k});
+  run_reference({x.data<Bf16>(), weights.words.data<uint32_t>(), weights.scales.data<Bf16>(),
+                 out.data<Bf16>(), device_tiles.data<ReferenceTile>(), static_cast<int>(tiles.size()),
+                 weights.packed().n, weights.packed().k, plan.top_k, weights.packed().gated != 0});
   check_cuda(cudaGetLastError(), "launching the reference");
   check_cuda(cudaDeviceSynchronize(), "running the reference");
+  return out;
 }
 
-std::vector<float> GpuCheck::row_errors(const Operands& operands) const {
+GpuCheck::GpuCheck(const Operands& operands, const Plan& plan)
+    : GpuCheck(reference_output(*operands.weights, operands.x, plan), plan.expert_of_row,
+               operands.weights->columns(), 1) {}
+
+GpuCheck::GpuCheck(DeviceBuffer reference, const std::vector<int>& expert_of_row, int columns, float slack)
+    : expert_of_row_(expert_of_row),
+      reference_(std::move(reference)),
+      errors_(expert_of_row.size() * sizeof(float)),
+      columns_(columns),
+      slack_(slack) {}
+
+std::vector<float> GpuCheck::row_errors(const DeviceBuffer& out) const {
   check_cuda(cudaDeviceSynchronize(), "running the kernel");
-  compare_rows(operands.out.data<Bf16>(), reference_.data<Bf16>(), expert_of_row_.data<int>(),
-               static_cast<int>(errors_.bytes() / sizeof(float)), operands.weights->packed().n,
-               errors_.data<float>());
+  compare_rows(out.data<Bf16>(), reference_.data<Bf16>(), expert_of_row_.data<int>(),
+               static_cast<int>(errors_.bytes() / sizeof(float)), columns_, slack_, errors_.data<float>());
   check_cuda(cudaGetLastError(), "launching the comparison");
   return errors_.download<float>();
 }
 
 float GpuCheck::worst_error(const Operands& operands) const {
-  const std::vector<float> errors = row_errors(operands);
+  const std::vector<float> errors = row_errors(operands.out);
   const std::vector<int> experts = expert_of_row_.download<int>();
   float worst = 0;
   for (size_t row = 0; row < errors.size(); ++row) {
@@ -82,16 +90,15 @@ float GpuCheck::worst_error(const Operands& operands) const {
   return worst;
 }
 
-std::string GpuCheck::fault(const Operands& operands) const {
-  const std::vector<float> errors = row_errors(operands);
+std::string GpuCheck::fault(const DeviceBuffer& out, const DeviceBuffer& workspace) const {
+  const std::vector<float> errors = row_errors(out);
   const auto is_wrong = [](float error) { return !(error <= 1); };
   if (const auto first = std::ranges::find_if(errors, is_wrong); first != errors.end()) {
     return fmt::format("{} of {} rows are wrong; the first, row {}, by {:.3g} times the tolerance",
                        std::ranges::count_if(errors, is_wrong), errors.size(), first - errors.begin(),
                        *first);
   }
-  return operands.out.guards_intact() && operands.workspace.guards_intact() ? ""
-                                                                            : "it wrote outside its buffers";
+  return out.guards_intact() && workspace.guards_intact() ? "" : "it wrote outside its buffers";
 }
 
 CpuCheck::CpuCheck(const Operands& operands, const Plan& plan, size_t experts, size_t rows_per_expert) {
@@ -104,12 +111,14 @@ CpuCheck::CpuCheck(const Operands& operands, const Plan& plan, size_t experts, s
     const std::vector<int> rows = spread(rows_of[expert], rows_per_expert);
     const std::vector<Bf16> x = download_rows(operands.x, rows, operands.weights->packed().k, plan.top_k);
     std::ranges::copy(rows, std::back_inserter(rows_));
-    std::ranges::copy(reference_rows(operands.weights->download(expert), x), std::back_inserter(reference_));
+    const chord_weights& shape = operands.weights->packed();
+    const std::vector<float> sums = reference_rows(operands.weights->download(expert), x);
+    std::ranges::copy(shape.gated != 0 ? activated(sums, shape.n) : sums, std::back_inserter(reference_));
   }
 }
 
 std::string CpuCheck::fault(const Operands& operands) const {
-  const size_t n = operands.weights->packed().n;
+  const size_t n = operands.weights->columns();
   const std::vector<Bf16> out = download_rows(operands.out, rows_, n, 1);
   for (size_t i = 0; i < rows_.size(); ++i) {
     const float error = row_error(std::span(out).subspan(i * n, n), std::span(reference_).subspan(i * n, n));

@@ -9,21 +9,31 @@ namespace chord {
 
 void poison_output(Operands& operands);
 
+/// What the plain GPU kernel makes of `x`.
+DeviceBuffer reference_output(const DeviceWeights& weights, const DeviceBuffer& x, const Plan& plan);
+
 /// The whole output against the plain GPU kernel, the rows that must stay untouched, and the guards.
 class GpuCheck {
  public:
   GpuCheck(const Operands& operands, const Plan& plan);
-  [[nodiscard]] std::string fault(const Operands& operands) const;
+  GpuCheck(DeviceBuffer reference, const std::vector<int>& expert_of_row, int columns, float slack);
+
+  [[nodiscard]] std::string fault(const DeviceBuffer& out, const DeviceBuffer& workspace) const;
+  [[nodiscard]] std::string fault(const Operands& operands) const {
+    return fault(operands.out, operands.workspace);
+  }
 
   /// The largest element_error() in the rows that belong to an expert.
   [[nodiscard]] float worst_error(const Operands& operands) const;
 
  private:
-  [[nodiscard]] std::vector<float> row_errors(const Operands& operands) const;
+  [[nodiscard]] std::vector<float> row_errors(const DeviceBuffer& out) const;
 
   DeviceBuffer expert_of_row_;
   DeviceBuffer reference_;
   DeviceBuffer errors_;
+  int columns_;
+  float slack_;
 };
 
 /// Rows against the Eigen reference.

@@ -4,19 +4,24 @@
 
 #include "api/device.hpp"
 #include "api/error.hpp"
+#include "gpu/layer_rig.hpp"
 #include "gpu/nvml.hpp"
+#include "gpu/sm_hold.hpp"
 #include "search/method.hpp"
 
 namespace chord {
-namespace {
 
-constexpr uint64_t kWeightSeed = 11;
-
-}  // namespace
+void select_device(int ordinal) {
+  if (const cudaError_t result = cudaSetDevice(ordinal); result != cudaSuccess)
+    throw Error(CHORD_UNSUPPORTED_DEVICE,
+                fmt::format("no usable GPU {}: {}", ordinal, cudaGetErrorString(result)));
+}
 
 Card current_card() {
   const Device& device = current_device();
-  return {device.name, device.target.arch, device.target.sms, driver_version(),
+  const int held = held_sms();
+  return {held > 0 ? fmt::format("{} {}SM", device.name, held) : device.name, device.target.arch,
+          held > 0 ? held : device.target.sms, driver_version(),
           fmt::format("{}.{}", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10)};
 }
 
@@ -25,52 +30,44 @@ GpuBackend::GpuBackend(Launcher launcher) : card_(current_card()), launcher_(std
 Clocks GpuBackend::clocks() { return read_clocks(); }
 
 void GpuBackend::load(const Scenario& scenario) {
-  check_.reset();
-  operands_.reset();
-  plans_.clear();
-  const Problem& p = scenario.problem;
-  if (!weights_ || weights_->packed().experts != p.experts || weights_->packed().n != p.n ||
-      weights_->packed().k != p.k) {
-    weights_.emplace(p.experts, p.n, p.k, kWeightSeed);
+  rig_.reset();
+  if (scenario.problem.layout == CHORD_LAYOUT_LAYER) {
+    rig_ = std::make_unique<LayerRig>(scenario, weights_);
+  } else {
+    rig_ = std::make_unique<GemmRig>(scenario, weights_, launcher_);
   }
-  for (const Draw& draw : scenario.draws) plans_.emplace_back(scenario.plan(draw));
-  renew_operands();
-  check_.emplace(operands(), plans_.back().host());
-}
-
-void GpuBackend::renew_operands() {
-  const auto largest =
-      std::ranges::max_element(plans_, {}, [](const DevicePlan& d) { return d.host().output_rows(); });
-  operands_.emplace(weights_.value(), largest->host());
+  problem_ = scenario.problem;
+  draws_ = scenario.draws.size();
 }
 
 std::vector<Call> GpuBackend::calls(const Schedule& schedule) const {
   std::vector<Call> calls;
-  for (const DevicePlan& plan : plans_)
-    calls.emplace_back([this, &plan, schedule] { launcher_(operands(), plan, schedule); });
+  for (size_t draw = 0; draw < draws_; ++draw)
+    calls.emplace_back([this, draw, schedule] { rig_->run(draw, schedule); });
   return calls;
 }
 
 Trial GpuBackend::try_candidate(const Schedule& schedule) {
-  if (const auto reason = obstacle(schedule, card_.arch, plan().host().experts)) return {*reason, {}};
+  if (const auto reason = obstacle(schedule, card_.arch, problem_.experts)) return {*reason, {}};
+  if (std::string fault = rig_->fault(schedule); !fault.empty()) return {std::move(fault), {}};
   const std::vector<Call> draws = calls(schedule);
-  poison_output(operands_.value());
-  draws.back()();
-  if (std::string fault = check_.value().fault(operands()); !fault.empty()) {
-    // Whatever else it broke must not count against the next candidate.
-    renew_operands();
-    return {std::move(fault), {}};
-  }
   const Times first = timer_.mean_us(draws, 1);
   const int laps = Timer::laps_for(first, kTrialSeconds);
   return {"", laps > 1 ? timer_.mean_us(draws, laps) : first};
 }
 
-float GpuBackend::worst_error(const Call& call) {
-  poison_output(operands_.value());
-  check_cuda(cudaDeviceSynchronize(), "poisoning the output");
-  call();
-  return check_.value().worst_error(operands());
+double GpuBackend::tflops() {
+  if (tflops_ == 0) tflops_ = sustained_tflops(timer_);
+  return tflops_;
+}
+
+Times GpuBackend::floors(double seconds) {
+  Times us(draws_);
+  for (size_t draw = 0; draw < draws_; ++draw) {
+    for (const auto& [weights, work] : rig_->work(draw))
+      us[draw] += floor_us(timer_, *weights, work, tflops(), seconds / static_cast<double>(draws_));
+  }
+  return us;
 }
 
 // Under its power limit the card's clock swings by about 5% over half a second, which is more than separates
@@ -81,7 +78,7 @@ std::vector<Times> GpuBackend::race(const std::vector<Schedule>& schedules, doub
   const int turns = std::min(kRaceTurns, round_up(Timer::laps_for(guess, seconds), 2));
   const int laps = Timer::laps_for(guess, seconds / turns);
   timer_.mean_us(first, laps);
-  std::vector<Times> times(schedules.size(), Times(plans_.size()));
+  std::vector<Times> times(schedules.size(), Times(draws_));
   for (int turn = 0; turn < turns; ++turn) {
     for (size_t position = 0; position < schedules.size(); ++position) {
       const size_t i = turn % 2 == 0 ? position : schedules.size() - 1 - position;  // cancels a steady drift

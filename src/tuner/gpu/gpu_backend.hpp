@@ -1,13 +1,16 @@
 // The backend that runs in this process.
 #pragma once
 
-#include <optional>
+#include <memory>
 
-#include "gpu/checks.hpp"
+#include "gpu/gemm_rig.hpp"
 #include "gpu/timer.hpp"
 #include "search/backend.hpp"
 
 namespace chord {
+
+/// Makes it the current GPU. Throws CHORD_UNSUPPORTED_DEVICE if there is no such.
+void select_device(int ordinal);
 
 /// Throws CHORD_UNSUPPORTED_DEVICE if there is no usable GPU.
 Card current_card();
@@ -21,26 +24,27 @@ class GpuBackend : public Backend {
   void load(const Scenario& scenario) override;
   Trial try_candidate(const Schedule& schedule) override;
   std::vector<Times> race(const std::vector<Schedule>& schedules, double seconds) override;
+  Times floors(double seconds) override;
 
-  /// For the benchmark: the loaded scenario's parts.
-  [[nodiscard]] const Operands& operands() const { return operands_.value(); }
-  [[nodiscard]] const DevicePlan& plan() const { return plans_.at(0); }
+  /// For the benchmark. gemm() is the loaded scenario, which must not be a layer.
+  GemmRig& gemm() { return dynamic_cast<GemmRig&>(*rig_); }
+  WeightCache& weights() { return weights_; }
   Timer& timer() { return timer_; }
 
-  /// Of the output that `call` writes for the last draw, from whichever process.
-  float worst_error(const Call& call);
+  /// What cuBLAS sustains, measured once.
+  double tflops();
 
  private:
-  void renew_operands();
   [[nodiscard]] std::vector<Call> calls(const Schedule& schedule) const;
 
   Card card_;
   Launcher launcher_;
   Timer timer_;
-  std::optional<DeviceWeights> weights_;
-  std::vector<DevicePlan> plans_;
-  std::optional<Operands> operands_;
-  std::optional<GpuCheck> check_;
+  WeightCache weights_;
+  std::unique_ptr<Rig> rig_;
+  Problem problem_{};
+  size_t draws_ = 0;
+  double tflops_ = 0;
 };
 
 }  // namespace chord

@@ -28,17 +28,23 @@ struct ReferenceGemm {
   int n;
   int k;
   int top_k;
+  bool gated;  // out has n / 2 columns, of SiLU(gate) * up
 };
 
 /// Plain FP32 arithmetic on the checkpoint's own layout.
 void run_reference(const ReferenceGemm& gemm);
 
+/// Each token's weighted sum over those of its rows whose expert is not negative.
+void run_reference_sum(const uint16_t* rows, const int* expert_of_row, const float* weights, int tokens,
+                       int top_k, int n, uint16_t* out);
+
 /// Outputs are filled with this NaN before a check.
 constexpr uint8_t kPoisonByte = 0xff;
 
-/// Each row's largest element_error(). A row whose expert is negative must still be poison.
+/// Each row's largest element_error(), with its RMS taken `slack` times. A row whose expert is negative must
+/// still be poison.
 void compare_rows(const uint16_t* out, const uint16_t* reference, const int* expert_of_row, int rows, int n,
-                  float* errors);
+                  float slack, float* errors);
 
 /// Reads `bytes` once, as fast as the card can.
 void read_memory(const void* memory, size_t bytes, uint32_t* sink);

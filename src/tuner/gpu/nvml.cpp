@@ -1,6 +1,7 @@
 #include "gpu/nvml.hpp"
 
 #include <array>
+#include <vector>
 
 #include "api/device.hpp"
 #include "gpu/shared_library.hpp"
@@ -11,6 +12,8 @@ namespace {
 // From nvml.h, which not every CUDA installation has.
 constexpr int kSmClock = 1;
 constexpr unsigned long long kSlowdownReasons = 0x8 | 0x20 | 0x40 | 0x80;  // hardware, heat and power brake
+constexpr size_t kProcessRecordBytes = 32;                                 // at most
+constexpr unsigned kMostProcesses = 1024;
 
 const SharedLibrary& nvml() {
   static const SharedLibrary library = [] {
@@ -29,20 +32,25 @@ std::string driver_version() {
   return version.data();
 }
 
-Clocks read_clocks() try {
-  std::array<char, 32> bus{};
-  check_cuda(cudaDeviceGetPCIBusId(bus.data(), bus.size(), current_device().ordinal), "reading the bus id");
-  void* device = nullptr;
+Clocks read_clocks() {
   Clocks clocks;
-  unsigned long long reasons = 0;
-  nvml().call("nvmlDeviceGetHandleByPciBusId_v2", bus.data(), &device);
-  nvml().call("nvmlDeviceGetClockInfo", device, kSmClock, &clocks.mhz);
-  nvml().call("nvmlDeviceGetMaxClockInfo", device, kSmClock, &clocks.max_mhz);
-  nvml().call("nvmlDeviceGetCurrentClocksThrottleReasons", device, &reasons);
-  clocks.slowed = (reasons & kSlowdownReasons) != 0;
+  try {
+    std::array<char, 32> bus{};
+    check_cuda(cudaDeviceGetPCIBusId(bus.data(), bus.size(), current_device().ordinal), "reading the bus id");
+    void* device = nullptr;
+    unsigned long long reasons = 0;
+    nvml().call("nvmlDeviceGetHandleByPciBusId_v2", bus.data(), &device);
+    nvml().call("nvmlDeviceGetClockInfo", device, kSmClock, &clocks.mhz);
+    nvml().call("nvmlDeviceGetMaxClockInfo", device, kSmClock, &clocks.max_mhz);
+    nvml().call("nvmlDeviceGetCurrentClocksThrottleReasons", device, &reasons);
+    clocks.slowed = (reasons & kSlowdownReasons) != 0;
+    clocks.processes = kMostProcesses;
+    std::vector<std::byte> records(kMostProcesses * kProcessRecordBytes);
+    nvml().call("nvmlDeviceGetComputeRunningProcesses_v3", device, &clocks.processes, records.data());
+  } catch (const Error&) {
+    clocks.processes = 0;
+  }
   return clocks;
-} catch (const Error&) {
-  return {};
 }
 
 }  // namespace chord

@@ -9,7 +9,7 @@ namespace chord {
 
 std::string driver_version();
 
-/// All zero on a virtual GPU that does not report them.
+/// Zero for what a virtual GPU does not report.
 Clocks read_clocks();
 
 }  // namespace chord

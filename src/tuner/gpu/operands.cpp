@@ -1,13 +1,14 @@
 #include "gpu/operands.hpp"
 
 #include "gpu/kernels.hpp"
+#include "gpu/sm_hold.hpp"
 
 namespace chord {
 
 Operands::Operands(const DeviceWeights& device_weights, const Plan& largest, uint64_t seed)
     : weights(&device_weights),
       x(largest.input_rows() * weights->packed().k * sizeof(Bf16)),
-      out(largest.output_rows() * weights->packed().n * sizeof(Bf16)) {
+      out(largest.output_rows() * weights->columns() * sizeof(Bf16)) {
   size_t bytes = 0;
   check(chord_workspace_bytes(largest.input_rows(), largest.top_k, &bytes));
   workspace = DeviceBuffer(bytes);
@@ -18,10 +19,15 @@ chord_gemm Operands::gemm(const chord_options& options) const {
   return {weights->packed(), x.data(), out.data(), workspace.data(), workspace.bytes(), nullptr, options};
 }
 
-void launch_schedule(const Operands& operands, const DevicePlan& plan, const chord_schedule& schedule) {
+chord_options timed_options(const chord_schedule* schedule) {
   chord_options options{};
-  options.schedule = &schedule;
-  check(plan.call(operands.gemm(options)));
+  options.sm_limit = held_sms();
+  options.schedule = schedule;
+  return options;
+}
+
+void launch_schedule(const Operands& operands, const DevicePlan& plan, const chord_schedule& schedule) {
+  check(plan.call(operands.gemm(timed_options(&schedule))));
 }
 
 }  // namespace chord

@@ -20,6 +20,9 @@ struct Operands {
   DeviceBuffer workspace;
 };
 
+/// For a call of this schedule, or with null the resolver's, on the SMs that this process may use.
+chord_options timed_options(const chord_schedule* schedule);
+
 /// Launches one schedule on the default stream. Tests put faulty kernels in its place.
 using Launcher = std::function<void(const Operands&, const DevicePlan&, const chord_schedule&)>;
 

@@ -49,6 +49,9 @@ class Backend {
 
   /// Times the schedules in alternating turns on a warm card, each for `seconds` in all.
   virtual std::vector<Times> race(const std::vector<Schedule>& schedules, double seconds) = 0;
+
+  /// The card's practical floor for each draw, measured for about `seconds` in all.
+  virtual Times floors(double seconds) = 0;
 };
 
 }  // namespace chord

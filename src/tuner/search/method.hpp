@@ -1,6 +1,8 @@
 // The constants of the tuning method.
 #pragma once
 
+#include <fmt/format.h>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -33,8 +35,10 @@ constexpr int kReach = 2;
 /// short. The draws are then made twice.
 constexpr int kFewRowsPerExpert = 64;
 
-/// A size's draws use consecutive seeds from this one.
-constexpr uint64_t first_tuning_seed(int tokens) { return 1000 + 2 * kTuningDraws.size() * tokens; }
+/// A size's draws use consecutive seeds from this one. The last race has seeds that the search did not see.
+constexpr uint64_t first_tuning_seed(int tokens, bool unseen) {
+  return 1000 + 2 * kTuningDraws.size() * (2 * tokens + (unseen ? 1 : 0));
+}
 
 constexpr double kTrialSeconds = 0.002;
 constexpr size_t kHeatSize = 8;
@@ -43,5 +47,13 @@ constexpr size_t kRefined = 3;  // the best of the heat, whose variations are tr
 constexpr size_t kFinalists = 4;
 constexpr double kFinalistSeconds = 0.08;
 constexpr int kRaceTurns = 10;
+constexpr double kFloorSeconds = 0.01;
+
+/// No finalist replaces the incumbent for a smaller gain, however quiet the race.
+constexpr double kLeastNoise = 0.005;
+
+/// A journal's results serve only the same method. Raise the number with any change to how a call is checked
+/// or timed.
+inline std::string method_name() { return fmt::format("1 {} {}", kTrialSeconds, kRaceTurns); }
 
 }  // namespace chord

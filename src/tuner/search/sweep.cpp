@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "api/error.hpp"
 #include "search/method.hpp"
 #include "search/space.hpp"
 
@@ -58,6 +59,50 @@ std::vector<Finalist> race_safely(Backend& backend, std::vector<TrialResult>& tr
   return finished;
 }
 
+/// A product, not logarithms, whose last bits differ between maths libraries.
+double product_of(const Times& us, double factor = 1) {
+  return std::accumulate(us.begin(), us.end(), 1.0,
+                         [&](double product, double time) { return product * (time * factor); });
+}
+
+const Finalist* find(const std::vector<Finalist>& finalists, const Schedule& schedule) {
+  const auto found = std::ranges::find(finalists, schedule, &Finalist::schedule);
+  return found == finalists.end() ? nullptr : &*found;
+}
+
+/// The last race is run twice. How far the two disagree on the winner's lead over the incumbent is its noise.
+template <class Choose>
+void run_final(Backend& backend, SweepResult& result, const Schedule& incumbent, Choose choose) {
+  const std::vector<Finalist> first = race_safely(backend, result.trials, kFinalistSeconds / 2, choose);
+  const std::vector<Finalist> second = race_safely(backend, result.trials, kFinalistSeconds / 2, choose);
+  for (Finalist both : second) {
+    if (const Finalist* earlier = find(first, both.schedule))
+      std::ranges::transform(both.us, earlier->us, both.us.begin(),
+                             [](double a, double b) { return as_stored((a + b) / 2); });
+    result.finalists.push_back(std::move(both));
+  }
+  result.incumbent = incumbent;
+  result.noise = kLeastNoise;
+  if (result.finalists.empty()) return;
+  const Schedule best = ranked(result.finalists).front().schedule;
+  std::vector<double> leads;
+  for (const std::vector<Finalist>* round : {&first, &second}) {
+    const Finalist* old = find(*round, incumbent);
+    const Finalist* challenger = find(*round, best);
+    if (old == nullptr || challenger == nullptr) return;
+    leads.push_back(geometric_mean(old->us) / geometric_mean(challenger->us));
+  }
+  result.noise = std::max(kLeastNoise, std::round(std::abs(leads[0] - leads[1]) * 1e4) / 1e4);
+}
+
+/// Only `chord explain` uses it, so a machine without cuBLAS still tunes.
+double floor_of(Backend& backend) try {
+  return as_stored(geometric_mean(backend.floors(kFloorSeconds)));
+} catch (const Error& error) {
+  if (error.status() != CHORD_UNSUPPORTED_DEVICE) throw;
+  return 0;
+}
+
 }  // namespace
 
 double geometric_mean(const Times& us) {
@@ -67,11 +112,17 @@ double geometric_mean(const Times& us) {
 }
 
 std::vector<Finalist> ranked(std::vector<Finalist> finalists) {
-  // A product, not logarithms, whose last bits differ between maths libraries.
-  std::ranges::stable_sort(finalists, {}, [](const Finalist& f) {
-    return std::accumulate(f.us.begin(), f.us.end(), 1.0, std::multiplies{});
-  });
+  std::ranges::stable_sort(finalists, {}, [](const Finalist& f) { return product_of(f.us); });
   return finalists;
+}
+
+std::vector<Finalist> standings(const SweepResult& result) {
+  std::vector<Finalist> order = ranked(result.finalists);
+  const auto incumbent =
+      std::ranges::find_if(order, [&](const Finalist& f) { return f.schedule == result.incumbent; });
+  if (incumbent != order.end() && product_of(incumbent->us) <= product_of(order.front().us, 1 + result.noise))
+    std::rotate(order.begin(), incumbent, incumbent + 1);
+  return order;
 }
 
 std::vector<Schedule> fastest(std::vector<TrialResult> trials, size_t count) {
@@ -121,7 +172,8 @@ std::vector<TrialResult> try_whole_space(Backend& backend, const Scenario& scena
   return trials;
 }
 
-SweepResult sweep(Backend& backend, const Scenario& scenario, int arch) {
+SweepResult sweep(Backend& backend, const Task& task, int arch, const Schedule& incumbent) {
+  const Scenario& scenario = task.search;
   backend.load(scenario);
   SweepResult result;
   result.trials = try_all(backend, first_candidates(scenario.problem, scenario.rows(), arch));
@@ -136,8 +188,17 @@ SweepResult sweep(Backend& backend, const Scenario& scenario, int arch) {
     std::ranges::move(try_all(backend, variations(schedule, scenario.problem)),
                       std::back_inserter(result.trials));
   }
-  result.finalists = race_safely(backend, result.trials, kFinalistSeconds,
-                                 [&] { return choose_finalists(result.trials, shapes); });
+  if (std::ranges::count(result.trials, incumbent, &TrialResult::schedule) == 0)
+    result.trials.push_back(try_all(backend, {incumbent}).front());
+
+  backend.load(task.unseen);
+  run_final(backend, result, incumbent, [&] {
+    std::vector<Schedule> chosen = choose_finalists(result.trials, shapes);
+    const bool sound = std::ranges::find(result.trials, incumbent, &TrialResult::schedule)->rejection.empty();
+    if (sound && std::ranges::count(chosen, incumbent) == 0) chosen.push_back(incumbent);
+    return chosen;
+  });
+  result.floor_us = floor_of(backend);
   return result;
 }
 

@@ -2,89 +2,59 @@
 
 #include <fmt/ranges.h>
 
-#include <algorithm>
-#include <chrono>
-#include <cmath>
+#include <atomic>
+#include <deque>
+#include <future>
 #include <set>
 
 #include "api/error.hpp"
+#include "resolver/builtin.hpp"
+#include "resolver/resolver.hpp"
+#include "search/journal.hpp"
 #include "search/method.hpp"
-#include "search/space.hpp"
+#include "search/progress.hpp"
 #include "tables/store.hpp"
 
 namespace chord {
 namespace {
 
-class Progress {
- public:
-  Progress(std::ostream& out, const std::vector<std::vector<Scenario>>& problems, int arch)
-      : out_(out), arch_(arch) {
-    for (const auto& scenarios : problems) {
-      count_ += scenarios.size();
-      for (const Scenario& scenario : scenarios) expected_ += expected_seconds(scenario, arch);
-    }
+Card common_card(const std::vector<Backend*>& backends, const Profile& profile, std::ostream& out) {
+  Card card = backends.at(0)->card();
+  for (Backend* backend : backends) {
+    if (const Card other = backend->card(); other.device != card.device)
+      refuse("the devices must be of one kind, but one is a {} and another a {}", card.device, other.device);
   }
-
-  void report(const Scenario& scenario, const SweepResult& result) {
-    for (const TrialResult& trial : result.trials) {
-      if (!trial.rejection.empty())
-        out_ << fmt::format("rejected {}: {}\n", name_of(trial.schedule), trial.rejection);
-    }
-    if (result.finalists.empty()) {
-      throw Error(CHORD_INTERNAL_ERROR, fmt::format("every candidate failed on {} at {} rows",
-                                                    name_of(scenario.problem), scenario.rows()));
-    }
-    expected_so_far_ += expected_seconds(scenario, arch_);
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
-    const Finalist best = ranked(result.finalists).front();
-    out_ << fmt::format("[{}/{}] {} {} {} rows: {} {:.1f} us; {:.0f} s left\n", ++done_, count_,
-                        name_of(scenario.problem.layout), scenario.projection(), scenario.rows(),
-                        name_of(best.schedule), geometric_mean(best.us),
-                        elapsed.count() * std::max(0.0, expected_ / expected_so_far_ - 1))
-         << std::flush;
+  if (card.arch != profile.arch) {
+    throw Error(
+        CHORD_UNSUPPORTED_DEVICE,
+        fmt::format("cannot measure {} on this {}, which is {}; --estimate writes estimated entries instead",
+                    arch_name(profile.arch), card.device, arch_name(card.arch)));
   }
-
- private:
-  std::ostream& out_;
-  int arch_;
-  size_t count_ = 0;
-  size_t done_ = 0;
-  double expected_ = 0;
-  double expected_so_far_ = 0;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
-
-/// A range ends at the geometric mean of two sizes. With no neighbour on that side, it is the size itself.
-int tokens_at(const std::vector<int>& sizes, size_t i, Place place) {
-  const double own = sizes[i];
-  if (place == Place::kLowEnd && i > 0)
-    return static_cast<int>(std::ceil(std::max(own / kReach, std::sqrt(own * sizes[i - 1]))));
-  if (place == Place::kHighEnd && i + 1 < sizes.size())
-    return static_cast<int>(std::min(own * kReach, std::sqrt(own * sizes[i + 1])));
-  return sizes[i];
+  if (!profile.card.empty() && card_of(card.device) != profile.card) {
+    out << fmt::format("notice: the profile is for {}, but this is a {}; results are filed under {}\n",
+                       profile.card, card.device, card_of(card.device));
+  }
+  return card;
 }
 
-std::vector<Draw> draws_at(const Profile& profile, size_t i) {
-  const int64_t rows_per_expert = int64_t{profile.tokens[i]} * profile.top_k / profile.experts;
-  std::vector<Draw> draws;
-  for (int repeat = 0; repeat < (rows_per_expert < kFewRowsPerExpert ? 2 : 1); ++repeat) {
-    for (const auto& [traffic, place] : kTuningDraws) {
-      draws.push_back(profile.draw(traffic, tokens_at(profile.tokens, i, place),
-                                   first_tuning_seed(profile.tokens[i]) + draws.size()));
-    }
-  }
-  return draws;
+/// What this card runs today, with the folder's table laid over the built-in one.
+Resolver incumbents(const Store& store, const Card& card) {
+  std::vector<Entry> entries = store.table(card.arch).plain_entries();
+  std::ranges::copy(builtin_entries(card.arch), std::back_inserter(entries));
+  return {{card.arch, card_of(card.device), card.sms}, entries};
 }
 
-Point point_of(const Scenario& scenario, const Card& card, SweepResult result) {
+Point point_of(const Task& task, const Card& card, SweepResult result) {
+  const std::vector<Draw>& draws = task.unseen.draws;
   std::set<int> sizes;
-  for (const Draw& draw : scenario.draws) sizes.insert(draw.tokens);
-  const Draw& first = scenario.draws.front();
-  return {.rows = scenario.rows(),
+  for (const Draw& draw : draws) sizes.insert(draw.tokens);
+  const Draw& first = draws.front();
+  const char* traffic = first.traffic == Traffic::kRecorded ? "recorded" : "uniform and skewed";
+  return {.rows = task.unseen.rows(),
           .provenance = {{"tokens", first.tokens},
                          {"routing",
-                          fmt::format("top {} of {}: {} draws, uniform and skewed, of {} tokens", first.top_k,
-                                      first.total_experts, scenario.draws.size(), fmt::join(sizes, ", "))},
+                          fmt::format("top {} of {}: {} draws, {}, of {} tokens", first.top_k,
+                                      first.total_experts, draws.size(), traffic, fmt::join(sizes, ", "))},
                          {"seed", first.seed},
                          {"device", card.device},
                          {"driver", card.driver},
@@ -93,67 +63,112 @@ Point point_of(const Scenario& scenario, const Card& card, SweepResult result) {
           .result = std::move(result)};
 }
 
+class Run {
+ public:
+  Run(std::vector<Task> tasks, const Store& store, const Card& card, std::ostream& out)
+      : tasks_(std::move(tasks)),
+        results_(tasks_.size()),
+        incumbents_(incumbents(store, card)),
+        card_(card),
+        progress_(out, tasks_, card.arch) {}
+
+  /// Takes tasks until none is left. A journal that is out of time may still hold later ones.
+  void work(Journal& journal) {
+    try {
+      for (size_t i = next_++; i < tasks_.size(); i = next_++) results_[i] = measure(journal, tasks_[i]);
+    } catch (...) {
+      next_ = tasks_.size();
+      throw;
+    }
+  }
+
+  [[nodiscard]] size_t missing() const {
+    return std::ranges::count_if(results_, [](const auto& result) { return !result; });
+  }
+
+  std::vector<Measurements> finish() {
+    progress_.summarise();
+    std::vector<Measurements> all;
+    for (size_t i = 0; i < tasks_.size(); ++i) {
+      const Problem& problem = tasks_[i].search.problem;
+      if (all.empty() || all.back().problem != problem)
+        all.push_back({card_.arch, card_of(card_.device), problem, {}});
+      all.back().points.push_back(point_of(tasks_[i], card_, results_[i].value()));
+    }
+    return all;
+  }
+
+ private:
+  std::optional<SweepResult> measure(Journal& journal, const Task& task) try {
+    const Scenario& scenario = task.search;
+    const size_t before = journal.measured();
+    const SweepResult result =
+        sweep(journal, task, card_.arch, incumbents_.resolve(scenario.problem, scenario.rows()).schedule);
+    const bool resumed = journal.measured() == before;
+    progress_.finished(task, result, resumed);
+    if (result.finalists.empty()) {
+      journal.forget(task.search);  // the fault is hardly the candidates', so a rerun tries them again
+      journal.forget(task.unseen);
+      throw Error(CHORD_INTERNAL_ERROR, fmt::format("every candidate failed on {} at {} rows",
+                                                    name_of(scenario.problem), scenario.rows()));
+    }
+    if (!resumed) progress_.check(journal.clocks());
+    return result;
+  } catch (const OutOfTime&) {
+    return std::nullopt;
+  }
+
+  std::vector<Task> tasks_;
+  std::vector<std::optional<SweepResult>> results_;
+  std::atomic<size_t> next_ = 0;
+  Resolver incumbents_;
+  Card card_;
+  Progress progress_;
+};
+
 }  // namespace
 
-std::vector<std::vector<Scenario>> tuning_scenarios(const Profile& profile) {
-  std::vector<std::vector<Scenario>> problems;
-  for (const chord_layout layout : profile.layouts) {
-    for (const bool down : {false, true}) {
-      std::vector<Scenario>& scenarios = problems.emplace_back();
-      for (size_t i = 0; i < profile.tokens.size(); ++i) {
-        Scenario scenario{profile.problem(layout, down), down, draws_at(profile, i)};
-        if (!scenarios.empty() && scenarios.back().rows() == scenario.rows()) scenarios.pop_back();
-        scenarios.push_back(std::move(scenario));
-      }
-    }
-  }
-  return problems;
-}
-
-double expected_seconds(const Scenario& scenario, int arch) {
-  constexpr double kFlopsPerSecond = 5e14;
-  constexpr double kWeightsPerSecond = 7e12;
-  constexpr double kReferenceCalls = 60;  // drawing the routing and computing the reference
-  const Problem& p = scenario.problem;
-  const auto rows = static_cast<double>(scenario.rows());
-  const double weights = static_cast<double>(p.n) * p.k;
-  const double call =
-      weights * (std::min<double>(rows, p.experts) / kWeightsPerSecond + 2 * rows / kFlopsPerSecond);
-  const auto trials = static_cast<double>(first_candidates(p, scenario.rows(), arch).size() + 3 * kRefined);
-  return trials * (kTrialSeconds + static_cast<double>(scenario.draws.size() + 2) * call) +
-         kReferenceCalls * call + kHeatSize * kHeatSeconds + (kFinalists + 1) * kFinalistSeconds;
-}
-
-std::string tune(Backend& backend, const Profile& profile, const std::filesystem::path& tables,
-                 std::ostream& progress) {
-  const Card card = backend.card();
-  if (card.arch != profile.arch) {
-    throw Error(
-        CHORD_UNSUPPORTED_DEVICE,
-        fmt::format("cannot measure {} on this {}, which is {}; --estimate writes estimated entries instead",
-                    arch_name(profile.arch), card.device, arch_name(card.arch)));
-  }
-  std::string ran_on = card_of(card.device);
-  if (!profile.card.empty() && ran_on != profile.card) {
-    progress << fmt::format("notice: the profile is for {}, but this is a {}; results are filed under {}\n",
-                            profile.card, card.device, ran_on);
-  }
+TuneResult tune(const std::vector<Backend*>& backends, const Profile& profile,
+                const std::filesystem::path& tables, std::ostream& out, const TuneOptions& options) {
+  const Deadline deadline =
+      options.budget
+          ? Deadline::clock::now() + std::chrono::duration_cast<Deadline::duration>(*options.budget)
+          : Deadline::max();
+  const Conditions conditions{kernel_hash(), common_card(backends, profile, out), method_name()};
+  TuneResult result{card_of(conditions.card.device), 0, 0, {}};
   const Store store(tables);
-  store.check_writable(card.arch, ran_on, profile.problems());
+  store.check_writable(conditions.card.arch, result.card, profile.problems());
 
-  const auto problems = tuning_scenarios(profile);
-  Progress report(progress, problems, card.arch);
-  for (const std::vector<Scenario>& scenarios : problems) {
-    Measurements measurements{card.arch, ran_on, scenarios.front().problem, {}};
-    for (const Scenario& scenario : scenarios) {
-      SweepResult result = sweep(backend, scenario, card.arch);
-      report.report(scenario, result);
-      progress << throttle_warning(backend.clocks());
-      measurements.points.push_back(point_of(scenario, card, std::move(result)));
-    }
-    store.add(measurements);
+  std::vector<Task> tasks;
+  std::vector<Scenario> whole_run;
+  for (Task& task : tuning_tasks(profile, options.trace)) {
+    whole_run.push_back(task.search);
+    if (!options.shard || options.shard->holds(whole_run.size() - 1)) tasks.push_back(std::move(task));
   }
-  return ran_on;
+  Run run(tasks, store, conditions.card, out);
+  std::deque<Journal> journals;
+  std::vector<std::future<void>> workers;
+  for (Backend* backend : backends) {
+    Journal& journal = journals.emplace_back(*backend, tables / "journal", conditions, deadline);
+    workers.push_back(std::async(std::launch::async, &Run::work, &run, std::ref(journal)));
+  }
+  for (std::future<void>& worker : workers) worker.get();
+  result.points = tasks.size();
+  result.missing = run.missing();
+  if (result.missing > 0) return result;
+
+  if (options.shard) {
+    // Nodes may differ in their driver.
+    const Conditions shared{conditions.kernel, {conditions.card.device, 0, 0, "", ""}, conditions.method};
+    result.shard_file = write_shard(tables, fingerprint(shared, whole_run), *options.shard, run.finish());
+  } else {
+    store.add(run.finish());
+  }
+  for (const Task& task : tasks) {
+    journals.front().forget(task.search);
+    journals.front().forget(task.unseen);
+  }
+  return result;
 }
 
 }  // namespace chord

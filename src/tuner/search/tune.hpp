@@ -1,22 +1,33 @@
-// A whole profile: its scenarios, how long they take, and the run that measures them.
+// The run that measures a profile.
 #pragma once
 
+#include <chrono>
 #include <filesystem>
+#include <optional>
 #include <ostream>
 
 #include "search/backend.hpp"
-#include "workload/profile.hpp"
+#include "search/tasks.hpp"
+#include "tables/shards.hpp"
 
 namespace chord {
 
-/// One list for each problem of the profile, by ascending size. Sizes with the same key are tuned once.
-std::vector<std::vector<Scenario>> tuning_scenarios(const Profile& profile);
+struct TuneOptions {
+  const Trace* trace = nullptr;
+  std::optional<Shard> shard{};
+  std::optional<std::chrono::duration<double>> budget{};
+};
 
-/// A rough guess for an H200, which the progress report corrects as it goes.
-double expected_seconds(const Scenario& scenario, int arch);
+struct TuneResult {
+  std::string card;  // that ran
+  size_t points = 0;
+  size_t missing = 0;  // when the budget ran out; nothing but the journal is written then
+  std::filesystem::path shard_file;
+};
 
-/// Measures the profile and stores the result in `tables` after each problem. Returns the card that ran.
-std::string tune(Backend& backend, const Profile& profile, const std::filesystem::path& tables,
-                 std::ostream& progress);
+/// Each backend has a GPU of the same kind. The measurements and the table in `tables` change once, at the
+/// end; a shard writes its own file instead.
+TuneResult tune(const std::vector<Backend*>& backends, const Profile& profile,
+                const std::filesystem::path& tables, std::ostream& out, const TuneOptions& options = {});
 
 }  // namespace chord

@@ -30,6 +30,14 @@ double number(const TableEntry* t, const char* key) {
                                                                                : 0;
 }
 
+/// The old schedule's time in the race that replaced it, or else its own if that is of the same size.
+double comparable_us(const TableEntry* was, const TableEntry* now) {
+  if (was == nullptr || now == nullptr) return 0;
+  const Json replaced = now->record.value("replaced", Json::object());
+  if (replaced.value("schedule", "") == name_of(was->entry.schedule)) return replaced.value("us", 0.0);
+  return number(was, "rows") == number(now, "rows") ? number(was, "us") : 0;
+}
+
 }  // namespace
 
 std::string diff_tables(const Table& before, const Table& after) {
@@ -53,10 +61,10 @@ std::string diff_tables(const Table& before, const Table& after) {
       text += fmt::format("{}: {} -> {}", name_of(Entry{key.first, key.second, *low, *next - 1, {}, false}),
                           describe(was), describe(now));
       const auto size = static_cast<int64_t>(number(now, "rows"));
-      const bool comparable = number(was, "rows") == number(now, "rows") && *low <= size && size < *next;
-      if (comparable && number(was, "us") > 0 && number(now, "us") > 0) {
-        ratios.push_back(number(now, "us") / number(was, "us"));
-        text += fmt::format("; {} -> {} us at {} rows ({:+.1f}%)", number(was, "us"), number(now, "us"), size,
+      const double old_us = *low <= size && size < *next ? comparable_us(was, now) : 0;
+      if (old_us > 0 && number(now, "us") > 0) {
+        ratios.push_back(number(now, "us") / old_us);
+        text += fmt::format("; {} -> {} us at {} rows ({:+.1f}%)", old_us, number(now, "us"), size,
                             100 * (ratios.back() - 1));
       }
       text += '\n';
@@ -64,7 +72,7 @@ std::string diff_tables(const Table& before, const Table& after) {
   }
   text += fmt::format("Ranges that changed: {}", changes);
   if (!ratios.empty()) {
-    text += fmt::format("; timed in both tables: {}, geometric mean {:+.1f}%", ratios.size(),
+    text += fmt::format("; with both times: {}, geometric mean {:+.1f}%", ratios.size(),
                         100 * (geometric_mean(ratios) - 1));
   }
   return text + '\n';

@@ -8,7 +8,7 @@
 namespace chord {
 
 /// A line for each range of rows whose schedule differs, and a summary. A change of time is given only where
-/// both entries were measured at the same size.
+/// both schedules were measured at the same size.
 std::string diff_tables(const Table& before, const Table& after);
 
 }  // namespace chord

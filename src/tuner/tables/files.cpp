@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <map>
 #include <memory>
 
 #include "api/error.hpp"
@@ -23,6 +24,16 @@ void create_folder(const std::filesystem::path& folder) {
   if (error) cannot_write(folder, error.value());
 }
 
+/// Returns errno, or 0.
+int write_file(const std::filesystem::path& path, const char* mode, const std::string& text, bool to_disk) {
+  create_folder(path.parent_path());
+  const auto close_file = [](FILE* file) { std::fclose(file); };
+  const std::unique_ptr<FILE, decltype(close_file)> file(std::fopen(path.c_str(), mode));
+  const bool written = file && std::fwrite(text.data(), 1, text.size(), file.get()) == text.size() &&
+                       std::fflush(file.get()) == 0 && (!to_disk || fsync(fileno(file.get())) == 0);
+  return written ? 0 : errno;
+}
+
 }  // namespace
 
 bool file_holds(const std::filesystem::path& path, const std::string& text) {
@@ -32,19 +43,29 @@ bool file_holds(const std::filesystem::path& path, const std::string& text) {
   return held == text;
 }
 
-void write_atomically(const std::filesystem::path& path, const std::string& text) {
-  if (file_holds(path, text)) return;
-  create_folder(path.parent_path());
-  const std::string temporary = fmt::format("{}.{}.tmp", path.string(), getpid());
-  const auto close_file = [](FILE* file) { std::fclose(file); };
-  const std::unique_ptr<FILE, decltype(close_file)> file(std::fopen(temporary.c_str(), "wb"));
-  if (!file || std::fwrite(text.data(), 1, text.size(), file.get()) != text.size() ||
-      std::fflush(file.get()) != 0 || fsync(fileno(file.get())) != 0 ||
-      std::rename(temporary.c_str(), path.c_str()) != 0) {
-    const int error = errno;
-    std::remove(temporary.c_str());
-    cannot_write(path, error);
+void write_atomically(const std::vector<FileText>& files) {
+  std::map<std::filesystem::path, std::filesystem::path> temporaries;
+  try {
+    for (const auto& [path, text] : files) {
+      if (file_holds(path, text)) continue;
+      temporaries[path] = fmt::format("{}.{}.tmp", path.string(), gettid());
+      if (const int error = write_file(temporaries[path], "wb", text, true)) cannot_write(path, error);
+    }
+    for (const auto& [path, temporary] : temporaries) {
+      if (std::rename(temporary.c_str(), path.c_str()) != 0) cannot_write(path, errno);
+    }
+  } catch (const Error&) {
+    for (const auto& [path, temporary] : temporaries) std::remove(temporary.c_str());
+    throw;
   }
+}
+
+void write_atomically(const std::filesystem::path& path, const std::string& text) {
+  write_atomically({{path, text}});
+}
+
+void append_to(const std::filesystem::path& path, const std::string& text) {
+  if (const int error = write_file(path, "ab", text, false)) cannot_write(path, error);
 }
 
 FolderLock::FolderLock(const std::filesystem::path& folder) {

@@ -3,11 +3,23 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 namespace chord {
 
 /// The file is the old one or the new one, never a part. An unchanged file keeps its time stamp.
 void write_atomically(const std::filesystem::path& path, const std::string& text);
+
+struct FileText {
+  std::filesystem::path path;
+  std::string text;
+};
+
+/// Likewise, and no file is replaced until all are written, so a full disk changes none.
+void write_atomically(const std::vector<FileText>& files);
+
+/// What it has written outlives the process.
+void append_to(const std::filesystem::path& path, const std::string& text);
 
 /// Whether the file exists and has this text, whatever its line ends.
 bool file_holds(const std::filesystem::path& path, const std::string& text);

@@ -30,6 +30,7 @@ struct Measurements {
 };
 
 std::string format_measurements(const Measurements& measurements);
+Measurements parse_measurements(const Json& document);
 Measurements read_measurements(const std::filesystem::path& path);
 
 /// A JSON object whose last field is a list, with one item on each line so that diffs stay readable.

@@ -32,19 +32,25 @@ Json key_of(const Measurements& m, size_t i, const std::string& card) {
 
 double in_tenths(const Times& us) { return std::round(geometric_mean(us) * 10) / 10; }
 
+Json record_of(const Finalist& f) { return {{"schedule", name_of(f.schedule)}, {"us", in_tenths(f.us)}}; }
+
 }  // namespace
 
 std::vector<TableEntry> select_entries(const Measurements& m) {
   std::vector<TableEntry> entries;
   for (size_t i = 0; i < m.points.size(); ++i) {
-    const std::vector<Finalist> order = ranked(m.points[i].result.finalists);
+    const SweepResult& result = m.points[i].result;
+    const std::vector<Finalist> order = standings(result);
     Json record = key_of(m, i, m.card);
     record["schedule"] = name_of(order.at(0).schedule);
     record["source"] = "measured";
     record["rows"] = m.points[i].rows;
     record["us"] = in_tenths(order[0].us);
-    if (order.size() > 1)
-      record["runner_up"] = {{"schedule", name_of(order[1].schedule)}, {"us", in_tenths(order[1].us)}};
+    if (result.floor_us > 0) record["floor_us"] = result.floor_us;
+    if (order.size() > 1) record["runner_up"] = record_of(order[1]);
+    for (const Finalist& loser : std::span(order).subspan(1)) {
+      if (loser.schedule == result.incumbent) record["replaced"] = record_of(loser);
+    }
     for (const auto& [key, value] : m.points[i].provenance.items()) {
       if (!record.contains(key)) record[key] = value;
     }

@@ -6,7 +6,7 @@
 
 namespace chord {
 
-/// One entry for each point: its fastest finalist, for the sizes around it.
+/// One entry for each point: the winner of its last race, for the sizes around it.
 std::vector<TableEntry> select_entries(const Measurements& measurements);
 
 /// Entries for a card that was not measured: each point's fastest mma.sync candidate, with no time.

@@ -1,9 +1,9 @@
 #include "tables/store.hpp"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
-#include "tables/files.hpp"
 #include "tables/header.hpp"
 #include "tables/select.hpp"
 
@@ -53,20 +53,27 @@ void Store::check_writable(int arch, const std::string& card, const std::vector<
   for (const Problem& problem : problems) std::ignore = recorded(arch, card, problem);
 }
 
-void Store::add(const Measurements& newer) const {
+void Store::add(const std::vector<Measurements>& newer) const {
   const FolderLock lock(folder_);
-  Measurements all = recorded(newer.arch, newer.card, newer.problem);
-  all.update(newer.points);
-  write_atomically(measurements_path(all.card, all.problem), format_measurements(all));
-  write_entries(all.arch, select_entries(all));
+  std::vector<FileText> files;
+  std::map<int, std::vector<TableEntry>> entries_of;
+  for (const Measurements& m : newer) {
+    Measurements all = recorded(m.arch, m.card, m.problem);
+    all.update(m.points);
+    files.push_back({measurements_path(all.card, all.problem), format_measurements(all)});
+    std::ranges::move(select_entries(all), std::back_inserter(entries_of[all.arch]));
+  }
+  for (const auto& [arch, entries] : entries_of)
+    std::ranges::move(files_with(arch, entries), std::back_inserter(files));
+  write_atomically(files);
 }
 
 void Store::replace_entries(int arch, const std::vector<TableEntry>& entries) const {
   const FolderLock lock(folder_);
-  write_entries(arch, entries);
+  write_atomically(files_with(arch, entries));
 }
 
-void Store::write_entries(int arch, std::vector<TableEntry> entries) const {
+std::vector<FileText> Store::files_with(int arch, std::vector<TableEntry> entries) const {
   Table merged = table(arch);
   std::erase_if(entries, [&](const TableEntry& e) {
     return !e.entry.measured &&
@@ -77,8 +84,8 @@ void Store::write_entries(int arch, std::vector<TableEntry> entries) const {
   });
   std::ranges::move(entries, std::back_inserter(merged.entries));
   put_in_order(merged);
-  write_atomically(table_path(folder_, arch), format_table(merged));
-  write_atomically(header_path(folder_, arch), format_header(merged));
+  return {{table_path(folder_, arch), format_table(merged)},
+          {header_path(folder_, arch), format_header(merged)}};
 }
 
 std::vector<std::filesystem::path> Store::stale_headers() const {

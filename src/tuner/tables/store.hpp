@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "resolver/table.hpp"
+#include "tables/files.hpp"
 #include "tables/measurements.hpp"
 
 namespace chord {
@@ -25,8 +26,8 @@ class Store {
   /// Fails now, not after minutes of measuring, if these problems could not be stored.
   void check_writable(int arch, const std::string& card, const std::vector<Problem>& problems) const;
 
-  /// Adds to what is recorded, and brings the table and its header up to date.
-  void add(const Measurements& newer) const;
+  /// Adds to what is recorded, and brings the tables and their headers up to date. Each problem comes once.
+  void add(const std::vector<Measurements>& newer) const;
 
   /// Replaces all entries of the cards and problems that `entries` has; no estimate replaces a measurement.
   void replace_entries(int arch, const std::vector<TableEntry>& entries) const;
@@ -39,7 +40,8 @@ class Store {
   [[nodiscard]] Measurements recorded(int arch, const std::string& card, const Problem& problem) const;
   [[nodiscard]] std::filesystem::path measurements_path(const std::string& card,
                                                         const Problem& problem) const;
-  void write_entries(int arch, std::vector<TableEntry> entries) const;
+  /// The table and its header, with these entries in place.
+  [[nodiscard]] std::vector<FileText> files_with(int arch, std::vector<TableEntry> entries) const;
 
   std::filesystem::path folder_;
 };

@@ -6,7 +6,7 @@
 #include <map>
 #include <optional>
 
-#include "gpu/checks.hpp"
+#include "gpu/layer_operands.hpp"
 
 namespace chord {
 namespace {
@@ -35,19 +35,42 @@ class Checker {
     for (const Schedule& schedule : schedules) {
       poison_output(operands);
       launcher_(operands, device_plan, schedule);
-      std::string fault = whole.fault(operands);
-      if (fault.empty()) fault = sampled.fault(operands);
-      ++findings.checks;
-      if (fault.empty()) continue;
-      findings.failures.push_back(fmt::format("{} on {} x {} with {}: {}", name_of(schedule),
-                                              weights.packed().n, weights.packed().k, name_of(plan.encoding),
-                                              fault));
+      const std::string fault = whole.fault(operands);
+      record(schedule,
+             fmt::format("{} x {} with {}", weights.packed().n, weights.packed().k, name_of(plan.encoding)),
+             fault.empty() ? sampled.fault(operands) : fault);
+    }
+  }
+
+  /// Each schedule serves both projections.
+  void run_layer(const LayerShape& shape, const Draw& draw, const std::vector<Schedule>& schedules,
+                 int cpu_tokens) {
+    LayerOperands layer(shape, weights_, draw.tokens, draw.top_k);
+    const LayerRouting routing(draw);
+    const GpuCheck whole = layer.gpu_check(routing);
+    const LayerCpuCheck sampled(layer, routing, cpu_tokens);
+    for (const Schedule& schedule : schedules) {
+      layer.poison();
+      chord_layer call = layer.call(routing);
+      call.options.schedule = call.down_schedule = &schedule;
+      check(chord_moe(&call));
+      const std::string fault = whole.fault(layer.out, layer.workspace);
+      record(schedule,
+             fmt::format("a layer of {} x {} with {} tokens", shape.hidden, shape.width, draw.tokens),
+             fault.empty() ? sampled.fault(layer) : fault);
     }
   }
 
   Findings findings;
 
  private:
+  void record(const Schedule& schedule, const std::string& place, const std::string& fault) {
+    ++findings.checks;
+    if (!fault.empty())
+      findings.failures.push_back(fmt::format("{} on {}: {}", name_of(schedule), place, fault));
+  }
+
+  WeightCache weights_;
   Launcher launcher_;
 };
 
@@ -71,16 +94,35 @@ void check_own_shape(Checker& checker, const Problem& problem, const std::vector
   }
 }
 
+/// An entry does not say which projection it is, but gate_up's has down's beside it.
+LayerShape layer_of(const Problem& problem, const std::vector<Entry>& entries) {
+  const Problem down{CHORD_LAYOUT_LAYER, problem.experts, problem.k, problem.n / 2};
+  return LayerShape::of(problem, std::ranges::count(entries, down, &Entry::problem) == 0);
+}
+
+/// A batch that the GEMMs sort for themselves, and one that the sort kernel takes. Half the routes are
+/// remote.
+void check_layer(Checker& checker, const LayerShape& shape, const std::vector<Schedule>& schedules,
+                 int cpu_tokens) {
+  const int top_k = std::min(8, shape.experts);
+  for (const int tokens : {3, 192 * shape.experts / top_k})
+    checker.run_layer(shape, {Traffic::kSkewed, tokens, top_k, 2 * shape.experts, shape.experts, kSeed},
+                      schedules, cpu_tokens);
+}
+
 }  // namespace
 
 Findings check_kernels(const std::vector<Entry>& entries, int arch, std::ostream& progress,
                        const Launcher& launcher) {
   std::vector<Schedule> all;
   std::map<Problem, std::vector<Schedule>> by_problem;
+  std::map<LayerShape, std::vector<Schedule>> by_layer;
   for (const Entry& entry : entries) {
     const Schedule schedule = nearest_runnable(entry.schedule, arch, entry.problem.experts);
     add_once(all, schedule);
-    add_once(by_problem[entry.problem], schedule);
+    add_once(entry.problem.layout == CHORD_LAYOUT_LAYER ? by_layer[layer_of(entry.problem, entries)]
+                                                        : by_problem[entry.problem],
+             schedule);
   }
   Checker checker(launcher);
   progress << fmt::format("small shapes: {} schedules\n", all.size());
@@ -88,6 +130,12 @@ Findings check_kernels(const std::vector<Entry>& entries, int arch, std::ostream
   for (const auto& [problem, schedules] : by_problem) {
     progress << fmt::format("{}: {} schedules\n", name_of(problem), schedules.size());
     check_own_shape(checker, problem, schedules);
+  }
+  if (!by_layer.empty()) check_layer(checker, {6, 1056, 288}, all, 16);
+  for (const auto& [shape, schedules] : by_layer) {
+    progress << fmt::format("layer of {} experts, {} x {}: {} schedules\n", shape.experts, shape.hidden,
+                            shape.width, schedules.size());
+    check_layer(checker, shape, schedules, 2);
   }
   return checker.findings;
 }

@@ -1,6 +1,7 @@
 #include "verify/table_checks.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "api/error.hpp"
 #include "resolver/resolver.hpp"
@@ -8,6 +9,9 @@
 
 namespace chord {
 namespace {
+
+/// In any key order.
+nlohmann::json content(const Json& record) { return record; }
 
 void check_entries(const Table& table, Findings& findings) {
   findings.checks += static_cast<int>(table.entries.size());
@@ -28,11 +32,31 @@ void check_selection(const Table& table, const Measurements& measurements, Findi
   std::ranges::copy_if(table.entries, std::back_inserter(stored), [&](const TableEntry& e) {
     return e.entry.card == measurements.card && e.entry.problem == measurements.problem;
   });
-  const auto content = [](const TableEntry& e) { return nlohmann::json(e.record); };  // in any key order
-  if (!std::ranges::equal(stored, select_entries(measurements), {}, content, content)) {
+  const auto same = [](const TableEntry& a, const TableEntry& b) {
+    return content(a.record) == content(b.record);
+  };
+  if (!std::ranges::equal(stored, select_entries(measurements), same)) {
     findings.failures.push_back(
         fmt::format("the entries of {} {} do not follow from their measurements: run chord tune --replay",
                     measurements.card, name_of(measurements.problem)));
+  }
+}
+
+void check_estimates(const Table& table, const std::vector<Measurements>& all, Findings& findings) {
+  std::map<std::string, int> outdated;  // by card
+  for (const auto& [entry, record] : table.entries) {
+    for (const Measurements& basis : all) {
+      if (entry.measured || basis.problem != entry.problem || record.value("basis", Json()) != basis.card)
+        continue;
+      if (std::ranges::count(estimate_entries(basis, entry.card), content(record),
+                             [](const TableEntry& e) { return content(e.record); }) == 0)
+        ++outdated[entry.card];
+    }
+  }
+  for (const auto& [card, count] : outdated) {
+    findings.warnings.push_back(
+        fmt::format("{} estimates for {} do not follow from today's measurements: run chord tune --estimate",
+                    count, card));
   }
 }
 
@@ -44,6 +68,7 @@ Findings check_tables(const Store& store) {
   for (const int arch : kArchs) {
     const Table table = store.table(arch);
     check_entries(table, findings);
+    check_estimates(table, all, findings);
     for (const Measurements& measurements : all) {
       if (measurements.arch == arch) check_selection(table, measurements, findings);
     }

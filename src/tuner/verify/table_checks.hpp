@@ -7,7 +7,7 @@
 namespace chord {
 
 /// Tables must follow from their measurements, and headers from their tables. An entry that was measured on
-/// other kernel source, or whose schedule is gone, draws a warning.
+/// other kernel source, or whose schedule is gone, or an estimate whose basis has changed, draws a warning.
 Findings check_tables(const Store& store);
 
 }  // namespace chord

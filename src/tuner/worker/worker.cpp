@@ -5,19 +5,9 @@
 #include <csignal>
 
 #include "api/error.hpp"
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(chord_schedule, math, block_m, block_n, stages, ctas_per_sm,
-                                   panels_per_item, stream_k, evict_first)
+#include "search/messages.hpp"
 
 namespace chord {
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Card, device, arch, sms, driver, toolkit)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Clocks, mhz, max_mhz, slowed)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, layout, experts, n, k)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Draw, traffic, tokens, top_k, total_experts, local_experts, seed)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scenario, problem, down, draws)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, rejection, us)
-
 namespace {
 
 // Starting CUDA and computing a large reference are slow, and are not a candidate's doing.
@@ -27,6 +17,7 @@ Message answer(Backend& backend, const Message& request) {
   if (request.contains("load")) backend.load(request["load"]);
   if (request.contains("try")) return backend.try_candidate(request["try"]);
   if (request.contains("race")) return backend.race(request["race"], request["seconds"]);
+  if (request.contains("floors")) return backend.floors(request["floors"]);
   if (request.contains("clocks")) return backend.clocks();
   return backend.card();
 }
@@ -48,9 +39,13 @@ Message WorkerBackend::set_up(const Message& request) {
   }
 }
 
-Message WorkerBackend::run(const Message& request) {
+void WorkerBackend::reload() {
   if (!loaded_) set_up(load_request_);
   loaded_ = true;
+}
+
+Message WorkerBackend::run(const Message& request) {
+  reload();
   try {
     const Message reply = child_.value().ask(request, patience_);
     if (reply.contains("error")) throw BackendLost(reply["error"].get<std::string>());
@@ -68,8 +63,13 @@ Clocks WorkerBackend::clocks() { return set_up({{"clocks", true}}); }
 
 void WorkerBackend::load(const Scenario& scenario) {
   load_request_ = {{"load", scenario}};
-  set_up(load_request_);
-  loaded_ = true;
+  loaded_ = false;
+  reload();
+}
+
+Times WorkerBackend::floors(double seconds) {
+  reload();
+  return set_up({{"floors", seconds}});
 }
 
 Trial WorkerBackend::try_candidate(const Schedule& schedule) { return run({{"try", schedule}}); }
@@ -80,6 +80,9 @@ std::vector<Times> WorkerBackend::race(const std::vector<Schedule>& schedules, d
 
 void serve(const std::function<std::unique_ptr<Backend>()>& make_backend) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);  // a hung kernel must not outlive a killed tuner
+  // These reach the tuner too. A worker that died of one first would have its candidate blamed in the
+  // journal.
+  for (const int interruption : {SIGINT, SIGTERM, SIGHUP}) std::signal(interruption, SIG_IGN);
   Channel channel(Child::kDescriptor);
   std::unique_ptr<Backend> backend;
   while (const auto line = channel.receive()) {

@@ -21,9 +21,11 @@ class WorkerBackend : public Backend {
   void load(const Scenario& scenario) override;
   Trial try_candidate(const Schedule& schedule) override;
   std::vector<Times> race(const std::vector<Schedule>& schedules, double seconds) override;
+  Times floors(double seconds) override;
 
  private:
   Message set_up(const Message& request);
+  void reload();
   Message run(const Message& request);
 
   std::vector<std::string> command_;

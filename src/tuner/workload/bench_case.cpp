@@ -23,7 +23,14 @@ void check_phase(const std::string& phase) {
 std::vector<BenchCase> select_cases(const Profile& profile, const CaseFilter& filter) {
   std::vector<BenchGroup> groups = profile.bench;
   if (groups.empty()) {
-    for (const chord_layout layout : profile.layouts) groups.push_back({layout, "remote", profile.tokens});
+    for (const chord_layout layout : profile.layouts) groups.push_back({layout, "remote", profile.sizes()});
+  }
+  if (std::ranges::count(filter.layouts, CHORD_LAYOUT_LAYER) != 0 &&
+      std::ranges::count(groups, CHORD_LAYOUT_LAYER, &BenchGroup::layout) == 0) {
+    for (const BenchGroup& group : std::vector(groups)) {
+      if (group.layout == CHORD_LAYOUT_INDEXED)
+        groups.push_back({CHORD_LAYOUT_LAYER, group.phase, group.sizes});
+    }
   }
   std::vector<BenchCase> cases;
   for (const BenchGroup& group : groups) {
@@ -35,16 +42,16 @@ std::vector<BenchCase> select_cases(const Profile& profile, const CaseFilter& fi
   return cases;
 }
 
-Draw draw_of(const Profile& profile, const BenchCase& bench_case, bool skewed) {
+Draw draw_of(const Profile& profile, const BenchCase& bench_case, Traffic traffic) {
   check_range(bench_case.size, 1, CHORD_MAX_ROWS / CHORD_MAX_TOP_K, "the size");
-  Draw draw = profile.draw(skewed ? Traffic::kSkewed : Traffic::kUniform, bench_case.size, kBenchSeed);
+  Draw draw = profile.draw(traffic, bench_case.size, kBenchSeed);
   if (bench_case.phase == "remote") return draw;
 
   // The other phases follow the published benchmarks, in which every route is local.
   draw.total_experts = draw.local_experts;
   draw.top_k = std::min(draw.top_k, draw.local_experts);
-  if (bench_case.layout != CHORD_LAYOUT_INDEXED) {
-    draw.traffic = skewed ? Traffic::kSkewed : Traffic::kBalanced;
+  if (is_grouped(bench_case.layout)) {
+    if (traffic == Traffic::kUniform) draw.traffic = Traffic::kBalanced;
     draw.tokens = bench_case.size * draw.local_experts;
     draw.top_k = 1;
   } else if (bench_case.phase == "prefill") {

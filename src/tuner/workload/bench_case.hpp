@@ -26,9 +26,10 @@ struct CaseFilter {
 
 void check_phase(const std::string& phase);
 
-/// A profile with no `bench` key is measured at its tuning sizes, in phase `remote`.
+/// A profile with no `bench` key is measured at its tuning sizes, in phase `remote`. One that lists no layer
+/// cases has those of the indexed layout, if the filter names the layer.
 std::vector<BenchCase> select_cases(const Profile& profile, const CaseFilter& filter);
 
-Draw draw_of(const Profile& profile, const BenchCase& bench_case, bool skewed);
+Draw draw_of(const Profile& profile, const BenchCase& bench_case, Traffic traffic);
 
 }  // namespace chord

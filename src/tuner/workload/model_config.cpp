@@ -82,7 +82,7 @@ void read(const Json& root, const Sharding& sharding, Profile& p) {
 
 void read_model_config(const std::filesystem::path& path, const Sharding& sharding, Profile& profile) {
   const std::filesystem::path file = std::filesystem::is_directory(path) ? path / "config.json" : path;
-  const std::string text = read_file(file);
+  const std::string text = read_file(file, 64 * kMebibyte);
   try {
     read(parse_json(text), sharding, profile);
   } catch (const std::exception& error) {

@@ -41,7 +41,8 @@ const char* name_of(Encoding encoding) {
 }
 
 Encoding usual_encoding(chord_layout layout) {
-  constexpr std::array kUsual{Encoding::kSortedIds, Encoding::kOffsets64, Encoding::kMaskedM};
+  constexpr std::array kUsual{Encoding::kSortedIds, Encoding::kOffsets64, Encoding::kMaskedM,
+                              Encoding::kSortedIds};
   return kUsual.at(layout);
 }
 

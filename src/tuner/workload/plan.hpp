@@ -17,7 +17,7 @@ inline constexpr std::array kEncodings{Encoding::kSortedIds, Encoding::kMIndices
 
 const char* name_of(Encoding encoding);
 
-/// The one that vLLM uses for a layout.
+/// The one that vLLM uses for a layout. A layer's references take it as indexed.
 Encoding usual_encoding(chord_layout layout);
 
 struct PlanOptions {

@@ -16,11 +16,12 @@ constexpr std::array kDefaultTokens{1,    2,    4,    8,    16,   32,   64,   12
 
 YAML::Node load_document(const std::filesystem::path& path) {
   try {
-    std::vector<YAML::Node> documents = YAML::LoadAll(read_file(path));
+    std::vector<YAML::Node> documents = YAML::LoadAll(read_file(path, kMebibyte));
     std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
     if (documents.size() != 1) refuse("{}: holds {} profiles, not one", path.string(), documents.size());
     return documents.front();
   } catch (const YAML::Exception& error) {
+    if (error.msg == YAML::ErrorMsg::BAD_FILE) refuse("{}: the YAML is nested too deep", path.string());
     refuse("{}:{}: not valid YAML: {} (look for tabs, non-breaking spaces and unclosed brackets)",
            path.string(), error.mark.line + 1, error.msg);
   }
@@ -62,6 +63,13 @@ Problem Profile::problem(chord_layout layout, bool down) const {
   return {layout, local_experts(), down ? hidden_size : 2 * width, down ? width : hidden_size};
 }
 
+std::vector<int> Profile::sizes() const {
+  std::vector<int> all = capture_sizes;
+  std::ranges::copy_if(tokens, std::back_inserter(all),
+                       [&](int size) { return capture_sizes.empty() || size > capture_sizes.back(); });
+  return all;
+}
+
 std::vector<Problem> Profile::problems() const {
   std::vector<Problem> all;
   for (const chord_layout layout : layouts) {
@@ -99,8 +107,9 @@ std::vector<chord_layout> parse_layouts(const std::vector<std::string>& names) {
 }
 
 Profile read_profile(const std::filesystem::path& path) {
-  const YamlMap root(path.string(), load_document(path),
-                     {"name", "card", "arch", "model", "ep", "tp", "layouts", "tokens", "bench"});
+  const YamlMap root(
+      path.string(), load_document(path),
+      {"name", "card", "arch", "model", "ep", "tp", "layouts", "tokens", "capture_sizes", "bench"});
   Profile p;
   p.name = path.stem().string();
   if (root.has("name")) root.read("name", [&](const std::string& text) { p.name = text; });
@@ -113,6 +122,9 @@ Profile read_profile(const std::filesystem::path& path) {
   p.tokens = default_tokens();
   if (root.has("tokens")) p.tokens = root.integers("tokens", 1, CHORD_MAX_ROWS / p.top_k);
   sort_unique(p.tokens);
+  if (root.has("capture_sizes"))
+    p.capture_sizes = root.integers("capture_sizes", 1, CHORD_MAX_ROWS / p.top_k);
+  sort_unique(p.capture_sizes);
   if (root.has("bench")) read_bench(root, p);
   return p;
 }

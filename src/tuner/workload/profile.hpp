@@ -30,9 +30,13 @@ struct Profile {
   std::vector<chord_layout> layouts;
   std::vector<int> tokens;  // ascending
   std::vector<BenchGroup> bench;
+  std::vector<int> capture_sizes{};  // ascending; the server pads every batch up to the last to one of these
 
   [[nodiscard]] int local_experts() const { return experts / ep; }
   [[nodiscard]] Problem problem(chord_layout layout, bool down) const;
+
+  /// The captured sizes, and those of `tokens` above them.
+  [[nodiscard]] std::vector<int> sizes() const;
 
   /// Both projections of each layout.
   [[nodiscard]] std::vector<Problem> problems() const;

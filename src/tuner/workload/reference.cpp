@@ -41,10 +41,30 @@ std::vector<float> reference_rows(const HostExpert& expert, std::span<const Bf16
   return {output.data(), output.data() + output.size()};
 }
 
-float row_error(std::span<const Bf16> row, std::span<const float> reference) {
+std::vector<float> activated(std::span<const float> rows, int n) {
+  std::vector<float> values(rows.size() / 2);
+  const size_t width = n / 2;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const size_t gate = i / width * n + i % width;
+    values[i] = rows[gate] / (1 + std::exp(-rows[gate])) * rows[gate + width];
+  }
+  return values;
+}
+
+std::vector<Bf16> reference_route(const HostExpert& gate_up, const HostExpert& down,
+                                  std::span<const Bf16> x) {
+  const auto rounded = [](const std::vector<float>& values) {
+    std::vector<Bf16> bits(values.size());
+    std::ranges::transform(values, bits.begin(), to_bf16);
+    return bits;
+  };
+  return rounded(reference_rows(down, rounded(activated(reference_rows(gate_up, x), gate_up.n))));
+}
+
+float row_error(std::span<const Bf16> row, std::span<const float> reference, float slack) {
   double squares = 0;
   for (const double value : reference) squares += std::isfinite(value) ? value * value : 0;
-  const auto rms = static_cast<float>(std::sqrt(squares / static_cast<double>(reference.size())));
+  const auto rms = slack * static_cast<float>(std::sqrt(squares / static_cast<double>(reference.size())));
   float worst = 0;
   for (size_t i = 0; i < row.size(); ++i)
     worst = std::max(worst, element_error(from_bf16(row[i]), reference[i], rms));

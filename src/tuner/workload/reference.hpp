@@ -23,7 +23,13 @@ struct HostExpert {
 /// x is [rows, k]. The result is [rows, n], summed in FP64 and not rounded to BF16.
 std::vector<float> reference_rows(const HostExpert& expert, std::span<const Bf16> x);
 
-/// The largest element_error() of a row.
-float row_error(std::span<const Bf16> row, std::span<const float> reference);
+/// Rows of `n` gates and ups to rows of n / 2 values of SiLU(gate) * up.
+std::vector<float> activated(std::span<const float> rows, int n);
+
+/// One token through one expert of a layer, with the activations and the result rounded to BF16.
+std::vector<Bf16> reference_route(const HostExpert& gate_up, const HostExpert& down, std::span<const Bf16> x);
+
+/// The largest element_error() of a row, with its RMS taken `slack` times.
+float row_error(std::span<const Bf16> row, std::span<const float> reference, float slack = 1);
 
 }  // namespace chord

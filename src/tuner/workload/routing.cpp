@@ -7,6 +7,8 @@
 #include <random>
 #include <span>
 
+#include "api/error.hpp"
+
 namespace chord {
 namespace {
 
@@ -31,6 +33,10 @@ void draw_experts(const Draw& draw, std::mt19937_64& random, std::span<int> rout
   const std::vector<double> popularity = cumulative_popularity(draw, random);
   for (size_t route = 0; route < routes.size(); ++route) {
     const auto earlier = routes.subspan(route - route % draw.top_k, route % draw.top_k);
+    if (draw.traffic == Traffic::kHot && earlier.empty()) {
+      routes[route] = 0;
+      continue;
+    }
     do {
       const auto found = std::ranges::lower_bound(popularity, unit_interval(random) * popularity.back());
       routes[route] = static_cast<int>(found - popularity.begin());
@@ -38,10 +44,26 @@ void draw_experts(const Draw& draw, std::mt19937_64& random, std::span<int> rout
   }
 }
 
+/// An expert's routes go to consecutive tokens, so it meets a token twice only with more routes than tokens.
+void deal_counts(const Draw& draw, std::span<int> routes) {
+  size_t dealt = 0;
+  for (int expert = 0; expert < draw.total_experts; ++expert) {
+    for (int i = 0; i < draw.counts.at(expert); ++i, ++dealt)
+      routes[dealt % draw.tokens * draw.top_k + dealt / draw.tokens] = expert;
+  }
+}
+
 }  // namespace
 
+Traffic parse_traffic(std::string_view name) {
+  for (const Traffic traffic : {Traffic::kUniform, Traffic::kSkewed, Traffic::kHot}) {
+    if (name == name_of(traffic)) return traffic;
+  }
+  refuse("'{}' is not a kind of traffic: use uniform, skewed or hot", name);
+}
+
 const char* name_of(Traffic traffic) {
-  constexpr std::array kNames{"uniform", "skewed", "balanced"};
+  constexpr std::array kNames{"uniform", "skewed", "balanced", "hot", "recorded"};
   return kNames.at(static_cast<size_t>(traffic));
 }
 
@@ -64,6 +86,8 @@ Routing draw_routing(const Draw& draw) {
   if (draw.traffic == Traffic::kBalanced) {
     for (size_t route = 0; route < routes.size(); ++route)
       routes[route] = static_cast<int>(route % draw.total_experts);
+  } else if (draw.traffic == Traffic::kRecorded) {
+    deal_counts(draw, routes);
   } else {
     do {
       draw_experts(draw, random, routes);

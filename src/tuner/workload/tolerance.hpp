@@ -15,4 +15,8 @@ CHORD_HOST_DEVICE float element_error(float value, float reference, float row_rm
   return std::fabs(value - reference) / (0x1p-7F * std::fabs(reference) + 0x1p-10F * row_rms + 0x1p-100F);
 }
 
+/// A layer rounds three times, and a route's last bit can be large beside a sum that cancels. Its rows' RMS
+/// counts this many times.
+constexpr float kLayerSlack = 32;
+
 }  // namespace chord

@@ -9,8 +9,8 @@ from chord_kernels.serving import inputs
 _sources = {}
 
 
-def pack(out, words, packed, scale, k):
-    _sources[out.data_ptr()] = (words, scale)
+def pack(out, words, packed, scale, k, gated):
+    _sources[out.data_ptr()] = (words.detach(), scale.detach())
 
 
 def _multiply(out, x, data, experts):
@@ -41,6 +41,11 @@ def masked(out, x, data, masked_m, *options):
     _multiply(out, x, data, _masked_experts(len(x), masked_m))
 
 
+def moe(out, x, w13, w2, width, topk_ids, topk_weights, expert_map, *options):
+    sources = (_sources[data.data_ptr()] for data in (w13, w2))
+    out.copy_(reference.moe(x, *sources, expert_map[topk_ids], topk_weights))
+
+
 def map_rows(out, x, silu_mul, scatter, masked_m, valid_rows):
     targets = torch.arange(len(x))[:, None] if scatter is None else scatter.long()
     wanted = (targets >= 0) & (targets < (len(out) if valid_rows is None else valid_rows))
@@ -50,7 +55,7 @@ def map_rows(out, x, silu_mul, scatter, masked_m, valid_rows):
 
 
 def install():
-    for launch in (pack, indexed, contiguous, masked, map_rows):
+    for launch in (pack, indexed, contiguous, masked, moe, map_rows):
         setattr(_launch, launch.__name__, launch)
     for module in (operator, weights, inputs):
         module.gpu_of = lambda name, tensor: tensor.device

@@ -51,12 +51,22 @@ def log(caplog, monkeypatch):
     return caplog
 
 
-def create_layer(checkpoint, config, tp=1, dtype=torch.bfloat16, masked=False):
+def registered(name):
+    """get_quantization_config() imports every method, and so more than the tests install."""
+    from vllm.model_executor.layers import quantization
+
+    assert name in quantization.QUANTIZATION_METHODS
+    return quantization._CUSTOMIZED_METHOD_TO_QUANT_CONFIG[name]
+
+
+def create_layer(
+    checkpoint, config, tp=1, dtype=torch.bfloat16, masked=False, quantization="humming", **options
+):
     from vllm.model_executor.layers.fused_moe import RoutedExperts
     from vllm.model_executor.layers.fused_moe import config as configs
     from vllm.model_executor.layers.fused_moe.activation import MoEActivation
     from vllm.model_executor.layers.fused_moe.expert_map_manager import ExpertMapManager
-    from vllm.model_executor.layers.quantization.humming import HummingConfig
+    from vllm.model_executor.layers.quantization import humming
 
     parallel = configs.FusedMoEParallelConfig(
         tp_size=tp, tp_rank=0, pcp_size=1, pcp_rank=0, dp_size=2 if masked else 1, dp_rank=0, sp_size=1,
@@ -74,7 +84,8 @@ def create_layer(checkpoint, config, tp=1, dtype=torch.bfloat16, masked=False):
         expert_map = ExpertMapManager(
             MOST_TOKENS, TOP_K, checkpoint.experts, 0, None, parallel, "linear", False
         )
-        return RoutedExperts(PREFIX, dtype, moe, HummingConfig.from_config(config), expert_map)
+        config_class = humming.HummingConfig if quantization == "humming" else registered(quantization)
+        return RoutedExperts(PREFIX, dtype, moe, config_class.from_config(config), expert_map, **options)
 
 
 def single_gpu_dispatch(checkpoint):
@@ -90,7 +101,7 @@ def single_gpu_dispatch(checkpoint):
     return Dispatch(MOST_TOKENS, checkpoint.local, 1, checkpoint.rank)
 
 
-def load_layer(monkeypatch, checkpoint, gemm_type="indexed"):
+def load_layer(monkeypatch, checkpoint, gemm_type="indexed", **options):
     from vllm.model_executor.layers.fused_moe import all2all_utils
     from vllm.model_executor.layers.quantization import humming
 
@@ -103,7 +114,7 @@ def load_layer(monkeypatch, checkpoint, gemm_type="indexed"):
         monkeypatch.setitem(
             humming.make_humming_moe_kernel.__globals__, "maybe_make_prepare_finalize", lambda **_: dispatch
         )
-    layer = create_layer(checkpoint, quantization_config(), masked=masked)
+    layer = create_layer(checkpoint, quantization_config(), masked=masked, **options)
     for name, shard, expert, tensor in checkpoint.tensors():
         parameter = getattr(layer, name)
         assert parameter.weight_loader(
@@ -192,15 +203,57 @@ def test_weights_that_never_use_code_0_survive_hummings_recoding(monkeypatch):
     checkpoint.check(forward(layer, *batch), *batch)
 
 
-def test_vllm_batch_invariant_reaches_the_launch(monkeypatch):
+def test_quantization_chord_serves_the_fused_layer(monkeypatch, log):
+    config = registered("chord")
+    assert config.override_quantization_method(quantization_config(), "chord") == "chord"
+    assert config.override_quantization_method(quantization_config(), None) is None
+    assert config.override_quantization_method(quantization_config(), "humming") is None
+
+    checkpoint = checkpoint_of(DEVICE)
+    layer = load_layer(monkeypatch, checkpoint, quantization="chord")
+    assert "is serving fused MoE layers" in log.text
+    held = sum(p.untyped_storage().nbytes() for p in layer.parameters() if not p.is_meta)
+    assert held <= 1.01 * (layer.w13_weight.numel() + layer.w2_weight.numel())
+    for tokens in (1, 7, MOST_TOKENS):
+        x, weights, ids = checkpoint.batch(tokens)
+        checkpoint.check(layer.forward_modular(x, weights, ids, None, None), x, weights, ids)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("tokens", [4, MOST_TOKENS])
+def test_graph_replay_of_the_fused_layer_follows_new_routing(tokens, monkeypatch):
+    checkpoint = checkpoint_of(DEVICE)
+    layer = load_layer(monkeypatch, checkpoint, quantization="chord")
+    batch, later = checkpoint.batch(tokens), checkpoint.batch(tokens)
+    checkpoint.check(replayed(lambda: forward(layer, *batch), batch, later), *later)
+
+
+def test_quantization_chord_leaves_all_to_all_to_the_gemms(monkeypatch, log):
+    checkpoint = checkpoint_of(DEVICE)
+    layer = load_layer(monkeypatch, checkpoint, "grouped_masked", quantization="chord")
+    assert "it uses all-to-all" in log.text
+    assert "is serving masked MoE layers" in log.text
+    batch = checkpoint.batch(7)
+    checkpoint.check(forward(layer, *batch), *batch)
+
+
+def test_quantization_chord_does_not_fuse_a_clamped_activation(monkeypatch, log):
+    load_layer(monkeypatch, checkpoint_of(DEVICE), quantization="chord", swiglu_limit=7.0)
+    assert "its activation is not a plain SiLU(gate) * up" in log.text
+    assert "is serving fused" not in log.text
+
+
+@pytest.mark.parametrize(("quantization", "launches"), [("humming", ["indexed"] * 2), ("chord", ["moe"])])
+def test_vllm_batch_invariant_reaches_the_launch(quantization, launches, monkeypatch):
     from chord_kernels import _launch
 
     monkeypatch.setenv("VLLM_BATCH_INVARIANT", "1")
     checkpoint = checkpoint_of(DEVICE)
-    layer, launch, flags = load_layer(monkeypatch, checkpoint), _launch.indexed, []
-    monkeypatch.setattr(_launch, "indexed", lambda *a: (flags.append(a[-2]), launch(*a)))
+    layer = load_layer(monkeypatch, checkpoint, quantization=quantization)
+    launch, flags = getattr(_launch, launches[0]), []
+    monkeypatch.setattr(_launch, launches[0], lambda *a: (flags.append(a[-2]), launch(*a)))
     forward(layer, *checkpoint.batch(7))
-    assert flags == [True, True]
+    assert flags == [True] * len(launches)
 
 
 def test_fp16_accumulation_fails_at_load(monkeypatch):

@@ -48,6 +48,9 @@ typedef struct chord_weights {
   int32_t experts;
   int32_t n; /* a multiple of 8 */
   int32_t k; /* a multiple of 32 */
+  /* Set before packing: n, a multiple of 16, is the gate rows and then the up rows. A GEMM on such weights
+   * writes SiLU(gate) * up, in n / 2 columns. */
+  int32_t gated;
 } chord_weights;
 
 CHORD_API chord_status chord_packed_bytes(int32_t experts, int32_t n, int32_t k, size_t* bytes);
@@ -67,7 +70,8 @@ CHORD_API chord_status chord_pack_words(const chord_weights* weights, const int3
 typedef enum chord_layout {
   CHORD_LAYOUT_INDEXED = 0,
   CHORD_LAYOUT_CONTIGUOUS = 1,
-  CHORD_LAYOUT_MASKED = 2
+  CHORD_LAYOUT_MASKED = 2,
+  CHORD_LAYOUT_LAYER = 3 /* either GEMM of chord_moe() */
 } chord_layout;
 
 typedef enum chord_math { CHORD_MATH_WGMMA = 0, CHORD_MATH_MMA = 1 } chord_math;
@@ -167,6 +171,39 @@ typedef struct chord_masked_routing {
 } chord_masked_routing;
 
 CHORD_API chord_status chord_masked(const chord_gemm* gemm, const chord_masked_routing* routing);
+
+/* ---- The whole layer ----
+ *
+ *   out[t] = bf16(sum over j of topk_weights[t, j] * down_e(SiLU(gate_e(x[t])) * up_e(x[t])))
+ *
+ * where e is the local expert of topk_ids[t, j]. The sum is in FP32, in the order of j. A route that is
+ * remote, negative or out of range adds nothing, and every row of out is written. A call is three or four
+ * launches, which a CUDA graph can capture. */
+typedef struct chord_layer {
+  chord_weights gate_up; /* gated: [experts, 2 * width, hidden] */
+  chord_weights down;    /* [experts, hidden, width] */
+  const void* x;         /* BF16 [tokens, hidden], 16-byte aligned */
+  void* out;             /* likewise; it may be x */
+  int64_t tokens;
+  int32_t top_k;
+  const int32_t* topk_ids; /* [tokens, top_k]; give this or the next */
+  const int64_t* topk_ids64;
+  const float* topk_weights; /* [tokens, top_k] */
+  const int32_t* expert_map; /* [global_experts]: each id's local expert, or -1; NULL: ids are local */
+  int32_t global_experts;
+  int64_t expected_rows; /* local routed rows, for speed only; 0: this GPU's even share of the routes */
+  void* workspace;       /* 16-byte aligned */
+  size_t workspace_bytes;
+  chord_stream stream;
+  chord_options options;               /* its schedule is for gate_up; check_routing has nothing to refuse */
+  const chord_schedule* down_schedule; /* NULL: the resolver chooses */
+} chord_layer;
+
+/* The workspace for layers of this shape and up to max_tokens. Zero it once; it also serves the GEMMs. */
+CHORD_API chord_status chord_moe_workspace_bytes(int64_t max_tokens, int32_t top_k, int32_t hidden,
+                                                 int32_t width, size_t* bytes);
+
+CHORD_API chord_status chord_moe(const chord_layer* layer);
 
 /* ---- Between the GEMMs ---- */
 

@@ -40,8 +40,17 @@ def _takes(layer: dict[str, Any]) -> bool:
 
 
 def register_vllm() -> None:
-    if not _wanted() or importlib.util.find_spec("vllm.utils.humming") is None:
+    if support.switched_on("CHORD_DISABLE") or importlib.util.find_spec("vllm.utils.humming") is None:
         return
+    if _wanted():
+        _route_vllm_facade()
+    try:
+        importlib.import_module("chord_kernels.serving.vllm_layer")
+    except ImportError as error:  # it builds on internals, whose change must not stop other servers
+        report.no_fused_layer(f"--quantization chord does not fit this vLLM: {error}")
+
+
+def _route_vllm_facade() -> None:
     facade = importlib.import_module("vllm.utils.humming")
     names = [name for name in _VLLM_NAMES if name in dir(facade)]
     theirs: dict[str, Function] = {}

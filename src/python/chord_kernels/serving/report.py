@@ -28,7 +28,12 @@ def serving(layout: str, shape: "_native.Shape") -> None:
         )
         sources.add(f"{table} ({card})" if card else "the heuristic")
     tables = " and ".join(sorted(sources))
-    _say_once(f"chord {__version__} is serving {layout} MoE layers on the {name}, from {tables}")
+    kind = "fused" if layout == "layer" else layout
+    _say_once(f"chord {__version__} is serving {kind} MoE layers on the {name}, from {tables}")
+
+
+def no_fused_layer(reason: str) -> None:
+    _say_once(f"chord does not fuse an MoE layer: {reason}")
 
 
 def left_to_humming(reason: str) -> None:

@@ -1,0 +1,55 @@
+#include "tables/explain.hpp"
+
+#include <cstdlib>
+
+#include "commands.hpp"
+#include "locations.hpp"
+#include "resolver/environment.hpp"
+
+namespace chord::cli {
+namespace {
+
+struct Options {
+  std::string profile;
+  std::string layout = "indexed";
+  std::string card;
+  std::string tables;
+  int tokens = 0;
+};
+
+ExitCode run(const Options& options) {
+  const Profile profile = find_profile(options.profile);
+  const chord_layout layout = parse_layout(options.layout);
+  const Target target{profile.arch, options.card.empty() ? profile.card : card_of(options.card), 0};
+  std::vector<Store> stores{tables_to_read(options.tables), own_tables()};
+  if (!environment().tables.empty()) stores.insert(stores.begin(), Store(std::getenv("CHORD_TABLES")));
+  std::vector<NamedTable> tables;
+  tables.reserve(stores.size());
+  for (const Store& store : stores)
+    tables.push_back({table_path(store.folder(), target.arch), store.table(target.arch)});
+
+  const int64_t rows = profile.draw(Traffic::kUniform, options.tokens, 0).expected_rows();
+  fmt::print("{} tokens give {} local rows on {}.\n", options.tokens, rows, target.card);
+  for (const bool down : {false, true}) {
+    const Problem problem = profile.problem(layout, down);
+    fmt::print("{}, {}\n{}", down ? "down" : "gate_up", name_of(problem),
+               explain(tables, target, environment().pins, problem, rows));
+  }
+  return kSuccess;
+}
+
+}  // namespace
+
+Action explain_command(CLI::App& command) {
+  const auto o = std::make_shared<Options>();
+  command.add_option("--profile", o->profile, kProfileHelp)->required();
+  command.add_option("--layout", o->layout, "indexed (the default), contiguous, masked or layer");
+  command.add_option("--tokens", o->tokens, "The tokens that the GPU sees, local or not")
+      ->required()
+      ->check(CLI::Range(1, CHORD_MAX_ROWS / CHORD_MAX_TOP_K));
+  command.add_option("--card", o->card, "Another card of the profile's architecture, such as h100-pcie");
+  command.add_option("--tables", o->tables, kTablesHelp);
+  return [o] { return run(*o); };
+}
+
+}  // namespace chord::cli

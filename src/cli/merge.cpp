@@ -1,0 +1,34 @@
+#include <iostream>
+
+#include "commands.hpp"
+#include "locations.hpp"
+#include "tables/shards.hpp"
+
+namespace chord::cli {
+namespace {
+
+struct Options {
+  std::vector<std::string> files;
+  std::string tables;
+};
+
+ExitCode run(const Options& options) {
+  const std::vector<Measurements> all = merge_files({options.files.begin(), options.files.end()}, std::cerr);
+  const Store store = tables_to_write(options.tables);
+  store.add(all);
+  size_t points = 0;
+  for (const Measurements& m : all) points += m.points.size();
+  fmt::print("Merged {} points into {}.\n", points, store.folder().string());
+  return kSuccess;
+}
+
+}  // namespace
+
+Action merge_command(CLI::App& command) {
+  const auto o = std::make_shared<Options>();
+  command.add_option("files", o->files, "Shards from chord tune --shard, or measurement files")->required();
+  command.add_option("--tables", o->tables, kTablesHelp);
+  return [o] { return run(*o); };
+}
+
+}  // namespace chord::cli

@@ -1,0 +1,63 @@
+// The launches of a checked layer. Between the two GEMMs, rows lie in the order of their experts.
+#pragma once
+
+#include "api/device.hpp"
+#include "api/launch.hpp"
+
+namespace chord {
+
+/// What a layer needs beside the GEMMs' workspace. It holds nothing from one call to the next.
+struct LayerScratch {
+  static constexpr size_t kAlignment = 256;
+  static constexpr size_t aligned(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+
+  size_t sorted_ids = aligned((CHORD_MAX_EXPERTS + 1) * sizeof(int64_t));  // the offsets come first
+  size_t activations;
+  size_t route_outputs;
+  size_t bytes;
+
+  constexpr LayerScratch(size_t routes, size_t hidden, size_t width)
+      : activations(sorted_ids + aligned(routes * sizeof(int32_t))),
+        route_outputs(activations + aligned(2 * routes * width)),
+        bytes(route_outputs + 2 * routes * hidden) {}
+};
+
+/// The caller's estimate of the local routed rows, or else this GPU's even share, rounded up.
+int64_t expected_rows(const chord_layer& layer);
+
+class LayerSteps {
+ public:
+  LayerSteps(const chord_layer& layer, void* scratch, const Device& device);
+
+  /// Every step, chained.
+  void run(const Schedule& gate_up_schedule, const Schedule& down_schedule) const;
+
+  /// The steps one by one, each of which the benchmark also times alone.
+  void sort() const;
+  void gate_up(const Schedule& schedule, void* out, bool sorted, Link link) const;
+  void down(const Schedule& schedule, bool sorted, Link link) const;
+  void sum(bool starts_early) const;
+
+  [[nodiscard]] void* activations() const { return scratch_ + layout_.activations; }
+  [[nodiscard]] int64_t* offsets() const { return reinterpret_cast<int64_t*>(scratch_); }
+
+ private:
+  [[nodiscard]] int32_t* sorted_ids() const {
+    return reinterpret_cast<int32_t*>(scratch_ + layout_.sorted_ids);
+  }
+  [[nodiscard]] void* route_outputs() const { return scratch_ + layout_.route_outputs; }
+  [[nodiscard]] RoutedRows rows(bool sorted) const;
+  [[nodiscard]] chord_gemm gemm(const chord_weights& weights, const void* x, void* out) const;
+
+  chord_layer layer_;
+  int routes_;
+  Choices choices_;
+  LayerScratch layout_;
+  uint8_t* scratch_;
+  int sms_;
+};
+
+/// chord_moe(). `scratch` is LayerScratch's bytes, or null to take them from the workspace.
+void run_layer(const chord_layer& layer, void* scratch);
+
+}  // namespace chord

@@ -1,0 +1,119 @@
+#include "bench/layer_bench.hpp"
+
+#include <algorithm>
+
+#include "api/layer_steps.hpp"
+#include "gpu/graph.hpp"
+#include "gpu/kernels.hpp"
+
+namespace chord {
+namespace {
+
+class UnfusedLayer {
+ public:
+  UnfusedLayer(const chord_layer& fused, const chord_weights& plain_gate_up, const Schedules& schedules)
+      : layer_(fused),
+        routes_(fused.tokens * fused.top_k),
+        schedules_(schedules),
+        scratch_(LayerScratch(routes_, fused.down.n, fused.down.k).bytes),
+        gates_and_ups_(sizeof(Bf16) * routes_ * plain_gate_up.n) {
+    layer_.gate_up = plain_gate_up;
+    scratch_.fill(kPoisonByte);
+  }
+
+  void run(cudaStream_t stream) const {
+    const LayerSteps on_stream = steps(stream);
+    on_stream.sort();
+    on_stream.gate_up(schedules_.gate_up, gates_and_ups_.data(), true, Link::kAlone);
+    activate(stream);
+    on_stream.down(schedules_.down, true, Link::kAlone);
+    on_stream.sum(false);
+  }
+
+  /// After run(), which leaves each its input.
+  std::vector<HelperResult> time_helpers(Timer& timer, const Routing& routing, double seconds) const {
+    const auto local = static_cast<double>(routes_ - std::ranges::count(routing.expert_of_route, -1));
+    const LayerSteps alone = steps(nullptr);
+    return {{"sort", sizeof(int32_t) * (static_cast<double>(routes_) + local),
+             timer.sustained_us([&] { alone.sort(); }, seconds)},
+            {"activation", sizeof(Bf16) * 3 * local * layer_.down.k,
+             timer.sustained_us([&] { activate(nullptr); }, seconds)},
+            {"sum", sizeof(Bf16) * (local + static_cast<double>(layer_.tokens)) * layer_.down.n,
+             timer.sustained_us([&] { alone.sum(false); }, seconds)}};
+  }
+
+ private:
+  [[nodiscard]] LayerSteps steps(cudaStream_t stream) const {
+    chord_layer layer = layer_;
+    layer.stream = stream;
+    return {layer, scratch_.data(), current_device()};
+  }
+
+  void activate(cudaStream_t stream) const {
+    const LayerSteps buffers = steps(stream);
+    chord_row_map map{};
+    map.x = gates_and_ups_.data();
+    map.out = buffers.activations();
+    map.rows = map.out_rows = routes_;
+    map.width = layer_.down.k;
+    map.silu_mul = 1;
+    map.valid_rows = buffers.offsets() + layer_.down.experts;
+    map.stream = stream;
+    check(chord_map_rows(&map));
+  }
+
+  chord_layer layer_;
+  int64_t routes_;
+  Schedules schedules_;
+  DeviceBuffer scratch_;
+  DeviceBuffer gates_and_ups_;
+};
+
+Schedule resolved(const chord_weights& weights, const chord_layer& call) {
+  chord_resolution resolution{};
+  check(chord_resolve(CHORD_LAYOUT_LAYER, &weights, expected_rows(call), &call.options, &resolution));
+  return resolution.schedule;
+}
+
+}  // namespace
+
+LayerResult bench_layer(GpuBackend& backend, const LayerShape& shape, const Draw& draw,
+                        const Schedules& unfused, const std::optional<Schedule>& pinned, double seconds) {
+  constexpr int kRounds = 4;
+  LayerOperands operands(shape, backend.weights(), draw.tokens, draw.top_k);
+  const LayerRouting routing(draw);
+  chord_layer call = operands.call(routing);
+  if (pinned) call.options.schedule = call.down_schedule = &*pinned;
+  const auto plain_gate_up = backend.weights().get(shape.experts, 2 * shape.width, shape.hidden, false);
+  const UnfusedLayer baseline(call, plain_gate_up->packed(), unfused);
+
+  const Graph fused_graph([call](cudaStream_t stream) mutable {
+    call.stream = stream;
+    check(chord_moe(&call));
+  });
+  const Graph unfused_graph([&](cudaStream_t stream) { baseline.run(stream); });
+  for (const Graph* graph : {&fused_graph, &unfused_graph}) {
+    // The unfused layer rounds the gates and the ups too.
+    const GpuCheck reference =
+        operands.gpu_check(routing, graph == &fused_graph ? kLayerSlack : 2 * kLayerSlack);
+    operands.poison();
+    graph->replay();
+    if (const std::string fault = reference.fault(operands.out, operands.workspace); !fault.empty()) {
+      throw Error(CHORD_INTERNAL_ERROR,
+                  fmt::format("the {} layer failed: {}", graph == &fused_graph ? "fused" : "unfused", fault));
+    }
+  }
+
+  Timer& timer = backend.timer();
+  LayerResult result{{resolved(call.gate_up, call), resolved(call.down, call)}, 0, 0, {}};
+  for (int turn = 0; turn < 2 * kRounds; ++turn) {
+    const bool fused = (turn + 1) / 2 % 2 == 0;  // ABBA cancels a steady drift
+    const Graph& graph = fused ? fused_graph : unfused_graph;
+    (fused ? result.fused_us : result.unfused_us) +=
+        timer.sustained_us([&] { graph.replay(); }, seconds / kRounds) / kRounds;
+  }
+  result.helpers = baseline.time_helpers(timer, routing.host, seconds / 20);
+  return result;
+}
+
+}  // namespace chord

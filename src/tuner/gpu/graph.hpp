@@ -1,0 +1,33 @@
+// Streams and CUDA graphs that free themselves.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "api/error.hpp"
+
+namespace chord {
+
+class Stream {
+ public:
+  Stream();
+  [[nodiscard]] cudaStream_t get() const { return stream_.get(); }
+  void wait() const { check_cuda(cudaStreamSynchronize(get()), "waiting for a stream"); }
+
+ private:
+  std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)> stream_{nullptr, &cudaStreamDestroy};
+};
+
+class Graph {
+ public:
+  /// Captures what `launches` puts on the stream that it is given.
+  explicit Graph(const std::function<void(cudaStream_t)>& launches);
+
+  /// On the default stream.
+  void replay() const;
+
+ private:
+  std::unique_ptr<CUgraphExec_st, decltype(&cudaGraphExecDestroy)> graph_{nullptr, &cudaGraphExecDestroy};
+};
+
+}  // namespace chord

@@ -1,0 +1,109 @@
+#include "gpu/layer_operands.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+#include "api/device.hpp"
+#include "api/workspace.hpp"
+#include "gpu/kernels.hpp"
+
+namespace chord {
+
+LayerRouting::LayerRouting(Routing routing, int total_experts) : host(std::move(routing)) {
+  std::vector<int> chosen = host.expert_of_route;
+  if (total_experts > host.experts) {
+    std::vector<int> map(total_experts, -1);
+    std::iota(map.end() - host.experts, map.end(), 0);
+    expert_map = DeviceBuffer(map);
+    for (int& id : chosen) id = id < 0 ? 0 : id + total_experts - host.experts;
+  }
+  ids = DeviceBuffer(chosen);
+  std::vector<float> values(chosen.size());
+  std::minstd_rand random;
+  for (float& value : values) value = static_cast<float>(100 + random() % 900) / 3000;
+  weights = DeviceBuffer(values);
+}
+
+Plan LayerRouting::plan(bool down) const {
+  return make_plan(host, Encoding::kSortedIds, {.input_per_route = down});
+}
+
+LayerOperands::LayerOperands(const LayerShape& shape, WeightCache& cache, int tokens, int top_k)
+    : gate_up(cache.get(shape.experts, 2 * shape.width, shape.hidden, true)),
+      down(cache.get(shape.experts, shape.hidden, shape.width, false)),
+      x(sizeof(Bf16) * tokens * shape.hidden),
+      out(x.bytes()) {
+  size_t bytes = 0;
+  check(chord_moe_workspace_bytes(tokens, top_k, shape.hidden, shape.width, &bytes));
+  workspace = DeviceBuffer(bytes);
+  fill_activations(x.data<Bf16>(), x.bytes() / sizeof(Bf16), 7);
+}
+
+chord_layer LayerOperands::call(const LayerRouting& routing) const {
+  return {.gate_up = gate_up->packed(),
+          .down = down->packed(),
+          .x = x.data(),
+          .out = out.data(),
+          .tokens = routing.tokens(),
+          .top_k = routing.host.top_k,
+          .topk_ids = routing.ids.data<int32_t>(),
+          .topk_ids64 = nullptr,
+          .topk_weights = routing.weights.data<float>(),
+          .expert_map = routing.expert_map.data<int32_t>(),
+          .global_experts = static_cast<int32_t>(routing.expert_map.bytes() / sizeof(int32_t)),
+          .expected_rows = 0,
+          .workspace = workspace.data(),
+          .workspace_bytes = workspace.bytes(),
+          .stream = nullptr,
+          .options = timed_options(nullptr),
+          .down_schedule = nullptr};
+}
+
+void LayerOperands::poison() {
+  out.fill(kPoisonByte);
+  const size_t counters = WorkspaceLayout(current_device().target.sms, 1).partials_offset;
+  check_cuda(cudaMemset(workspace.data<uint8_t>() + counters, kPoisonByte, workspace.bytes() - counters),
+             "poisoning the workspace");
+}
+
+GpuCheck LayerOperands::gpu_check(const LayerRouting& routing, float slack) const {
+  const int hidden = down->columns();
+  const DeviceBuffer rows =
+      reference_output(*down, reference_output(*gate_up, x, routing.plan(false)), routing.plan(true));
+  const DeviceBuffer experts(routing.host.expert_of_route);
+  DeviceBuffer sums(sizeof(Bf16) * routing.tokens() * hidden);
+  run_reference_sum(rows.data<Bf16>(), experts.data<int>(), routing.weights.data<float>(), routing.tokens(),
+                    routing.host.top_k, hidden, sums.data<Bf16>());
+  check_cuda(cudaDeviceSynchronize(), "running the reference");
+  return {std::move(sums), std::vector<int>(routing.tokens(), 0), hidden, slack};
+}
+
+LayerCpuCheck::LayerCpuCheck(const LayerOperands& layer, const LayerRouting& routing, int most_tokens) {
+  const size_t hidden = layer.down->columns();
+  const int top_k = routing.host.top_k;
+  rows_.assign(std::min(most_tokens, routing.tokens()), std::vector<float>(hidden));
+  const std::vector<float> weights = routing.weights.download<float>();
+  for (size_t route = 0; route < rows_.size() * top_k; ++route) {
+    const int expert = routing.host.expert_of_route[route];
+    if (expert < 0) continue;
+    const size_t token = route / top_k;
+    const std::vector<Bf16> term =
+        reference_route(layer.gate_up->download(expert), layer.down->download(expert),
+                        layer.x.download<Bf16>(token * hidden, hidden));
+    for (size_t i = 0; i < hidden; ++i) rows_[token][i] += weights[route] * from_bf16(term[i]);
+  }
+}
+
+std::string LayerCpuCheck::fault(const LayerOperands& layer) const {
+  for (size_t token = 0; token < rows_.size(); ++token) {
+    const size_t hidden = rows_[token].size();
+    const float error =
+        row_error(layer.out.download<Bf16>(token * hidden, hidden), rows_[token], kLayerSlack);
+    if (!(error <= 1))
+      return fmt::format("token {} is off the CPU reference by {:.3g} times the tolerance", token, error);
+  }
+  return "";
+}
+
+}  // namespace chord

@@ -1,0 +1,66 @@
+// The operands of a whole layer, and its two references.
+#pragma once
+
+#include "gpu/checks.hpp"
+#include "resolver/entry.hpp"
+#include "workload/tolerance.hpp"
+
+namespace chord {
+
+struct LayerShape {
+  int experts;
+  int hidden;
+  int width;
+
+  static LayerShape of(const Problem& p, bool down) {
+    return down ? LayerShape{p.experts, p.n, p.k} : LayerShape{p.experts, p.k, p.n / 2};
+  }
+  friend auto operator<=>(const LayerShape&, const LayerShape&) = default;
+};
+
+/// A routing as a router gives it, with made-up weights.
+struct LayerRouting {
+  /// With more experts in all than are local, remote routes go through an expert map.
+  LayerRouting(Routing routing, int total_experts);
+  explicit LayerRouting(const Draw& draw) : LayerRouting(draw_routing(draw), draw.total_experts) {}
+
+  [[nodiscard]] int tokens() const { return static_cast<int>(host.expert_of_route.size()) / host.top_k; }
+
+  /// As the indexed GEMM of that projection would take it.
+  [[nodiscard]] Plan plan(bool down) const;
+
+  Routing host;
+  DeviceBuffer ids;
+  DeviceBuffer weights;
+  DeviceBuffer expert_map;
+};
+
+struct LayerOperands {
+  /// Random activations, and buffers of exactly the size that so many tokens need.
+  LayerOperands(const LayerShape& shape, WeightCache& cache, int tokens, int top_k);
+
+  [[nodiscard]] chord_layer call(const LayerRouting& routing) const;
+
+  /// The output, and the rows between the steps, so that a step that writes nothing shows.
+  void poison();
+
+  [[nodiscard]] GpuCheck gpu_check(const LayerRouting& routing, float slack = kLayerSlack) const;
+
+  std::shared_ptr<const DeviceWeights> gate_up;
+  std::shared_ptr<const DeviceWeights> down;
+  DeviceBuffer x;
+  DeviceBuffer out;
+  DeviceBuffer workspace;
+};
+
+/// The first tokens against the Eigen reference.
+class LayerCpuCheck {
+ public:
+  LayerCpuCheck(const LayerOperands& layer, const LayerRouting& routing, int most_tokens);
+  [[nodiscard]] std::string fault(const LayerOperands& layer) const;
+
+ private:
+  std::vector<std::vector<float>> rows_;
+};
+
+}  // namespace chord

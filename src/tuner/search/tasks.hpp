@@ -1,0 +1,21 @@
+// The points that a profile asks for, and their routing draws.
+#pragma once
+
+#include "trace/trace.hpp"
+#include "workload/profile.hpp"
+
+namespace chord {
+
+/// One projection at one size.
+struct Task {
+  Scenario search;
+  Scenario unseen;  // the same with other seeds, for the last race
+};
+
+/// By problem, then by ascending size. Sizes with the same key are tuned once. `trace` may be null.
+std::vector<Task> tuning_tasks(const Profile& profile, const Trace* trace = nullptr);
+
+/// A rough guess for an H200, which the progress report corrects as it goes.
+double expected_seconds(const Task& task, int arch);
+
+}  // namespace chord

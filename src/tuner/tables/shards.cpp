@@ -1,0 +1,105 @@
+#include "tables/shards.hpp"
+
+#include <fmt/ranges.h>
+
+#include <map>
+#include <regex>
+#include <set>
+
+#include "api/error.hpp"
+#include "tables/files.hpp"
+
+namespace chord {
+namespace {
+
+constexpr int kShardFormat = 1;
+constexpr int kMostShards = 9999;
+
+class Merger {
+ public:
+  void read(const std::filesystem::path& path) {
+    const std::string text = read_file(path);
+    try {
+      const Json document = parse_json(text);
+      if (document.contains("entries"))
+        refuse("it is a table, but only shards and measurements can be merged");
+      if (!document.contains("shard")) return add(parse_measurements(document), path);
+      check_format(document, kShardFormat);
+      const Shard shard = parse_shard(text_field(document, "shard"));
+      shards_[{text_field(document, "run"), shard.count}].insert(shard.index);
+      for (const Json& part : array_field(document, "measurements")) add(parse_measurements(part), path);
+    } catch (const std::exception& error) {
+      refuse("{}: {}", path.string(), error.what());
+    }
+  }
+
+  std::vector<Measurements> finish(std::ostream& warnings) const {
+    for (const auto& [run, present] : shards_) {
+      std::vector<int> missing;
+      for (int index = 1; index <= run.second; ++index) {
+        if (!present.contains(index)) missing.push_back(index);
+      }
+      if (!missing.empty())
+        warnings << fmt::format("warning: of {} shards, these are missing: {}. Their sizes are not updated\n",
+                                run.second, fmt::join(missing, ", "));
+    }
+    std::vector<Measurements> all;
+    all.reserve(merged_.size());
+    for (const auto& [key, measurements] : merged_) all.push_back(measurements);
+    return all;
+  }
+
+ private:
+  using Key = std::tuple<int, std::string, Problem>;
+
+  void add(const Measurements& m, const std::filesystem::path& path) {
+    const Key key{m.arch, m.card, m.problem};
+    for (const Point& point : m.points) {
+      const std::string content = format_measurements({m.arch, m.card, m.problem, {point}});
+      const auto& [first_content, first_path] =
+          sources_.try_emplace({key, point.rows}, content, path).first->second;
+      if (first_content != content) {
+        refuse("it and {} hold different measurements of {} {} at {} rows: leave one out",
+               first_path.string(), m.card, name_of(m.problem), point.rows);
+      }
+    }
+    merged_.try_emplace(key, m).first->second.update(m.points);
+  }
+
+  std::map<Key, Measurements> merged_;
+  std::map<std::pair<Key, int64_t>, std::pair<std::string, std::filesystem::path>> sources_;
+  std::map<std::pair<std::string, int>, std::set<int>> shards_;
+};
+
+}  // namespace
+
+Shard parse_shard(const std::string& text) {
+  std::smatch parts;
+  if (std::regex_match(text, parts, std::regex(R"((\d{1,4})/(\d{1,4}))"))) {
+    const Shard shard{std::stoi(parts[1]), std::stoi(parts[2])};
+    if (shard.index >= 1 && shard.index <= shard.count) return shard;
+  }
+  refuse("'{}' is not a shard such as 2/8: i/n, with i from 1 to n and n up to {}", text, kMostShards);
+}
+
+std::filesystem::path write_shard(const std::filesystem::path& tables, const std::string& run,
+                                  const Shard& shard, const std::vector<Measurements>& measurements) {
+  std::vector<Json> parts;
+  parts.reserve(measurements.size());
+  for (const Measurements& m : measurements) parts.push_back(parse_json(format_measurements(m)));
+  const Json head{
+      {"format", kShardFormat}, {"run", run}, {"shard", fmt::format("{}/{}", shard.index, shard.count)}};
+  std::filesystem::path path =
+      tables / "shards" / fmt::format("{}-{}-of-{}.json", run, shard.index, shard.count);
+  write_atomically(path, format_listing(head, "measurements", parts));
+  return path;
+}
+
+std::vector<Measurements> merge_files(const std::vector<std::filesystem::path>& paths,
+                                      std::ostream& warnings) {
+  Merger merger;
+  for (const std::filesystem::path& path : paths) merger.read(path);
+  return merger.finish(warnings);
+}
+
+}  // namespace chord

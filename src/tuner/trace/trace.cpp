@@ -1,0 +1,158 @@
+#include "trace/trace.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+#include <unordered_set>
+#include <utility>
+
+#include "api/error.hpp"
+#include "resolver/json_fields.hpp"
+
+namespace chord {
+namespace {
+
+constexpr size_t kMaxTraceBytes = 1024 * kMebibyte;
+constexpr size_t kMaxLayers = 1024;
+constexpr size_t kBusiest = 4;
+
+int64_t sum_of(std::span<const int64_t> counts) { return std::reduce(counts.begin(), counts.end()); }
+
+/// Takes `wanted` of the pool's routes without replacement, by Floyd's method: all of them if it has no more.
+std::vector<int> thin_out(std::vector<int64_t> pool, int64_t wanted, std::mt19937_64& random) {
+  std::partial_sum(pool.begin(), pool.end(), pool.begin());
+  std::unordered_set<int64_t> taken;
+  std::vector<int> counts(pool.size());
+  for (int64_t last = pool.back() - wanted; last < pool.back(); ++last) {
+    auto route = static_cast<int64_t>(random() % (last + 1));
+    if (!taken.insert(route).second) taken.insert(route = last);
+    ++counts[std::ranges::upper_bound(pool, route) - pool.begin()];
+  }
+  return counts;
+}
+
+}  // namespace
+
+std::span<const int32_t> Trace::step_of(size_t step, size_t layer) const {
+  return std::span(values_).subspan((step * layers_ + layer) * width_, width_);
+}
+
+// Engines leave dense layers and unused steps zero, which is not traffic on expert 0. A negative id is
+// padding.
+template <class Visit>
+void Trace::for_each_route(size_t step, size_t layer, Visit visit) const {
+  const std::span<const int32_t> row = step_of(step, layer);
+  if (width_ > 1 && std::ranges::all_of(row, [](int32_t value) { return value == 0; })) return;
+  for (size_t i = 0; i < width_; ++i) {
+    if (holds_ids_ && row[i] >= 0) visit(row[i], 1);
+    if (!holds_ids_) visit(static_cast<int>(i), row[i]);
+  }
+}
+
+Trace::Trace(IntegerArray array, const Profile& profile)
+    : values_(std::move(array.values)), experts_(profile.experts), local_experts_(profile.local_experts()) {
+  const std::vector<size_t>& shape = array.shape;
+  width_ = shape.back();
+  holds_ids_ = std::cmp_equal(width_, profile.top_k);
+  if (!holds_ids_ && std::cmp_not_equal(width_, experts_)) {
+    refuse(
+        "its shape is [{}], but the last size must be the model's top_k ({}) for ids, or its experts ({}) "
+        "for counts",
+        fmt::join(shape, ", "), profile.top_k, experts_);
+  }
+  steps_ = shape.size() > 1 ? shape[0] : 1;
+  if (shape.size() == 3) layers_ = shape[1];
+  if (layers_ > kMaxLayers)
+    refuse("it has {} layers, but the limit is {}: are its sizes in another order?", layers_, kMaxLayers);
+  if (values_.empty()) refuse("it holds no routes");
+
+  totals_.assign(layers_, std::vector<int64_t>(experts_));
+  for (size_t step = 0; step < steps_; ++step) {
+    for (size_t layer = 0; layer < layers_; ++layer) {
+      for_each_route(step, layer, [&](int expert, int routes) {
+        if (expert >= experts_)
+          refuse("token {}, layer {} has id {}, but the model has {} experts", step, layer, expert, experts_);
+        if (routes < 0) refuse("step {}, layer {} has a count of {}", step, layer, routes);
+        totals_[layer][expert] += routes;
+      });
+    }
+  }
+  for (size_t layer = 0; layer < layers_; ++layer) {
+    for (int first = 0; first < experts_; first += local_experts_) {
+      if (sum_of(std::span(totals_[layer]).subspan(first, local_experts_)) > 0)
+        busy_.emplace_back(layer, first);
+    }
+  }
+  if (busy_.empty()) refuse("it holds no routes");
+}
+
+Draw Trace::sample(Draw draw) const {
+  std::mt19937_64 random(draw.seed);
+  const int64_t wanted = int64_t{draw.tokens} * draw.top_k;
+  draw.traffic = Traffic::kRecorded;
+  do {
+    // The chosen rank's experts come first, as the local ones of a draw do.
+    const auto [layer, first_expert] = busy_[random() % busy_.size()];
+    std::vector<int64_t> pool(draw.total_experts);
+    int64_t pooled = 0;
+    const auto add = [&, first = first_expert](int expert, int64_t routes) {
+      const int place = (expert - first + experts_) % experts_;
+      if (place >= draw.total_experts) return;
+      pool[place] += routes;
+      pooled += routes;
+    };
+
+    // A trace shorter than the batch goes in several times.
+    for (int expert = 0; expert < experts_; ++expert) add(expert, totals_[layer][expert]);
+    const int64_t laps = wanted / pooled;
+    for (int64_t& routes : pool) routes *= laps;
+    pooled *= laps;
+    for (size_t step = random() % steps_; pooled < wanted; step = (step + 1) % steps_)
+      for_each_route(step, layer, add);
+    draw.counts = thin_out(std::move(pool), wanted, random);
+  } while (std::reduce(draw.counts.begin(), draw.counts.begin() + draw.local_experts) == 0);
+  return draw;
+}
+
+std::string Trace::describe() const {
+  int64_t routes = 0;
+  int layers = 0;
+  double busiest_share = 0;
+  double busiest_rank = 0;
+  const size_t busiest = std::min<size_t>(kBusiest, experts_);
+  for (std::vector<int64_t> counts : totals_) {
+    const auto total = static_cast<double>(sum_of(counts));
+    if (total == 0) continue;
+    routes += sum_of(counts);
+    ++layers;
+    int64_t most = 0;
+    for (int first = 0; first < experts_; first += local_experts_)
+      most = std::max(most, sum_of(std::span(counts).subspan(first, local_experts_)));
+    busiest_rank += static_cast<double>(most) * experts_ / local_experts_ / total;
+    std::ranges::sort(counts, std::greater{});
+    busiest_share += static_cast<double>(sum_of(std::span(counts).first(busiest))) / total;
+  }
+  std::string text = fmt::format(
+      "Routing: {} routes, from {} {} and {} MoE layers. In the mean layer, the {} busiest experts take "
+      "{:.1f}% of them (uniform: {:.1f}%)",
+      routes, steps_, holds_ids_ ? "tokens" : "steps", layers, busiest, 100 * busiest_share / layers,
+      100.0 * static_cast<double>(busiest) / experts_);
+  if (local_experts_ < experts_)
+    text += fmt::format(", and the busiest rank {:.2f}x its share", busiest_rank / layers);
+  return text + ".\n";
+}
+
+Trace read_trace(const std::filesystem::path& path, const Profile& profile) {
+  const std::string bytes = read_file(path, kMaxTraceBytes);
+  try {
+    if (bytes.starts_with("PK"))
+      refuse("it is a torch file or a .npz archive: convert it with chord-convert-routing");
+    return {bytes.starts_with('\x93') ? parse_npy(bytes) : parse_json_array(bytes), profile};
+  } catch (const Error& error) {
+    refuse("{}: {}", path.string(), error.what());
+  }
+}
+
+}  // namespace chord

@@ -1,0 +1,102 @@
+"""`moe` on a GPU."""
+
+import pytest
+import torch
+
+import chord_kernels as chord
+import reference
+
+pytestmark = pytest.mark.gpu
+
+TOLERANCE = 2**-5  # PyTorch rounds the gates and the ups, which `moe` keeps in FP32
+
+
+class Model:
+    def __init__(self, experts, hidden, width, ranks):
+        self.sources = (
+            reference.random_weights(experts, 2 * width, hidden, "cuda", 1),
+            reference.random_weights(experts, hidden, width, "cuda", 2),
+        )
+        self.w13 = chord.pack_w4a16(*self.sources[0], packed=True, gated=True)
+        self.w2 = chord.pack_w4a16(*self.sources[1], packed=True)
+        self.expert_map = torch.full((experts * ranks,), -1, dtype=torch.int32, device="cuda")
+        self.expert_map[-experts:] = torch.arange(experts)
+
+    def batch(self, tokens):
+        weights, ids = torch.rand(tokens, len(self.expert_map), device="cuda").topk(8)
+        return torch.randn(tokens, self.w13.k, device="cuda").bfloat16(), ids, weights
+
+    def __call__(self, x, ids, weights, **options):
+        return chord.moe(x, self.w13, self.w2, ids, weights, self.expert_map, **options)
+
+    def check(self, out, x, ids, weights):
+        reference.assert_close(out, reference.moe(x, *self.sources, self.expert_map[ids], weights), TOLERANCE)
+
+
+@pytest.fixture(scope="module")
+def model():
+    torch.manual_seed(0)
+    return Model(6, 1056, 288, 2)
+
+
+@pytest.mark.parametrize("shape", [(48, 7168, 2048, 8), (384, 7168, 256, 1)], ids=["ep8", "tp8"])
+def test_kimis_shapes_match_pytorch(shape):
+    torch.manual_seed(0)
+    kimi = Model(*shape)
+    for tokens in (1, 8, 9, 1024):
+        batch = kimi.batch(tokens)
+        kimi.check(kimi(*batch), *batch)
+
+
+def test_types_of_ids_and_the_map_do_not_change_the_bits(model):
+    x, ids, weights = model.batch(20)
+    weights, local = weights.bfloat16(), model.expert_map[ids]
+    expected = model(x, ids, weights.float(), batch_invariant=True)
+    for routing in [(ids.int(), weights, model.expert_map.long()), (local, weights)]:
+        assert torch.equal(chord.moe(x, model.w13, model.w2, *routing, batch_invariant=True), expected)
+
+
+def test_no_tokens_and_output_in_place(model):
+    assert model(*model.batch(0)).shape == (0, model.w13.k)
+    x, ids, weights = model.batch(20)
+    expected = model(x, ids, weights)
+    assert torch.equal(model(x, ids, weights, outputs=x), expected)
+
+
+@pytest.mark.parametrize("tokens", [3, 100])
+def test_graphs_and_torch_compile(tokens, model):
+    batch, later = model.batch(tokens), model.batch(tokens)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        out = model(*batch)
+    for buffer, value in zip(batch, later, strict=True):
+        buffer.copy_(value)
+    graph.replay()
+    model.check(out, *later)
+    torch.compiler.reset()
+    assert torch.equal(torch.compile(model, fullgraph=True, backend="aot_eager")(*later), out)
+
+
+def test_a_gemm_on_gated_weights_gives_the_activation(model):
+    x = model.batch(12)[0]
+    experts = torch.arange(12, dtype=torch.int32, device="cuda") // 2
+    expected = reference.silu_mul(reference.gemm(x, *model.sources[0], experts))
+    reference.assert_close(chord.contiguous(x, model.w13, experts), expected, TOLERANCE)
+
+
+def test_a_bad_argument_is_named_and_nothing_is_launched(model):
+    x, ids, weights = model.batch(4)
+    out = torch.zeros_like(x)
+    good = {"x": x, "w13": model.w13, "w2": model.w2, "topk_ids": ids, "topk_weights": weights}
+    for change, error, text in [
+        ({"w13": chord.pack_w4a16(*model.sources[0], packed=True)}, ValueError, "gated=True"),
+        ({"w2": model.w2.data}, TypeError, "w2 must come from"),
+        ({"w2": chord.PackedWeight(model.w2.data[1:], 1056, 288)}, ValueError, "w2 has shape"),
+        ({"topk_ids": ids[1:]}, ValueError, "topk_ids has shape"),
+        ({"topk_ids": ids.float()}, TypeError, "topk_ids must be"),
+        ({"topk_weights": weights[:, :2].contiguous()}, ValueError, "topk_weights has shape"),
+        ({"expert_map": model.expert_map.cpu()}, ValueError, "expert_map is on cpu"),
+        ({"expert_map": model.expert_map[:0]}, ValueError, "expert_map has shape"),
+    ]:
+        with pytest.raises(error, match=text):
+            chord.moe(**good | change, outputs=out)
+    assert not out.any()
