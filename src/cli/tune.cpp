@@ -28,6 +28,7 @@ struct Options {
   int sms = 0;
   std::string shard;
   double budget_seconds = 0;
+  bool exhaustive = false;
   bool replay = false;
   bool dry_run = false;
   bool estimate = false;
@@ -113,6 +114,7 @@ ExitCode run(const Options& options) {
   }
   const Profile profile = profile_of(options);
   TuneOptions settings;
+  settings.exhaustive = options.exhaustive;
   if (!options.shard.empty()) settings.shard = parse_shard(options.shard);
   if (options.budget_seconds > 0) settings.budget.emplace(options.budget_seconds);
   std::optional<Trace> trace;
@@ -188,14 +190,17 @@ Action tune_command(CLI::App& command) {
           ->transform(CLI::AsNumberWithUnit(std::map<std::string, double>{{"s", 1}, {"m", 60}, {"h", 3600}})
                           .description(""))
           ->check(CLI::Range(0.001, 1e7));
+  auto* exhaustive =
+      command.add_flag("--exhaustive", o->exhaustive, "Leave no candidate out; about twice as slow");
   auto* dry_run =
-      command.add_flag("--dry-run", o->dry_run, "Print the shapes, candidates and expected duration; no GPU");
+      command.add_flag("--dry-run", o->dry_run, "Print the shapes, candidates and expected duration; no GPU")
+          ->excludes(exhaustive);
   auto* replay = command.add_flag("--replay", o->replay, "Select from the recorded measurements; no GPU")
-                     ->excludes(dry_run, tokens, routing, devices, sms, shard, budget);
+                     ->excludes(dry_run, tokens, routing, devices, sms, shard, budget, exhaustive);
   command
       .add_flag("--estimate", o->estimate,
                 "Write estimated entries from Hopper's mma.sync measurements; no GPU")
-      ->excludes(dry_run, tokens, routing, devices, sms, shard, budget, replay);
+      ->excludes(dry_run, tokens, routing, devices, sms, shard, budget, exhaustive, replay);
   return [o] { return run(*o); };
 }
 

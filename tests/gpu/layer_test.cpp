@@ -188,7 +188,7 @@ TEST_F(Layering, TheSortIsStableAtEverySize) {
 TEST_F(Layering, ShortestRunThroughBothSorts) {
   std::vector<Schedule> schedules = each_kernel(3);
   std::erase_if(schedules, [](const Schedule& s) { return s.stream_k == 0; });
-  for (Schedule& s : schedules) s.stages = 3;
+  for (Schedule& s : schedules) s.stages = std::min(s.stages, 3);
   for (const int tokens : {3, 33}) {
     Layer layer({3, 512, 32}, draw_routing({Traffic::kSkewed, tokens, 2, 8, 3, 1}), 8);
     layer.call.options.sm_limit = 1;

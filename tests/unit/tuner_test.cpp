@@ -99,6 +99,11 @@ TEST_F(Tuning, VariationsOfOneShapeDoNotFillTheRace) {
   EXPECT_GE(shapes.size(), 3U);
 }
 
+TEST_F(Tuning, AnExhaustiveRunFindsWhatThePruningLeftOut) {
+  const Task task = tuning_tasks(untuned_ep8({8})).at(0);
+  EXPECT_EQ(standings(sweep(backend, task, 90, kWinnerAt8, true)).at(0).schedule.block_m, 16);
+}
+
 TEST_F(Tuning, ALaterRunAddsToTheEarlierOne) {
   run(untuned_ep8({8, 16}));
   EXPECT_THAT(ranges(run(untuned_ep8({16, 1024, 32768}))),

@@ -13,6 +13,13 @@ constexpr int kStepChunks = packed::kStepK / kChunkValues;
 constexpr int kRaggedPasses = 2;  // a loop is compiled for each multiple of this, and tests these last passes
 static_assert(kGatherWarps * 32 == kRowGroup * kRowChunks);
 
+// What the loop needs beside the rows' starts.
+#if __CUDA_ARCH__ >= 1000
+constexpr int kGatherLoopRegisters = 30;
+#else
+constexpr int kGatherLoopRegisters = 28;
+#endif
+
 /// Copies both bands of a step for passes kBegin and up. A burst's addresses are all formed before its first
 /// copy: otherwise ptxas reuses one address register, and each copy waits for the one before to read it.
 template <int kPasses, int kBegin = 0, class StartOf>
@@ -42,7 +49,7 @@ CHORD_DEVICE void gather_job(const Pipeline<C>& pipe, const Job& job, int rows, 
   const uint32_t swizzled = row * kBandRowBytes + (chunk ^ row) * 16;
 
   // As many starts as fit stay in registers: a shared-memory read for each copy starves the consumers.
-  constexpr int kSpareRegisters = (C::kProducerRegisters - 26) / 4 * 4;
+  constexpr int kSpareRegisters = C::kProducerRegisters - kGatherLoopRegisters;
   constexpr int kHeld = kPasses < kSpareRegisters ? kPasses : kSpareRegisters;
   int held[kHeld];
 #pragma unroll

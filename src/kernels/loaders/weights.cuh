@@ -44,8 +44,8 @@ class WeightStream {
   const uint8_t* from_[kCopies];
 };
 
-/// A stage's weights may have to wait for gathered rows to land. At the start of the kernel
-/// nothing hides that delay, so the first steps are sent on their way to L2 beforehand.
+/// A stage's weights may have to wait for gathered rows to land. At the start of the kernel nothing hides
+/// that delay, so the first steps are sent on their way to L2 beforehand.
 template <class C>
 CHORD_DEVICE void prefetch_weights(const GemmParams& p, int expert, const Segment& segment, bool only_tile) {
   constexpr int kSteps = 2;

@@ -172,11 +172,12 @@ std::vector<TrialResult> try_whole_space(Backend& backend, const Scenario& scena
   return trials;
 }
 
-SweepResult sweep(Backend& backend, const Task& task, int arch, const Schedule& incumbent) {
+SweepResult sweep(Backend& backend, const Task& task, int arch, const Schedule& incumbent, bool exhaustive) {
   const Scenario& scenario = task.search;
   backend.load(scenario);
   SweepResult result;
-  result.trials = try_all(backend, first_candidates(scenario.problem, scenario.rows(), arch));
+  result.trials = exhaustive ? try_whole_space(backend, scenario, arch)
+                             : try_all(backend, first_candidates(scenario.problem, scenario.rows(), arch));
 
   // The short pass flatters whatever runs first, on a card that has not reached its power limit yet.
   for (const Finalist& f :
@@ -184,12 +185,12 @@ SweepResult sweep(Backend& backend, const Task& task, int arch, const Schedule& 
     result.heat.push_back({f.schedule, "", as_stored(geometric_mean(f.us))});
   }
   const std::vector<Schedule> shapes = fastest(result.heat, kRefined);
-  for (const Schedule& schedule : shapes) {
-    std::ranges::move(try_all(backend, variations(schedule, scenario.problem)),
-                      std::back_inserter(result.trials));
-  }
-  if (std::ranges::count(result.trials, incumbent, &TrialResult::schedule) == 0)
-    result.trials.push_back(try_all(backend, {incumbent}).front());
+  const auto try_once = [&](const Schedule& schedule) {
+    if (std::ranges::count(result.trials, schedule, &TrialResult::schedule) == 0)
+      result.trials.push_back(try_all(backend, {schedule}).front());
+  };
+  for (const Schedule& shape : shapes) std::ranges::for_each(variations(shape, scenario.problem), try_once);
+  try_once(incumbent);
 
   backend.load(task.unseen);
   run_final(backend, result, incumbent, [&] {

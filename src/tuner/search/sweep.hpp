@@ -50,6 +50,7 @@ std::vector<Finalist> race(Backend& backend, const std::vector<Schedule>& schedu
 std::vector<TrialResult> try_whole_space(Backend& backend, const Scenario& scenario, int arch);
 
 /// Times are rounded to four digits, as they are stored, so that a replay selects the same.
-SweepResult sweep(Backend& backend, const Task& task, int arch, const Schedule& incumbent);
+SweepResult sweep(Backend& backend, const Task& task, int arch, const Schedule& incumbent,
+                  bool exhaustive = false);
 
 }  // namespace chord

@@ -65,11 +65,12 @@ Point point_of(const Task& task, const Card& card, SweepResult result) {
 
 class Run {
  public:
-  Run(std::vector<Task> tasks, const Store& store, const Card& card, std::ostream& out)
+  Run(std::vector<Task> tasks, const Store& store, const Card& card, bool exhaustive, std::ostream& out)
       : tasks_(std::move(tasks)),
         results_(tasks_.size()),
         incumbents_(incumbents(store, card)),
         card_(card),
+        exhaustive_(exhaustive),
         progress_(out, tasks_, card.arch) {}
 
   /// Takes tasks until none is left. A journal that is out of time may still hold later ones.
@@ -103,7 +104,8 @@ class Run {
     const Scenario& scenario = task.search;
     const size_t before = journal.measured();
     const SweepResult result =
-        sweep(journal, task, card_.arch, incumbents_.resolve(scenario.problem, scenario.rows()).schedule);
+        sweep(journal, task, card_.arch, incumbents_.resolve(scenario.problem, scenario.rows()).schedule,
+              exhaustive_);
     const bool resumed = journal.measured() == before;
     progress_.finished(task, result, resumed);
     if (result.finalists.empty()) {
@@ -123,6 +125,7 @@ class Run {
   std::atomic<size_t> next_ = 0;
   Resolver incumbents_;
   Card card_;
+  bool exhaustive_;
   Progress progress_;
 };
 
@@ -145,7 +148,7 @@ TuneResult tune(const std::vector<Backend*>& backends, const Profile& profile,
     whole_run.push_back(task.search);
     if (!options.shard || options.shard->holds(whole_run.size() - 1)) tasks.push_back(std::move(task));
   }
-  Run run(tasks, store, conditions.card, out);
+  Run run(tasks, store, conditions.card, options.exhaustive, out);
   std::deque<Journal> journals;
   std::vector<std::future<void>> workers;
   for (Backend* backend : backends) {

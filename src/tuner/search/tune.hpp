@@ -14,6 +14,7 @@ namespace chord {
 
 struct TuneOptions {
   const Trace* trace = nullptr;
+  bool exhaustive = false;
   std::optional<Shard> shard{};
   std::optional<std::chrono::duration<double>> budget{};
 };
