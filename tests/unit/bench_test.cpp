@@ -78,7 +78,7 @@ TEST(Plot, OneSizeAndNoPeerStillDraw) {
 }
 
 TEST(Plot, TheReadmesPictureFollowsFromItsResults) {
-  const std::string results = CHORD_SOURCE_DIR "/docs/results/h200-humming";
+  const std::string results = CHORD_SOURCE_DIR "/docs/results/h200";
   EXPECT_EQ(plot_svg(parse_json(read_file(results + ".json"))), read_file(results + ".svg"));
 }
 
