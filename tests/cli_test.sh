@@ -78,7 +78,7 @@ estimate() {
   rm tables/sm10?.json tables/generated/sm10?.hpp
   expect 0 "b200 masked-e48-n7168-k2048" tune --arch sm100 --profile b200_ep8 --estimate
   expect 0 "estimated" tune --arch sm103 --profile b300_ep8 --estimate
-  [[ $(cat tables/sm10?.json) != *'us"'* ]]
+  [[ $(cat tables/sm10?.json) != *[_\"]us\"* ]]
   expect 0 "0 failures" verify --tables-only
   expect 2 "--estimate is for sm100" tune --profile h200_ep8 --estimate
 }

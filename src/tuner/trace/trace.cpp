@@ -109,8 +109,8 @@ Draw Trace::sample(Draw draw) const {
     const int64_t laps = wanted / pooled;
     for (int64_t& routes : pool) routes *= laps;
     pooled *= laps;
-    for (size_t step = random() % steps_; pooled < wanted; step = (step + 1) % steps_)
-      for_each_route(step, layer, add);
+    size_t step = random() % steps_;
+    while (pooled < wanted) for_each_route(step++ % steps_, layer, add);
     draw.counts = thin_out(std::move(pool), wanted, random);
   } while (std::reduce(draw.counts.begin(), draw.counts.begin() + draw.local_experts) == 0);
   return draw;
