@@ -122,7 +122,7 @@ TEST_F(Tables, EstimatesSaySoAndHoldNoTime) {
   ASSERT_EQ(table.entries.size(), 4U);
   for (const auto& [entry, record] : table.entries) {
     EXPECT_EQ(obstacle(entry.schedule, 100, 48), std::nullopt);
-    EXPECT_EQ(entry.schedule.stream_k, 1);
+    EXPECT_EQ(name_of(entry.schedule), "mma-m32-n128-s6-c2-p1-k0-e1");
     EXPECT_EQ(record["source"], "estimated");
     EXPECT_FALSE(record.contains("us"));
   }

@@ -63,9 +63,7 @@ std::vector<TableEntry> estimate_entries(const Measurements& basis, const std::s
   std::vector<TableEntry> entries;
   for (size_t i = 0; i < basis.points.size(); ++i) {
     std::vector<TrialResult> trials = basis.points[i].result.trials;
-    std::erase_if(trials, [](const TrialResult& trial) {
-      return trial.schedule.math != CHORD_MATH_MMA || trial.schedule.stream_k == 0;
-    });
+    std::erase_if(trials, [](const TrialResult& trial) { return trial.schedule.math != CHORD_MATH_MMA; });
     for (const Schedule& schedule : fastest(trials, 1)) {
       Json record = key_of(basis, i, card);
       record["schedule"] = name_of(schedule);

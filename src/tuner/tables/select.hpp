@@ -9,8 +9,7 @@ namespace chord {
 /// One entry for each point: the winner of its last race, for the sizes around it.
 std::vector<TableEntry> select_entries(const Measurements& measurements);
 
-/// Entries for a card that was not measured: each point's fastest mma.sync candidate with stream-K, and no
-/// time. One without wins only where its waves happen to fit the measured card's SMs.
+/// Entries for a card that was not measured: each point's fastest mma.sync candidate, and no time.
 std::vector<TableEntry> estimate_entries(const Measurements& basis, const std::string& card);
 
 }  // namespace chord
