@@ -3,6 +3,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 
+#include <algorithm>
+
 #include "api/device.hpp"
 #include "api/error.hpp"
 #include "api/layer_steps.hpp"
@@ -53,10 +55,15 @@ void pack(const Weights& packed, Address codes, bool words, Address scales, int 
               : chord_pack_codes(&weights, at<uint8_t>(codes), at(scales), group_size, on));
 }
 
+int indexed_block_size(int experts, int64_t rows, int64_t expected_rows) {
+  return chord_indexed_block_size(experts, expected_rows == 0 ? rows : std::min(expected_rows, rows));
+}
+
 void indexed(const Call& call, int64_t tokens, int top_k, int block_size, Address sorted_ids,
              int64_t sorted_ids_count, Address expert_ids, int64_t expert_ids_count,
              Address num_tokens_padded, int64_t expected_rows) {
   const chord_gemm gemm = gemm_of(call);
+  if (block_size == 0) block_size = indexed_block_size(gemm.weights.experts, tokens * top_k, expected_rows);
   const chord_indexed_routing routing{tokens,           top_k,
                                       block_size,       at<int32_t>(sorted_ids),
                                       sorted_ids_count, at<int32_t>(expert_ids),
@@ -156,7 +163,7 @@ NB_MODULE(_native, module) {
   module.def("version", &chord_version);
   module.def("packed_bytes", &packed_bytes);
   module.def("pack", &pack);
-  module.def("indexed_block_size", &chord_indexed_block_size);
+  module.def("indexed_block_size", &indexed_block_size, nb::arg(), nb::arg(), nb::arg() = 0);
   module.def("indexed", &indexed);
   module.def("contiguous", &contiguous);
   module.def("masked", &masked);

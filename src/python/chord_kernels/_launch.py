@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec, cast
 
 import torch
 from torch import Tensor
@@ -16,27 +16,25 @@ Launch = Callable[Concatenate[Tensor, P], None]
 def _operator(launch: Launch[P]) -> Launch[P]:
     """Runs `launch` on the GPU of `out`. PyTorch's dispatcher would take longer than the launch itself."""
 
+    call: Callable[..., None] = launch
+
     @functools.wraps(launch)
-    def on_device(out: Tensor, /, *arguments: Any) -> None:
-        call: Callable[..., None] = launch
+    def on_device(*arguments: Any) -> None:
+        out = arguments[0]
         if out.get_device() == torch._C._cuda_getDevice():
-            call(out, *arguments)
+            call(*arguments)
         else:
             with torch.cuda.device(out.device):
-                call(out, *arguments)
+                call(*arguments)
 
     traced = torch.library.custom_op(f"chord::{launch.__name__}", on_device, mutates_args=["out"])
     traced.register_fake(lambda *arguments: None)
 
-    def dispatch(out: Tensor, /, *arguments: P.args, **_: P.kwargs) -> None:
-        tracing = torch.compiler.is_compiling() or type(out) is not Tensor
-        (traced if tracing else on_device)(out, *arguments)
+    def dispatch(*arguments: Any) -> None:
+        tracing = torch.compiler.is_compiling() or type(arguments[0]) is not Tensor
+        (traced if tracing else on_device)(*arguments)
 
-    return dispatch
-
-
-def default_block_m(experts: int, rows: int, expected_rows: int | None) -> int:
-    return _native.indexed_block_size(experts, min(expected_rows or rows, rows))
+    return cast(Launch[P], dispatch)
 
 
 def _stream(tensor: Tensor) -> int:
@@ -85,7 +83,7 @@ def indexed(
         _call(out, x, weights, gated, batch_invariant, sm_limit),
         x.shape[0],
         top_k,
-        block_m or default_block_m(weights.shape[0], out.shape[0], expected_rows),
+        block_m,
         sorted_ids.data_ptr(),
         sorted_ids.numel(),
         expert_ids.data_ptr(),

@@ -7,7 +7,7 @@ expert unwritten. `expected_rows` and `expected_m` affect only speed.
 import torch
 from torch import Tensor
 
-from chord_kernels import _launch
+from chord_kernels import _launch, _native
 from chord_kernels._checks import BF16, INT32, check_shape, check_tensor, gpu_of
 from chord_kernels.weights import PackedWeight, pack_w4a16, pack_w4a16_grouped
 
@@ -21,7 +21,7 @@ def indexed_block_m(
     weight: PackedWeight, num_tokens: int, top_k: int, expected_rows: int | None = None
 ) -> int:
     """The block size to align the routing with. Any multiple of 8 up to 256 gives the same result."""
-    return _launch.default_block_m(weight.experts, num_tokens * top_k, expected_rows)
+    return _native.indexed_block_size(weight.experts, num_tokens * top_k, expected_rows or 0)
 
 
 def indexed(
@@ -42,14 +42,14 @@ def indexed(
 
     `block_m` is the block size that it was aligned with; by default, that of `indexed_block_m`.
     """
-    device = _check_input(x, weight, (2,))
+    device, rows = _check_input(x, weight, (2,))
     check_tensor("sorted_ids", sorted_ids, INT32, device)
     check_tensor("expert_ids", expert_ids, INT32, device)
     check_tensor("num_tokens_padded", num_tokens_padded, INT32, device)
     check_shape("num_tokens_padded", num_tokens_padded, (1,), ())
     if not 1 <= top_k <= _MAX_TOP_K:
         raise ValueError(f"top_k is {top_k}, but must be from 1 to {_MAX_TOP_K}")
-    out = _output(outputs, device, (x.shape[0] * top_k, weight.columns))
+    out = _output(outputs, device, (rows * top_k, weight.columns))
     _launch.indexed(
         out,
         x,
@@ -79,16 +79,16 @@ def contiguous(
     sm_limit: int = 0,
 ) -> Tensor:
     """[m, K], sorted by expert, to [m, N]. Give each row's expert (-1 for none), or `offsets` [E + 1]."""
-    device = _check_input(x, weight, (2,))
+    device, rows = _check_input(x, weight, (2,))
     if offsets is None and m_indices is not None:
         check_tensor("m_indices", m_indices, INT32, device)
-        check_shape("m_indices", m_indices, (x.shape[0],))
+        check_shape("m_indices", m_indices, (rows,))
     elif m_indices is None and offsets is not None:
         check_tensor("offsets", offsets, _INDICES, device)
         check_shape("offsets", offsets, (weight.experts + 1,))
     else:
         raise ValueError("give exactly one of m_indices and offsets")
-    out = _output(outputs, device, (x.shape[0], weight.columns))
+    out = _output(outputs, device, (rows, weight.columns))
     _launch.contiguous(
         out, x, weight.data, m_indices, offsets, expected_rows or 0, weight.gated, batch_invariant, sm_limit
     )
@@ -106,13 +106,13 @@ def masked(
     sm_limit: int = 0,
 ) -> Tensor:
     """[E, max_m, K] or [E * max_m, K] to [E * max_m, N], of which expert e has `masked_m[e]` rows."""
-    device = _check_input(x, weight, (2, 3))
+    device, rows = _check_input(x, weight, (2, 3))
     experts = weight.experts
     check_tensor("masked_m", masked_m, INT32, device)
     check_shape("masked_m", masked_m, (experts,))
-    rows = x.numel() // weight.k
-    check_shape("x", x, (rows // experts * experts, weight.k), (experts, rows // experts, weight.k))
-    out = _output(outputs, device, (rows, weight.columns), (experts, rows // experts, weight.columns))
+    max_m, n = rows // experts, weight.columns
+    check_shape("x", x, (experts * max_m, weight.k), (experts, max_m, weight.k))
+    out = _output(outputs, device, (rows, n), (experts, max_m, n))
     _launch.masked(out, x, weight.data, masked_m, expected_m or 0, weight.gated, batch_invariant, sm_limit)
     return out
 
@@ -134,7 +134,7 @@ def moe(
 
     `expert_map` gives each id's local expert, or -1. Remote, negative and too large ids add nothing.
     """
-    device = _check_input(x, w13, (2,), "w13")
+    device, tokens = _check_input(x, w13, (2,), "w13")
     _check_weight("w2", w2)
     check_tensor("w2", w2.data, (torch.uint8,), device)
     if not w13.gated or w2.gated:
@@ -144,9 +144,9 @@ def moe(
             f"w2 has shape {[w2.experts, w2.n, w2.k]}, but w13 needs {[w13.experts, w13.k, w13.columns]}"
         )
     check_tensor("topk_ids", topk_ids, _INDICES, device)
-    if topk_ids.dim() != 2 or topk_ids.shape[0] != x.shape[0] or not 1 <= topk_ids.shape[1] <= _MAX_TOP_K:
+    if topk_ids.dim() != 2 or topk_ids.shape[0] != tokens or not 1 <= topk_ids.shape[1] <= _MAX_TOP_K:
         raise ValueError(
-            f"topk_ids has shape {list(topk_ids.shape)}, but must have [{x.shape[0]}, 1 to {_MAX_TOP_K}]"
+            f"topk_ids has shape {list(topk_ids.shape)}, but must have [{tokens}, 1 to {_MAX_TOP_K}]"
         )
     check_tensor("topk_weights", topk_weights, (torch.float32, torch.bfloat16), device)
     check_shape("topk_weights", topk_weights, tuple(topk_ids.shape))
@@ -178,14 +178,16 @@ def _check_weight(name: str, weight: object) -> None:
 
 def _check_input(
     x: Tensor, weight: PackedWeight, dimensions: tuple[int, ...], name: str = "weight"
-) -> torch.device:
+) -> tuple[torch.device, int]:
+    """The GPU, and the rows of x."""
     _check_weight(name, weight)
     device = gpu_of(name, weight.data)
     check_tensor(name, weight.data, (torch.uint8,), device)
     check_tensor("x", x, BF16, device)
-    if x.dim() not in dimensions or x.shape[-1] != weight.k:
-        raise ValueError(f"x has shape {list(x.shape)}, but must have rows of {weight.k}, the weight's K")
-    return device
+    shape = x.shape
+    if len(shape) not in dimensions or shape[-1] != weight.k:
+        raise ValueError(f"x has shape {list(shape)}, but must have rows of {weight.k}, the weight's K")
+    return device, shape[0] if len(shape) == 2 else shape[0] * shape[1]
 
 
 def _output(outputs: Tensor | None, device: torch.device, *shapes: tuple[int, ...]) -> Tensor:
