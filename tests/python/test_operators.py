@@ -2,6 +2,7 @@
 
 import re
 import time
+import timeit
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,15 @@ def expected(x, source, experts):
     return reference.gemm(x.repeat_interleave(len(experts) // len(x), 0), *source, experts)
 
 
+def host_us(call):
+    """The best batch of 100 calls in two seconds: a shared CPU has shorter spells at half its speed."""
+    times, end = [], time.perf_counter() + 2
+    while time.perf_counter() < end:
+        torch.cuda.synchronize()
+        times.append(timeit.timeit(call, number=100) * 1e4)
+    return min(times)
+
+
 @pytest.mark.parametrize("batch_invariant", [False, True])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_matches_pytorch_and_leaves_other_rows_alone(layout, batch_invariant, source, weight):
@@ -116,15 +126,10 @@ def test_torch_compile_takes_it_in_one_graph(layout, weight):
 def test_timing_a_call_takes_under_15_us_on_the_host(layout, weight):
     call, rows, _ = problem(layout, weight)
     x = activations(rows)
-    out, times = call(x), []
-    for _ in range(20):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for _ in range(100):
-            call(x, outputs=out)
-        times.append((time.perf_counter() - start) * 1e4)
-    print(f"{layout}: {min(times):.1f} us")
-    assert min(times) < 15
+    out = call(x)
+    us = host_us(lambda: call(x, outputs=out))
+    print(f"{layout}: {us:.1f} us; PyTorch's own neg: {host_us(out.neg_):.1f} us")
+    assert us < 15
 
 
 @pytest.mark.parametrize("group", [32, 128])
