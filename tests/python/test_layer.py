@@ -5,6 +5,7 @@ import torch
 
 import chord_kernels as chord
 import reference
+from host_time import best_us
 
 pytestmark = pytest.mark.gpu
 
@@ -76,6 +77,14 @@ def test_graphs_and_torch_compile(tokens, model):
     assert torch.equal(torch.compile(model, fullgraph=True, backend="aot_eager")(*later), out)
 
 
+@pytest.mark.parametrize("tokens", [3, 100])
+def test_timing_the_host_takes_less_than_two_gemms_may(tokens, model):
+    batch = model.batch(tokens)
+    out = model(*batch)
+    assert best_us(f"moe of {tokens} tokens with outputs=", lambda: model(*batch, outputs=out)) < 2 * 15
+    assert best_us(f"moe of {tokens} tokens", lambda: model(*batch)) < 2 * 15
+
+
 def test_a_gemm_on_gated_weights_gives_the_activation(model):
     x = model.batch(12)[0]
     experts = torch.arange(12, dtype=torch.int32, device="cuda") // 2
@@ -87,16 +96,11 @@ def test_a_bad_argument_is_named_and_nothing_is_launched(model):
     x, ids, weights = model.batch(4)
     out = torch.zeros_like(x)
     good = {"x": x, "w13": model.w13, "w2": model.w2, "topk_ids": ids, "topk_weights": weights}
-    for change, error, text in [
-        ({"w13": chord.pack_w4a16(*model.sources[0], packed=True)}, ValueError, "gated=True"),
-        ({"w2": model.w2.data}, TypeError, "w2 must come from"),
-        ({"w2": chord.PackedWeight(model.w2.data[1:], 1056, 288)}, ValueError, "w2 has shape"),
-        ({"topk_ids": ids[1:]}, ValueError, "topk_ids has shape"),
-        ({"topk_ids": ids.float()}, TypeError, "topk_ids must be"),
-        ({"topk_weights": weights[:, :2].contiguous()}, ValueError, "topk_weights has shape"),
-        ({"expert_map": model.expert_map.cpu()}, ValueError, "expert_map is on cpu"),
-        ({"expert_map": model.expert_map[:0]}, ValueError, "expert_map has shape"),
+    for change, text in [
+        ({"w2": chord.PackedWeight(model.w2.data.cpu(), 1056, 288)}, "w2 is on cpu"),
+        ({"expert_map": model.expert_map.cpu()}, "expert_map is on cpu"),
+        ({"topk_ids": ids[1:]}, "topk_ids has shape"),
     ]:
-        with pytest.raises(error, match=text):
+        with pytest.raises(ValueError, match=text):
             chord.moe(**good | change, outputs=out)
     assert not out.any()

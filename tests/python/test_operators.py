@@ -1,8 +1,7 @@
 """The Python API on a GPU."""
 
 import re
-import time
-import timeit
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -10,6 +9,7 @@ import torch
 
 import chord_kernels as chord
 import reference
+from host_time import best_us
 
 pytestmark = pytest.mark.gpu
 
@@ -61,15 +61,6 @@ def expected(x, source, experts):
     return reference.gemm(x.repeat_interleave(len(experts) // len(x), 0), *source, experts)
 
 
-def host_us(call):
-    """The best batch of 100 calls in two seconds: a shared CPU has shorter spells at half its speed."""
-    times, end = [], time.perf_counter() + 2
-    while time.perf_counter() < end:
-        torch.cuda.synchronize()
-        times.append(timeit.timeit(call, number=100) * 1e4)
-    return min(times)
-
-
 @pytest.mark.parametrize("batch_invariant", [False, True])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_matches_pytorch_and_leaves_other_rows_alone(layout, batch_invariant, source, weight):
@@ -91,6 +82,26 @@ def test_a_streams_first_call_may_be_captured_and_its_graphs_replayed_in_any_ord
         x.copy_(activations(rows))
         graph.replay()
         reference.assert_close(out[experts >= 0], expected(x, source, experts)[experts >= 0])
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_call_may_be_a_threads_first_use_of_cuda(layout, source, weight):
+    call, rows, experts = problem(layout, weight)
+    x = activations(rows)
+    out = call(x).zero_()
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(call, x, outputs=out).result()
+    reference.assert_close(out, expected(x, source, experts))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_views_are_used_from_their_own_start(layout, source, weight):
+    call, rows, experts = problem(layout, weight)
+    x = activations(rows + 3)[3:]
+    whole = x.new_zeros(len(experts) + 2, N)
+    call(x, outputs=whole[2:])
+    reference.assert_close(whole[2:], expected(x, source, experts))
+    assert not whole[:2].any()
 
 
 def test_masked_takes_three_dimensions(weight):
@@ -127,9 +138,9 @@ def test_timing_a_call_takes_under_15_us_on_the_host(layout, weight):
     call, rows, _ = problem(layout, weight)
     x = activations(rows)
     out = call(x)
-    us = host_us(lambda: call(x, outputs=out))
-    print(f"{layout}: {us:.1f} us; PyTorch's own neg: {host_us(out.neg_):.1f} us")
-    assert us < 15
+    best_us("PyTorch's neg_", out.neg_)
+    assert best_us(f"{layout} with outputs=", lambda: call(x, outputs=out)) < 15
+    assert best_us(layout, lambda: call(x)) < 15
 
 
 @pytest.mark.parametrize("group", [32, 128])
@@ -145,58 +156,35 @@ def test_codes_and_words_pack_alike_and_take_only_the_packed_size(group):
 
 def test_bad_weights_are_refused(source):
     words, scale = source
-    codes = reference.codes_of(words)
-    for arguments, error, text in [
-        ((codes - 8, scale), ValueError, "codes holds values from -8 to 7"),
-        ((codes + 256, scale), ValueError, "codes holds values from 256"),
-        ((codes.float(), scale), TypeError, "codes must be"),
-        ((codes, scale.half()), TypeError, "scale must be torch.bfloat16"),
-        ((codes, scale[..., :5].contiguous()), ValueError, "scale has shape"),
-        ((codes, scale * torch.inf), ValueError, "scale"),
-        ((codes[..., :176].contiguous(), scale), ValueError, "k is 176"),
-    ]:
-        with pytest.raises(error, match=text):
-            chord.pack_w4a16(*arguments)
+    with pytest.raises(ValueError, match="scale is on cpu, but codes is on cuda:0"):
+        chord.pack_w4a16(words, scale.cpu(), packed=True)
+    with pytest.raises(ValueError, match="scale"):
+        chord.pack_w4a16(words, scale * torch.inf, packed=True)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS[:3])
+@pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_bad_argument_is_named_and_nothing_is_launched(layout, weight):
     call, rows, experts = problem(layout, weight)
     x = activations(rows)
     out = x.new_zeros(len(experts), N)
     misaligned = x.new_zeros(x.numel() + 1)[1:].view_as(x)
-    for bad_x, bad_out, error, text in [
-        (x.half(), out, TypeError, "x must be torch.bfloat16"),
-        (x.cpu(), out, ValueError, "x is on cpu"),
-        (x[:, :-32].contiguous(), out, ValueError, "x has shape"),
-        (x.T.contiguous().T, out, ValueError, "x must be contiguous"),
-        (misaligned, out, ValueError, "x .* is not aligned"),
-        (x, out.float(), TypeError, "outputs must be"),
-        (x, out[1:], ValueError, "outputs has shape"),
+    for bad_x, bad_out, text in [
+        (x.cpu(), out, "x is on cpu, but weight is on cuda:0"),
+        (x, out.cpu(), "outputs is on cpu"),
+        (misaligned, out, "x .* is not aligned"),
+        (x, out[1:], "outputs has shape"),
     ]:
-        with pytest.raises(error, match=text):
+        with pytest.raises(ValueError, match=text):
             call(bad_x, outputs=bad_out)
     assert not out.any()
 
 
 def test_bad_routing_is_named(weight):
     x, ints = activations(E * 8), torch.zeros(E, dtype=torch.int32, device="cuda")
-    for call, error, text in [
-        (lambda: chord.masked(x, weight, ints.long()), TypeError, "masked_m must be"),
-        (lambda: chord.masked(x, weight, ints[1:]), ValueError, "masked_m has shape"),
-        (lambda: chord.masked(x[1:], weight, ints), ValueError, "x has shape"),
-        (lambda: chord.masked(x, weight.data, ints), TypeError, "weight must come from"),
-        (lambda: chord.contiguous(x, weight), ValueError, "exactly one"),
-        (lambda: chord.contiguous(x, weight, offsets=ints), ValueError, "offsets has shape"),
-        (lambda: chord.indexed(x, weight, ints.cpu(), ints, ints[:1], 1), ValueError, "sorted_ids is on cpu"),
-        (
-            lambda: chord.indexed(x, weight, ints, ints, ints[:1], 1, block_m=12),
-            ValueError,
-            "block_size is 12",
-        ),
-    ]:
-        with pytest.raises(error, match=text):
-            call()
+    with pytest.raises(ValueError, match="sorted_ids is on cpu"):
+        chord.indexed(x, weight, ints.cpu(), ints, ints[:1], 1)
+    with pytest.raises(ValueError, match="block_size is 12"):
+        chord.indexed(x, weight, ints, ints, ints[:1], 1, block_m=12)
 
 
 def test_the_row_map_writes_only_the_rows_that_it_is_given():

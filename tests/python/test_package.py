@@ -48,9 +48,13 @@ def test_the_stand_in_is_found_only_after_everything_else(disable, found, tmp_pa
     assert str(tmp_path / "humming.py") in origin(tmp_path)
 
 
-def test_tensors_on_the_host_are_refused():
-    with pytest.raises(ValueError, match="codes is on cpu, but must be on a GPU"):
-        chord.pack_w4a16(torch.zeros(1, 8, 32, dtype=torch.uint8), torch.ones(1, 8, 1).bfloat16())
+@pytest.mark.parametrize(("expected_rows", "like_tokens"), [(None, 4096), (-1, 4096), (10**9, 4096), (64, 8)])
+def test_a_hint_outside_the_routed_rows_is_ignored(expected_rows, like_tokens):
+    weight = chord.PackedWeight(torch.zeros(48, 1), 8, 32)
+    assert chord.indexed_block_m(weight, 4096, 8) != chord.indexed_block_m(weight, 8, 8)
+    assert chord.indexed_block_m(weight, 4096, 8, expected_rows) == chord.indexed_block_m(
+        weight, like_tokens, 8
+    )
 
 
 def test_with_no_usable_gpu_the_library_says_so():

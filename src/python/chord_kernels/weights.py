@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from chord_kernels import _launch, _native
-from chord_kernels._checks import BF16, INT32, check_tensor, gpu_of
+from chord_kernels._checks import require_tensor
 
 CODES_PER_WORD = 8
 GROUP_SIZES = (32, 64, 128)
@@ -39,9 +39,8 @@ def pack_w4a16(codes: Tensor, scale: Tensor, *, packed: bool = False, gated: boo
     [E, N, K / group], with a group of 32, 64 or 128. With `gated`, N is the gate rows and then the up rows,
     and a GEMM gives SiLU(gate) * up.
     """
-    device = gpu_of("codes", codes)
-    check_tensor("codes", codes, INT32 if packed else _INTEGERS, device)
-    check_tensor("scale", scale, BF16, device)
+    require_tensor("codes", codes)
+    require_tensor("scale", scale)
     if codes.dim() != 3:
         raise ValueError(f"codes has shape {list(codes.shape)}, but must have three dimensions")
     experts, n, k = codes.shape
@@ -53,8 +52,8 @@ def pack_w4a16(codes: Tensor, scale: Tensor, *, packed: bool = False, gated: boo
             f"scale has shape {list(scale.shape)}, but must have [{experts}, {n}, {k} / group], "
             f"with a group out of {GROUP_SIZES}"
         )
-    data = torch.empty(experts, size // experts, dtype=torch.uint8, device=device)
-    _launch.pack(data, codes if packed else _as_bytes(codes), packed, scale, k, gated)
+    data = codes.new_empty(experts, size // experts, dtype=torch.uint8)
+    _launch.pack(data, codes if packed else _as_bytes(codes), scale, n, k, gated, packed, k // scale.shape[2])
     return PackedWeight(data, n, k, gated)
 
 
@@ -68,6 +67,8 @@ def pack_w4a16_grouped(
 
 
 def _as_bytes(codes: Tensor) -> Tensor:
+    if codes.dtype not in _INTEGERS:
+        raise TypeError(f"codes must be {' or '.join(map(str, _INTEGERS))}, not {codes.dtype}")
     least, most = map(int, codes.aminmax())
     if least < 0 or most > 15:
         raise ValueError(f"codes holds values from {least} to {most}, but must be from 0 to 15")

@@ -5,11 +5,9 @@ import importlib
 import sys
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from chord_kernels import _launch
-from chord_kernels._checks import BF16, INT32, check_shape, check_tensor, gpu_of
 from chord_kernels.serving.loading import LayerConfig
 
 _VLLM_ACTIVATIONS = "vllm.model_executor.layers.quantization.utils.humming.activation"
@@ -60,24 +58,9 @@ def may_process_input(
     if not activates and scatter_idx is None:
         return inputs, None, None
 
-    device = gpu_of("inputs", inputs)
-    check_tensor("inputs", inputs, BF16, device)
-    rows = inputs.shape[0]
-    check_shape("inputs", inputs, (rows, config.shape_k * (2 if activates else 1)))
-    if scatter_idx is not None:
-        check_tensor("scatter_idx", scatter_idx, INT32, device)
-        check_shape("scatter_idx", scatter_idx, (rows, scatter_idx.shape[-1]))
     if outputs is None:
-        outputs = inputs.new_empty(rows if scatter_idx is None else scatter_idx.numel(), config.shape_k)
-    check_tensor("outputs", outputs, BF16, device)
-    check_shape("outputs", outputs, (outputs.shape[0], config.shape_k))
-    if expert_tokens is not None:
-        check_shape("expert_tokens", expert_tokens, (config.num_experts,))
-        if rows % config.num_experts != 0:
-            raise ValueError(
-                f"inputs has {rows} rows, which {config.num_experts} experts cannot share evenly"
-            )
-    masked_m = None if expert_tokens is None else expert_tokens.to(torch.int32)
-    valid_rows = None if num_valid_tokens is None else num_valid_tokens.to(torch.int64)
-    _launch.map_rows(outputs, inputs, activates, scatter_idx, masked_m, valid_rows)
+        outputs = inputs.new_empty(
+            len(inputs) if scatter_idx is None else scatter_idx.numel(), config.shape_k
+        )
+    _launch.map_rows(outputs, inputs, activates, scatter_idx, expert_tokens, num_valid_tokens)
     return outputs, None, None

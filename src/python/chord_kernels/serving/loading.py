@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from chord_kernels import _native
-from chord_kernels._checks import check_shape
 from chord_kernels.serving import report, support
 from chord_kernels.weights import CODES_PER_WORD, pack_w4a16
 
@@ -62,9 +61,10 @@ def prepare_layer_config(**layer: Any) -> LayerConfig:
 def transform_humming_tensors(config: LayerConfig, tensors: dict[str, Tensor], **_: Any) -> dict[str, Tensor]:
     """The packed weight holds the scales too, and is all the extra memory that this takes."""
     words, scale = tensors["weight"].detach(), tensors["weight_scale"].detach()
-    channels = (config.num_experts, config.shape_n)
-    check_shape("weight", words, (*channels, config.shape_k // CODES_PER_WORD))
-    check_shape("weight_scale", scale, (*channels, config.shape_k // config.weight_scale_group_size))
+    for name, per_element in (("weight", CODES_PER_WORD), ("weight_scale", config.weight_scale_group_size)):
+        shape = [config.num_experts, config.shape_n, config.shape_k // per_element]
+        if list(tensors[name].shape) != shape:
+            raise ValueError(f"{name} has shape {list(tensors[name].shape)}, but must have {shape}")
     if str(config.b_dtype) == support.SIGN_MAGNITUDE:
         ops = importlib.import_module("humming.ops")
         ops.convert_weight(words, support.SIGN_MAGNITUDE, support.OFFSET_CODES, inplace=True)

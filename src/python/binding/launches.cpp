@@ -1,0 +1,250 @@
+// Each launch checks its tensors against one another, and only then asks for their GPU.
+#include "launches.hpp"
+
+#include <algorithm>
+
+#include "api/arguments.hpp"
+#include "api/launch.hpp"
+#include "api/layer_steps.hpp"
+#include "tensor.hpp"
+#include "workspaces.hpp"
+
+namespace chord::python {
+namespace {
+
+using Object = nb::handle;
+
+/// Makes a tensor's GPU the current one while it lives.
+class OnGpuOf {
+ public:
+  explicit OnGpuOf(const Tensor& tensor) : gpu_(tensor.gpu()) {
+    check_cuda(cudaGetDevice(&previous_), "finding the current GPU");
+    if (previous_ != gpu_) check_cuda(cudaSetDevice(gpu_), "selecting the tensors' GPU");
+  }
+  OnGpuOf(const OnGpuOf&) = delete;
+  OnGpuOf& operator=(const OnGpuOf&) = delete;
+  ~OnGpuOf() {
+    if (previous_ != gpu_) cudaSetDevice(previous_);
+  }
+
+ private:
+  int gpu_;
+  int previous_ = 0;
+};
+
+int checked_size(int64_t size, int low, int high, const char* name) {
+  check_range(size, low, high, name);
+  return static_cast<int>(size);
+}
+
+chord_weights weights_of(const Tensor& packed, int n, int k, bool gated) {
+  const int experts = checked_size(packed.size(0), 1, CHORD_MAX_EXPERTS, "experts");
+  return {packed.data(), static_cast<size_t>(packed.elements()), experts, n, k, gated ? 1 : 0};
+}
+
+/// What the GEMMs and the layer all take.
+struct Operands {
+  Operands(const char* name, Object packed_in, int n, int k, bool gated, Object x_in, Object out_in)
+      : packed(name, packed_in, {kUint8}),
+        x(packed.beside("x", x_in, {kBfloat16})),
+        out(packed.beside("outputs", out_in, {kBfloat16})),
+        weights(weights_of(packed, n, k, gated)) {}
+
+  /// Their GPU must be the current one.
+  [[nodiscard]] chord_gemm gemm(bool batch_invariant, int sm_limit) const {
+    const chord_options options{sm_limit, batch_invariant ? 1 : 0, 0, nullptr, /*trust_pointers=*/1};
+    chord_gemm result{weights, x.data(), out.data(), nullptr, 0, packed.stream(), options};
+    attach_workspace(result);
+    return result;
+  }
+
+  Tensor packed;
+  Tensor x;
+  Tensor out;
+  chord_weights weights;
+};
+
+/// pack_w4a16 has checked the shapes, from which it takes the sizes.
+void pack(Object out_in, Object codes_in, Object scale_in, int n, int k, bool gated, bool words, int group) {
+  const Tensor codes("codes", codes_in, {words ? kInt32 : kUint8});
+  const Tensor scale = codes.beside("scale", scale_in, {kBfloat16});
+  const chord_weights weights = weights_of(codes.beside("outputs", out_in, {kUint8}), n, k, gated);
+  const OnGpuOf gpu(codes);
+  check(words ? chord_pack_words(&weights, codes.data<int32_t>(), scale.data(), group, codes.stream())
+              : chord_pack_codes(&weights, codes.data<uint8_t>(), scale.data(), group, codes.stream()));
+}
+
+void indexed(Object out, Object x, Object packed, int n, int k, bool gated, Object sorted_ids_in,
+             Object expert_ids_in, Object padded_in, int top_k, int block_m, int64_t expected_rows,
+             bool batch_invariant, int sm_limit) {
+  const Operands in("weight", packed, n, k, gated, x, out);
+  const Tensor sorted_ids = in.packed.beside("sorted_ids", sorted_ids_in, {kInt32});
+  const Tensor expert_ids = in.packed.beside("expert_ids", expert_ids_in, {kInt32});
+  const Tensor padded = in.packed.beside("num_tokens_padded", padded_in, {kInt32});
+  const int64_t tokens = in.x.size(0);
+  in.x.require_shape({tokens, k});
+  const int rows = checked_routes(tokens, top_k);
+  in.out.require_shape({rows, output_columns(in.weights)});
+  if (padded.dimensions() != 0) padded.require_shape({1});
+
+  const OnGpuOf gpu(in.packed);
+  const chord_gemm gemm = in.gemm(batch_invariant, sm_limit);
+  if (block_m == 0) block_m = indexed_block_size(in.weights.experts, rows, expected_rows);
+  const chord_indexed_routing routing{.tokens = tokens,
+                                      .top_k = top_k,
+                                      .block_size = block_m,
+                                      .sorted_ids = sorted_ids.data<int32_t>(),
+                                      .sorted_ids_count = sorted_ids.elements(),
+                                      .expert_ids = expert_ids.data<int32_t>(),
+                                      .expert_ids_count = expert_ids.elements(),
+                                      .num_tokens_padded = padded.data<int32_t>(),
+                                      .expected_rows = expected_rows};
+  check(chord_indexed(&gemm, &routing));
+}
+
+void contiguous(Object out, Object x, Object packed, int n, int k, bool gated, Object m_indices_in,
+                Object offsets_in, int64_t expected_rows, bool batch_invariant, int sm_limit) {
+  const Operands in("weight", packed, n, k, gated, x, out);
+  const Tensor m_indices = in.packed.optional_beside("m_indices", m_indices_in, {kInt32});
+  const Tensor offsets = in.packed.optional_beside("offsets", offsets_in, {kInt32, kInt64});
+  if (m_indices.present() == offsets.present()) refuse("give exactly one of m_indices and offsets");
+  const int64_t rows = in.x.size(0);
+  in.x.require_shape({rows, k});
+  in.out.require_shape({rows, output_columns(in.weights)});
+  m_indices.require_shape({rows});
+  offsets.require_shape({in.weights.experts + 1});
+
+  const OnGpuOf gpu(in.packed);
+  const chord_gemm gemm = in.gemm(batch_invariant, sm_limit);
+  const bool wide = offsets.is(kInt64);
+  const chord_contiguous_routing routing{rows, m_indices.data<int32_t>(),
+                                         wide ? nullptr : offsets.data<int32_t>(),
+                                         wide ? offsets.data<int64_t>() : nullptr, expected_rows};
+  check(chord_contiguous(&gemm, &routing));
+}
+
+void require_blocks(const Tensor& tensor, int64_t experts, int64_t max_m, int64_t columns) {
+  if (tensor.dimensions() == 3) {
+    tensor.require_shape({experts, max_m, columns});
+  } else {
+    tensor.require_shape({experts * max_m, columns});
+  }
+}
+
+void masked(Object out, Object x, Object packed, int n, int k, bool gated, Object masked_m_in,
+            int64_t expected_m, bool batch_invariant, int sm_limit) {
+  const Operands in("weight", packed, n, k, gated, x, out);
+  const Tensor masked_m = in.packed.beside("masked_m", masked_m_in, {kInt32});
+  const int experts = in.weights.experts;
+  const int64_t max_m = in.x.dimensions() == 3 ? in.x.size(1) : in.x.size(0) / experts;
+  require_blocks(in.x, experts, max_m, k);
+  require_blocks(in.out, experts, max_m, output_columns(in.weights));
+  masked_m.require_shape({experts});
+
+  const OnGpuOf gpu(in.packed);
+  const chord_gemm gemm = in.gemm(batch_invariant, sm_limit);
+  const chord_masked_routing routing{max_m, masked_m.data<int32_t>(), expected_m};
+  check(chord_masked(&gemm, &routing));
+}
+
+void moe(Object out, Object x, Object w13, Object w2, int hidden, int width, Object ids_in, Object weights_in,
+         Object map_in, int64_t expected_rows, bool batch_invariant, int sm_limit) {
+  const Operands in("w13", w13, 2 * width, hidden, /*gated=*/true, x, out);
+  const Tensor down = in.packed.beside("w2", w2, {kUint8});
+  const Tensor ids = in.packed.beside("topk_ids", ids_in, {kInt32, kInt64});
+  const Tensor weights = in.packed.beside("topk_weights", weights_in, {kFloat32, kBfloat16}).as(kFloat32);
+  const Tensor map = in.packed.optional_beside("expert_map", map_in, {kInt32, kInt64}).as(kInt32);
+  const int64_t tokens = in.x.size(0);
+  const int top_k = static_cast<int>(std::clamp<int64_t>(ids.size(1), 1, CHORD_MAX_TOP_K));
+  in.x.require_shape({tokens, hidden});
+  in.out.require_shape({tokens, hidden});
+  ids.require_shape({tokens, top_k});
+  weights.require_shape({tokens, top_k});
+  map.require_shape({std::max<int64_t>(map.elements(), 1)});
+
+  const OnGpuOf gpu(in.packed);
+  const chord_gemm first = in.gemm(batch_invariant, sm_limit);
+  const Tensor scratch = in.x.scratch(LayerScratch(checked_routes(tokens, top_k), hidden, width).bytes);
+  const bool wide = ids.is(kInt64);
+  run_layer({.gate_up = first.weights,
+             .down = weights_of(down, hidden, width, /*gated=*/false),
+             .x = first.x,
+             .out = first.out,
+             .tokens = tokens,
+             .top_k = top_k,
+             .topk_ids = wide ? nullptr : ids.data<int32_t>(),
+             .topk_ids64 = wide ? ids.data<int64_t>() : nullptr,
+             .topk_weights = weights.data<float>(),
+             .expert_map = map.data<int32_t>(),
+             .global_experts = checked_size(map.elements(), 0, INT32_MAX, "the size of expert_map"),
+             .expected_rows = expected_rows,
+             .workspace = first.workspace,
+             .workspace_bytes = first.workspace_bytes,
+             .stream = first.stream,
+             .options = first.options,
+             .down_schedule = nullptr},
+            scratch.data());
+}
+
+/// Errors use the names of Humming's interface, through which alone this is reached.
+void map_rows(Object out_in, Object x_in, bool silu_mul, Object scatter_in, Object masked_m_in,
+              Object valid_rows_in) {
+  const Tensor x("inputs", x_in, {kBfloat16});
+  const Tensor out = x.beside("outputs", out_in, {kBfloat16});
+  const Tensor scatter = x.optional_beside("scatter_idx", scatter_in, {kInt32});
+  const Tensor masked_m = x.optional_beside("expert_tokens", masked_m_in, {kInt32, kInt64}).as(kInt32);
+  const Tensor valid_rows = x.optional_beside("num_valid_tokens", valid_rows_in, {kInt32, kInt64}).as(kInt64);
+  const int rows = checked_size(x.size(0), 0, CHORD_MAX_ROWS, "rows");
+  const int width = checked_size(out.size(1), 0, CHORD_MAX_DIMENSION, "width");
+  const int copies = checked_size(scatter.size(1), 0, CHORD_MAX_TOP_K, "the width of scatter_idx");
+  const int experts = checked_size(masked_m.elements(), masked_m.present() ? 1 : 0, CHORD_MAX_EXPERTS,
+                                   "the size of expert_tokens");
+  out.require_shape({out.size(0), width});
+  x.require_shape({rows, silu_mul ? 2 * width : width});
+  scatter.require_shape({rows, copies});
+  if (valid_rows.dimensions() != 0) valid_rows.require_shape({1});
+  if (experts > 0 && rows % experts != 0)
+    refuse("inputs has {} rows, which {} experts cannot share evenly", rows, experts);
+
+  const OnGpuOf gpu(x);
+  const chord_row_map map{.x = x.data(),
+                          .out = out.data(),
+                          .rows = rows,
+                          .out_rows = out.size(0),
+                          .width = width,
+                          .silu_mul = silu_mul ? 1 : 0,
+                          .scatter = scatter.data<int32_t>(),
+                          .copies = copies,
+                          .masked_m = masked_m.data<int32_t>(),
+                          .max_m = experts > 0 ? rows / experts : 0,
+                          .valid_rows = valid_rows.data<int64_t>(),
+                          .stream = x.stream()};
+  check(chord_map_rows(&map));
+}
+
+template <class>
+constexpr auto kMayBeNone = nb::arg().none();
+
+/// Lets None through, so that a tensor's own check names it.
+template <class... Arguments>
+void define(nb::module_& module, const char* name, void (*launch)(Arguments...)) {
+  module.def(name, launch, kMayBeNone<Arguments>...);
+}
+
+}  // namespace
+
+int indexed_block_size(int experts, int64_t rows, int64_t expected_rows) {
+  return chord_indexed_block_size(experts, hint_or(expected_rows, rows));
+}
+
+void define_launches(nb::module_& module) {
+  import_torch();
+  define(module, "pack", &pack);
+  define(module, "indexed", &indexed);
+  define(module, "contiguous", &contiguous);
+  define(module, "masked", &masked);
+  define(module, "moe", &moe);
+  define(module, "map_rows", &map_rows);
+}
+
+}  // namespace chord::python

@@ -1,0 +1,129 @@
+#include "tensor.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "api/error.hpp"
+
+namespace chord::python {
+namespace {
+
+/// The layout of DLPackExchangeAPI in DLPack 1.x. Its functions return 0, or set a Python error.
+struct Exchange {
+  uint32_t major_version;
+  uint32_t minor_version;
+  const Exchange* older;
+  void* allocate;
+  void* export_owned;
+  void* import_owned;
+  int (*view)(PyObject* tensor, nb::dlpack::dltensor* result);
+  int (*current_stream)(int32_t device_type, int32_t device_id, chord_stream* result);
+};
+
+struct Torch {
+  nb::handle module;
+  nb::handle tensor_type;
+  const Exchange* exchange;
+};
+
+const Torch& torch() {
+  static const Torch found = [] {
+    const nb::handle module = nb::module_::import_("torch").release();
+    const nb::handle tensor_type = module.attr("Tensor");
+    const nb::object capsule = nb::getattr(tensor_type, "__dlpack_c_exchange_api__", nb::none());
+    const auto* exchange =
+        static_cast<const Exchange*>(capsule.is_none() ? nullptr : nb::cast<nb::capsule>(capsule).data());
+    if (exchange == nullptr || exchange->major_version != 1 || exchange->view == nullptr)
+      throw nb::import_error("chord needs PyTorch 2.11 or newer, with version 1 of DLPack's C interface");
+    return Torch{module, tensor_type, exchange};
+  }();
+  return found;
+}
+
+std::string text(nb::handle object) { return nb::str(object).c_str(); }
+
+[[noreturn]] void refuse_type(const char* name, const std::string& wanted, nb::handle given) {
+  throw nb::type_error(fmt::format("{} must be {}, not {}", name, wanted, text(given)).c_str());
+}
+
+std::string names_of(Tensor::Dtypes dtypes) {
+  std::vector<std::string> names;
+  for (const Dtype& dtype : dtypes) names.push_back(fmt::format("torch.{}", dtype.name));
+  return fmt::to_string(fmt::join(names, " or "));
+}
+
+}  // namespace
+
+void import_torch() { torch(); }
+
+Tensor::Tensor(const char* name, nb::handle object, Dtypes dtypes)
+    : name_(name), object_(nb::borrow(object)), elements_(1) {
+  if (!PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(torch().tensor_type.ptr())))
+    refuse_type(name, "a tensor", object.type().attr("__name__"));
+  if (torch().exchange->view(object.ptr(), &view_) != 0) {
+    const std::string reason = text(nb::python_error().value());
+    refuse("{} is not a plain tensor: {}", name, reason.substr(0, reason.find('\n')));
+  }
+  if (std::ranges::none_of(dtypes, [&](Dtype dtype) { return is(dtype); }))
+    refuse_type(name, names_of(dtypes), object.attr("dtype"));
+
+  bool contiguous = true;
+  for (int i = view_.ndim - 1; i >= 0; --i) {
+    contiguous = contiguous && (view_.shape[i] == 1 || view_.strides[i] == elements_);
+    elements_ *= view_.shape[i];
+  }
+  if (!contiguous && elements_ > 0)
+    refuse("{} must be contiguous, but has strides {}", name, text(object.attr("stride")()));
+}
+
+Tensor Tensor::beside(const char* name, nb::handle object, Dtypes dtypes) const {
+  Tensor other(name, object, dtypes);
+  const nb::dlpack::device& device = other.view_.device;
+  if (device.device_type != view_.device.device_type || device.device_id != view_.device.device_id) {
+    refuse("{} is on {}, but {} is on {}", name, text(object.attr("device")), name_,
+           text(object_.attr("device")));
+  }
+  return other;
+}
+
+Tensor Tensor::optional_beside(const char* name, nb::handle object, Dtypes dtypes) const {
+  return object.is_none() ? Tensor() : beside(name, object, dtypes);
+}
+
+Tensor Tensor::as(Dtype dtype) const {
+  if (!present() || is(dtype)) return *this;
+  return {name_, object_.attr("to")(torch().module.attr(dtype.name)), {dtype}};
+}
+
+Tensor Tensor::scratch(size_t bytes) const {
+  const nb::object type = torch().module.attr(kUint8.name);
+  return {"scratch", object_.attr("new_empty")(bytes, nb::arg("dtype") = type), {kUint8}};
+}
+
+void Tensor::require_shape(std::initializer_list<int64_t> shape) const {
+  const std::span own(view_.shape, static_cast<size_t>(view_.ndim));
+  if (present() && !std::ranges::equal(own, shape))
+    refuse("{} has shape [{}], but must have [{}]", name_, fmt::join(own, ", "), fmt::join(shape, ", "));
+}
+
+bool Tensor::is(Dtype dtype) const {
+  return view_.dtype == nb::dlpack::dtype{static_cast<uint8_t>(dtype.code), dtype.bits, /*lanes=*/1};
+}
+
+int Tensor::gpu() const {
+  if (view_.device.device_type != nb::device::cuda::value)
+    refuse("{} is on {}, but must be on a GPU", name_, text(object_.attr("device")));
+  return view_.device.device_id;
+}
+
+chord_stream Tensor::stream() const {
+  chord_stream stream = nullptr;
+  if (torch().exchange->current_stream(nb::device::cuda::value, gpu(), &stream) != 0)
+    throw nb::python_error();
+  return stream;
+}
+
+}  // namespace chord::python

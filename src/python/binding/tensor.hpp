@@ -1,0 +1,82 @@
+// PyTorch's tensors, read through DLPack's C interface: several times faster than their Python attributes,
+// and free of PyTorch's C++ ABI.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <initializer_list>
+
+#include "chord/chord.h"
+
+namespace chord::python {
+
+namespace nb = nanobind;
+
+struct Dtype {
+  nb::dlpack::dtype_code code;
+  uint8_t bits;
+  const char* name;  // in the module torch
+};
+
+constexpr Dtype kBfloat16{nb::dlpack::dtype_code::Bfloat, 16, "bfloat16"};
+constexpr Dtype kFloat32{nb::dlpack::dtype_code::Float, 32, "float32"};
+constexpr Dtype kUint8{nb::dlpack::dtype_code::UInt, 8, "uint8"};
+constexpr Dtype kInt32{nb::dlpack::dtype_code::Int, 32, "int32"};
+constexpr Dtype kInt64{nb::dlpack::dtype_code::Int, 64, "int64"};
+
+/// Finds PyTorch's DLPack functions. Comes before any Tensor.
+void import_torch();
+
+/// A checked argument. Each error names it.
+class Tensor {
+ public:
+  using Dtypes = std::initializer_list<Dtype>;
+
+  /// A contiguous tensor of one of these types.
+  Tensor(const char* name, nb::handle object, Dtypes dtypes);
+
+  /// Another, which must be on the device of this one.
+  [[nodiscard]] Tensor beside(const char* name, nb::handle object, Dtypes dtypes) const;
+
+  /// The same, but None gives an absent tensor, whose data is null and whose sizes are 0.
+  [[nodiscard]] Tensor optional_beside(const char* name, nb::handle object, Dtypes dtypes) const;
+
+  /// Itself if it is absent or of that type, or else a copy.
+  [[nodiscard]] Tensor as(Dtype dtype) const;
+
+  /// New memory on its device, from PyTorch's allocator.
+  [[nodiscard]] Tensor scratch(size_t bytes) const;
+
+  /// An absent tensor passes.
+  void require_shape(std::initializer_list<int64_t> shape) const;
+
+  [[nodiscard]] bool present() const { return object_.is_valid(); }
+  [[nodiscard]] bool is(Dtype dtype) const;
+  [[nodiscard]] int dimensions() const { return view_.ndim; }
+  [[nodiscard]] int64_t size(int dimension) const {
+    return dimension < view_.ndim ? view_.shape[dimension] : 0;
+  }
+  [[nodiscard]] int64_t elements() const { return elements_; }
+
+  template <class T = void>
+  [[nodiscard]] T* data() const {
+    return reinterpret_cast<T*>(static_cast<char*>(view_.data) + view_.byte_offset);
+  }
+
+  /// Its GPU's ordinal. Throws if it is elsewhere.
+  [[nodiscard]] int gpu() const;
+
+  /// PyTorch's current stream on its GPU.
+  [[nodiscard]] chord_stream stream() const;
+
+ private:
+  Tensor() = default;
+
+  const char* name_ = "";
+  nb::object object_;
+  nb::dlpack::dltensor view_;
+  int64_t elements_ = 0;
+};
+
+}  // namespace chord::python

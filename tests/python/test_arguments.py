@@ -1,0 +1,150 @@
+"""The checks of tensor arguments. They come before the GPU is asked for, so the host's tensors do."""
+
+import pytest
+import torch
+
+import chord_kernels as chord
+from chord_kernels import _launch, _native
+
+E, N, K, ROWS = 4, 128, 64, 12
+ACCEPTED = "is on cpu, but must be on a GPU"
+
+
+def rows(*shape):
+    return torch.zeros(shape, dtype=torch.bfloat16)
+
+
+def ints(*shape):
+    return torch.zeros(shape, dtype=torch.int32)
+
+
+def packed(n, k, gated=False, experts=E):
+    return chord.PackedWeight(
+        torch.zeros(experts, _native.packed_bytes(1, n, k), dtype=torch.uint8), n, k, gated
+    )
+
+
+def map_rows(inputs, outputs, scatter_idx, expert_tokens, num_valid_tokens):
+    _launch.map_rows(outputs, inputs, True, scatter_idx, expert_tokens, num_valid_tokens)
+
+
+GEMM = {"x": rows(ROWS, K), "weight": packed(N, K), "outputs": rows(ROWS, N)}
+ALIGNED = {"sorted_ids": ints(32), "expert_ids": ints(2), "num_tokens_padded": ints(1), "top_k": 1}
+LAYER = {"x": rows(ROWS, K), "w13": packed(N, K, True), "w2": packed(K, N // 2), "outputs": rows(ROWS, K)}
+ROUTES = {"topk_ids": ints(ROWS, 2), "topk_weights": rows(ROWS, 2), "expert_map": ints(2 * E)}
+SCATTER = {"scatter_idx": ints(ROWS, 2), "expert_tokens": ints(E), "num_valid_tokens": ints(1)}
+CALLS = {
+    "pack": (chord.pack_w4a16, {"codes": ints(E, N, K), "scale": rows(E, N, K // 32)}),
+    "words": (chord.pack_w4a16, {"codes": ints(E, N, K // 8), "scale": rows(E, N, K // 32), "packed": True}),
+    "indexed": (chord.indexed, GEMM | ALIGNED),
+    "m_indices": (chord.contiguous, GEMM | {"m_indices": ints(ROWS)}),
+    "offsets": (chord.contiguous, GEMM | {"offsets": ints(E + 1)}),
+    "masked": (chord.masked, GEMM | {"masked_m": ints(E)}),
+    "moe": (chord.moe, LAYER | ROUTES),
+    "map_rows": (map_rows, {"inputs": rows(ROWS, 2 * K), "outputs": rows(ROWS, K)} | SCATTER),
+}
+TENSORS = [
+    (call, name)
+    for call, (_, good) in CALLS.items()
+    for name, value in good.items()
+    if torch.is_tensor(value)
+]
+
+
+def refused(call, change, error, text):
+    function, good = CALLS[call]
+    with pytest.raises(error, match=text):
+        function(**good | change)
+
+
+@pytest.mark.parametrize(("call", "name"), TENSORS)
+def test_every_tensors_type_and_strides_are_checked(call, name):
+    good = CALLS[call][1][name]
+    refused(call, {name: good.half()}, TypeError, f"{name} must be torch.*, not torch.float16")
+    if (call, name) != ("map_rows", "outputs"):  # its caller makes that
+        refused(call, {name: [0]}, TypeError, f"{name} must be a tensor, not list")
+    if good.numel() > 1 and (call, name) != ("pack", "codes"):  # those are converted
+        strided = torch.stack([good, good], -1)[..., 0]
+        refused(call, {name: strided}, ValueError, f"{name} must be contiguous, but has strides")
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_good_arguments_lack_only_a_gpu(call):
+    refused(call, {}, ValueError, ACCEPTED)
+
+
+@pytest.mark.parametrize(
+    ("call", "change"),
+    [
+        ("indexed", {"num_tokens_padded": ints()}),
+        ("indexed", {"x": rows(4, 2 * K)[1:2, :K], "outputs": None}),  # one row has no row stride
+        ("indexed", {"x": rows(0, 2 * K)[:, ::2], "outputs": None}),
+        ("indexed", {"x": torch.nn.Parameter(rows(ROWS, K)), "top_k": 8, "outputs": None}),
+        ("offsets", {"offsets": ints(E + 1).long(), "outputs": None}),
+        ("masked", {"x": rows(E, ROWS // E, K), "outputs": None}),
+        ("masked", {"outputs": rows(E, ROWS // E, N)}),
+        ("moe", {"topk_ids": ints(ROWS, 2).long(), "expert_map": ints(E).long(), "outputs": None}),
+        ("moe", {"topk_weights": rows(ROWS, 2).float(), "expert_map": None}),
+        ("map_rows", dict.fromkeys(SCATTER)),
+    ],
+)
+def test_other_forms_are_accepted(call, change):
+    refused(call, change, ValueError, ACCEPTED)
+
+
+@pytest.mark.parametrize(
+    ("call", "name", "shapes"),
+    [
+        ("indexed", "x", [(ROWS, K - 32), (K,), (), (1, ROWS, K)]),
+        ("indexed", "outputs", [(ROWS - 1, N), (ROWS, N // 2), (ROWS * N,)]),
+        ("indexed", "num_tokens_padded", [(0,), (2,)]),
+        ("m_indices", "x", [(ROWS, K + 32)]),
+        ("m_indices", "outputs", [(ROWS - 1, N)]),
+        ("m_indices", "m_indices", [(ROWS - 1,), (0,), ()]),
+        ("offsets", "offsets", [(E,)]),
+        ("masked", "x", [(ROWS - 1, K), (E - 1, ROWS // E, K), (ROWS, K - 32)]),
+        ("masked", "outputs", [(ROWS - E, N), (E, 1, N)]),
+        ("masked", "masked_m", [(E - 1,)]),
+        ("moe", "x", [(ROWS, K - 32)]),
+        ("moe", "outputs", [(ROWS - 1, K)]),
+        ("moe", "topk_ids", [(ROWS - 1, 2), (ROWS,), (ROWS, 0), (ROWS, 17)]),
+        ("moe", "topk_weights", [(ROWS, 1)]),
+        ("moe", "expert_map", [(0,), (2, E)]),
+        ("pack", "codes", [(N, K)]),
+        ("pack", "scale", [(E, N, 5), (E - 1, N, K // 32), ()]),
+        ("map_rows", "inputs", [(ROWS, K)]),
+        ("map_rows", "scatter_idx", [(ROWS - 1, 2)]),
+        ("map_rows", "num_valid_tokens", [(0,)]),
+    ],
+)
+def test_a_wrong_shape_is_named(call, name, shapes):
+    for shape in shapes:
+        refused(call, {name: CALLS[call][1][name].new_zeros(shape)}, ValueError, f"{name} has shape")
+
+
+@pytest.mark.parametrize(
+    ("call", "change", "error", "text"),
+    [
+        ("indexed", {"sorted_ids": None}, TypeError, "sorted_ids must be a tensor, not NoneType"),
+        ("indexed", {"x": None, "outputs": None}, TypeError, "x must be a tensor, not NoneType"),
+        ("indexed", {"x": rows(ROWS, K).float(), "outputs": None}, TypeError, "x must be torch.bfloat16"),
+        ("indexed", {"x": rows(ROWS, K - 8), "outputs": None}, ValueError, "x has shape"),
+        ("indexed", {"x": rows(ROWS, K).to("meta")}, ValueError, "x is not a plain tensor: .*meta"),
+        ("indexed", {"x": rows(ROWS, K).to_sparse()}, ValueError, "x is not a plain tensor"),
+        ("indexed", {"top_k": -1, "outputs": None}, ValueError, "top_k is -1"),
+        ("m_indices", {"m_indices": None}, ValueError, "exactly one"),
+        ("m_indices", {"offsets": ints(E + 1)}, ValueError, "exactly one"),
+        ("masked", {"masked_m": ints(E).long()}, TypeError, "masked_m must be torch.int32, not torch.int64"),
+        ("masked", {"weight": packed(N, K).data}, TypeError, "weight must come from"),
+        ("masked", {"weight": packed(N, K, experts=0)}, ValueError, "experts is 0"),
+        ("moe", {"w13": packed(N, K)}, ValueError, "gated=True"),
+        ("moe", {"w2": packed(K, N // 2).data}, TypeError, "w2 must come from"),
+        ("moe", {"w2": packed(K, N // 2, experts=E - 1)}, ValueError, "w2 has shape"),
+        ("pack", {"codes": ints(E, N, K) - 8}, ValueError, "codes holds values from -8 to -8"),
+        ("pack", {"codes": ints(E, N, K) + 256}, ValueError, "codes holds values from 256"),
+        ("pack", {"codes": ints(E, N, 176)}, ValueError, "k is 176"),
+        ("map_rows", {"expert_tokens": ints(5)}, ValueError, "12 rows, which 5 experts cannot share"),
+    ],
+)
+def test_other_faults_are_named(call, change, error, text):
+    refused(call, change, error, text)
