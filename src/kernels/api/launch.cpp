@@ -36,6 +36,16 @@ PFN_cuTensorMapEncodeTiled_v12000 tensor_map_encoder() {
   return encoder;
 }
 
+/// The encoder needs a current context. A new thread has none until a runtime call needs one, as this one
+/// does; it is allowed during a capture, and keeps a context that the caller chose.
+void bind_context() {
+  thread_local bool bound = false;
+  if (bound) return;
+  cudaFuncAttributes attributes{};
+  check_cuda(cudaFuncGetAttributes(&attributes, sum_routes_entry()), "making the GPU's context current");
+  bound = true;
+}
+
 CUtensorMap map_activations(const GemmParams& p, cuuint32_t box_rows) {
   const std::array<cuuint64_t, 2> extent{static_cast<cuuint64_t>(p.k), static_cast<cuuint64_t>(p.input_rows)};
   const cuuint64_t row_bytes = extent[0] * sizeof(*p.x);
@@ -66,6 +76,7 @@ void set_operands(GemmParams& p, const chord_gemm& gemm, const RoutedRows& rows)
   p.output_rows = rows.output_rows;
   p.routing = rows.routing;
   if (!p.routing.gathers) {
+    bind_context();
     p.tall_boxes = map_activations(p, kTallBoxRows);
     p.short_boxes = map_activations(p, kShortBoxRows);
   }
