@@ -74,7 +74,8 @@ TEST(Profile, ErrorsNameTheFileTheLineAndTheKey) {
       {"card: h200\n", "", "mine.yaml:1: card: missing"},
       {"[64, 1, 8]", "[]", "mine.yaml:10: tokens: the list is empty"},
       {"[64, 1, 8]", "[64, 1", "mine.yaml:"},
-      {kClean, "", "holds 0 profiles"}};
+      {kClean, "", "is empty or all comments"},
+      {kClean, "# mine\rarch: sm90\r", "not in CR alone"}};
   for (const auto& change : cases)
     EXPECT_THAT([&] { read(replaced(kClean, change[0], change[1])); }, fails_with(change[2]));
 }

@@ -18,6 +18,9 @@ YAML::Node load_document(const std::filesystem::path& path) {
   try {
     std::vector<YAML::Node> documents = YAML::LoadAll(read_file(path, kMebibyte));
     std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
+    if (documents.empty())
+      refuse("{}: is empty or all comments (its lines must end in LF or CRLF, not in CR alone)",
+             path.string());
     if (documents.size() != 1) refuse("{}: holds {} profiles, not one", path.string(), documents.size());
     return documents.front();
   } catch (const YAML::Exception& error) {
