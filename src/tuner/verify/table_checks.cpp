@@ -44,11 +44,13 @@ void check_selection(const Table& table, const Measurements& measurements, Findi
 
 void check_estimates(const Table& table, const std::vector<Measurements>& all, Findings& findings) {
   std::map<std::string, int> outdated;  // by card
-  for (const auto& [entry, record] : table.entries) {
-    for (const Measurements& basis : all) {
+  for (const Measurements& basis : all) {
+    std::map<std::string, std::vector<TableEntry>> current;  // by card
+    for (const auto& [entry, record] : table.entries) {
       if (entry.measured || basis.problem != entry.problem || record.value("basis", Json()) != basis.card)
         continue;
-      if (std::ranges::count(estimate_entries(basis, entry.card), content(record),
+      if (!current.contains(entry.card)) current[entry.card] = estimate_entries(basis, entry.card);
+      if (std::ranges::count(current[entry.card], content(record),
                              [](const TableEntry& e) { return content(e.record); }) == 0)
         ++outdated[entry.card];
     }
