@@ -5,6 +5,7 @@ and silu_and_mul. The layer is a bare module, and its parameters are filled dire
 """
 
 import functools
+from unittest import mock
 
 import pytest
 import torch
@@ -32,11 +33,13 @@ def moe_unpermute(inputs, src2dst, topk_ids, **others):
 @pytest.fixture(scope="module")
 def runners():
     environment.install()
-    from sglang.srt.layers.moe import fused_moe_triton
-    from sglang.srt.layers.moe.moe_runner import humming as runners
-    from sglang.srt.plugins import load_plugins
+    with mock.patch("torch.cuda.is_available", return_value=False):  # or it imports its compiled libraries
+        import sglang.srt.layers.quantization.humming  # noqa: F401
+        from sglang.srt.layers.moe import fused_moe_triton
+        from sglang.srt.layers.moe.moe_runner import humming as runners
+        from sglang.srt.plugins import load_plugins
 
-    load_plugins()
+        load_plugins()
     for helper in (moe_permute, moe_unpermute, moe_fused_mul_sum):
         setattr(runners, helper.__name__, helper)
     fused_moe_triton.moe_align_block_size = lambda topk_ids, block_size, num_experts, **_: reference.align(
