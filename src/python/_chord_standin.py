@@ -14,6 +14,9 @@ class StandInFinder:
     def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name != "humming" or os.environ.get("CHORD_DISABLE", "0") not in ("", "0"):
             return None
+        # Without chord's plugin to hide it, vLLM would choose the stand-in for layers that it cannot serve.
+        if "vllm" in sys.modules and "chord" not in os.environ.get("VLLM_PLUGINS", "chord").split(","):
+            return None
         return PathFinder.find_spec(
             name, [os.path.join(os.path.dirname(__file__), "chord_kernels", "standin")]
         )

@@ -22,7 +22,11 @@ def test_host(host, humming, capsys):
     require(host)
     if humming == "real":
         require("humming-kernels")
-    cases = Path(__file__).with_name("hosts") / f"{host}_cases.py"
+    folder = Path(__file__).with_name("hosts")
+    command = [sys.executable, "-m", "pytest", "-q", *sorted(folder.glob(f"{host}_*cases.py"))]
+    if host == "vllm":
+        command += ["-p", "hosts.vllm_fixtures"]
+    path = os.pathsep.join([str(folder.parent), *filter(None, [os.environ.get("PYTHONPATH")])])
     with capsys.disabled():  # shows which of its cases were skipped
-        command = [sys.executable, "-m", "pytest", "-q", cases]
-        assert subprocess.run(command, env={**os.environ, "CHORD_TEST_HUMMING": humming}).returncode == 0
+        variables = {**os.environ, "CHORD_TEST_HUMMING": humming, "PYTHONPATH": path}
+        assert subprocess.run(command, env=variables).returncode == 0

@@ -1,5 +1,7 @@
 #include "api/arguments.hpp"
 
+#include <algorithm>
+
 #include "packing/layout.hpp"
 
 namespace chord {
@@ -31,6 +33,13 @@ void check_matrix(int64_t rows, int columns, const char* name) {
   constexpr int64_t kMaxBytes = (int64_t{1} << 35) - 1;
   if (const int64_t bytes = 2 * rows * columns; bytes > kMaxBytes)
     refuse("the size of {} in bytes is {}, but must be from 0 to {}", name, bytes, kMaxBytes);
+}
+
+void check_layer(int experts, int hidden, int width, int top_k, int64_t tokens) {
+  check_range(experts, 1, CHORD_MAX_EXPERTS, "experts");
+  check_multiple(hidden, packed::kGroupK, CHORD_MAX_DIMENSION, "hidden");
+  check_multiple(width, packed::kGroupK, CHORD_MAX_DIMENSION / 2, "width");
+  check_matrix(checked_routes(tokens, top_k), std::max(hidden, 2 * width), "the routes' outputs");
 }
 
 void check_weights(const chord_weights& weights) {

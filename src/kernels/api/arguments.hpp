@@ -24,6 +24,9 @@ int checked_routes(int64_t tokens, int top_k);
 /// Whether the kernel can address a BF16 matrix of this size.
 void check_matrix(int64_t rows, int columns, const char* name);
 
+/// Every limit that a layer of this shape can meet in calls of up to `tokens`.
+void check_layer(int experts, int hidden, int width, int top_k, int64_t tokens);
+
 /// A hint is never wrong, only unhelpful.
 constexpr int64_t hint_or(int64_t hint, int64_t most) { return hint > 0 && hint < most ? hint : most; }
 

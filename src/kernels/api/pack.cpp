@@ -2,7 +2,7 @@
 #include "packing/pack.hpp"
 
 #include <bit>
-#include <memory>
+#include <mutex>
 
 #include "api/arguments.hpp"
 #include "api/device.hpp"
@@ -20,17 +20,19 @@ T read_back(const T* from, cudaStream_t stream) {
   return value;
 }
 
+/// It allocates nothing, since an engine that is loading a model may hold all the free memory.
 PackingFaults find_faults(const UnpackedWeights& weights, cudaStream_t stream) {
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
   void* memory = nullptr;
-  check_cuda(cudaMalloc(&memory, sizeof(PackingFaults)), "checking the weights");
-  const std::unique_ptr<PackingFaults, decltype(&cudaFree)> faults(static_cast<PackingFaults*>(memory),
-                                                                   &cudaFree);
+  check_cuda(packing_faults_address(&memory), "checking the weights");
+  auto* faults = static_cast<PackingFaults*>(memory);
   const PackingFaults none;
-  check_cuda(cudaMemcpyAsync(memory, &none, sizeof(none), cudaMemcpyHostToDevice, stream),
+  check_cuda(cudaMemcpyAsync(faults, &none, sizeof(none), cudaMemcpyHostToDevice, stream),
              "checking the weights");
-  launch_find_packing_faults(weights, faults.get(), stream);
+  launch_find_packing_faults(weights, faults, stream);
   check_cuda(cudaGetLastError(), "checking the weights");
-  return read_back(faults.get(), stream);
+  return read_back(faults, stream);
 }
 
 std::string position(uint64_t index, uint64_t n, uint64_t row_length) {

@@ -10,6 +10,8 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kScanBlocks = 2048;
 
+__device__ PackingFaults found_faults;
+
 __device__ float scale_value(uint16_t bits) { return __bfloat162float(__ushort_as_bfloat16(bits)); }
 
 template <class IsFault>
@@ -64,6 +66,8 @@ __global__ void pack(UnpackedWeights w, uint8_t* destination) {
 }
 
 }  // namespace
+
+cudaError_t packing_faults_address(void** address) { return cudaGetSymbolAddress(address, found_faults); }
 
 void launch_find_packing_faults(const UnpackedWeights& weights, PackingFaults* faults, cudaStream_t stream) {
   find_packing_faults<<<kScanBlocks, kThreads, 0, stream>>>(weights, faults);

@@ -26,6 +26,9 @@ struct PackingFaults {
   uint64_t scale = kNone;
 };
 
+/// The current device's one PackingFaults, which is part of the loaded code.
+cudaError_t packing_faults_address(void** address);
+
 /// Lowers `*faults`, which is in device memory, to the first code over 15 and the first scale out of range.
 void launch_find_packing_faults(const UnpackedWeights& weights, PackingFaults* faults, cudaStream_t stream);
 void launch_pack(const UnpackedWeights& weights, uint8_t* destination, cudaStream_t stream);

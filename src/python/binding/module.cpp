@@ -3,8 +3,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 
+#include "api/arguments.hpp"
 #include "api/device.hpp"
-#include "api/error.hpp"
 #include "launches.hpp"
 
 namespace chord::python {
@@ -50,6 +50,7 @@ NB_MODULE(_native, module) {
   });
   module.def("version", &chord_version);
   module.def("packed_bytes", &packed_bytes);
+  module.def("check_layer", &check_layer);
   module.def("indexed_block_size", &indexed_block_size, nb::arg(), nb::arg(), nb::arg() = 0);
   module.def("entry_of", &entry_of);
   module.def("describe_device", &describe_device);

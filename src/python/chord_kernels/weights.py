@@ -32,12 +32,14 @@ class PackedWeight:
         return self.n // 2 if self.gated else self.n
 
 
-def pack_w4a16(codes: Tensor, scale: Tensor, *, packed: bool = False, gated: bool = False) -> PackedWeight:
+def pack_w4a16(
+    codes: Tensor, scale: Tensor, *, packed: bool = False, gated: bool = False, outputs: Tensor | None = None
+) -> PackedWeight:
     """Packs the weights `(code - 8) * scale`.
 
     `codes` is [E, N, K], from 0 to 15; or with `packed`, a checkpoint's int32 [E, N, K / 8]. `scale` is BF16
     [E, N, K / group], with a group of 32, 64 or 128. With `gated`, N is the gate rows and then the up rows,
-    and a GEMM gives SiLU(gate) * up.
+    and a GEMM gives SiLU(gate) * up. `outputs` is the `data` of a weight of this shape, to overwrite.
     """
     require_tensor("codes", codes)
     require_tensor("scale", scale)
@@ -52,7 +54,9 @@ def pack_w4a16(codes: Tensor, scale: Tensor, *, packed: bool = False, gated: boo
             f"scale has shape {list(scale.shape)}, but must have [{experts}, {n}, {k} / group], "
             f"with a group out of {GROUP_SIZES}"
         )
-    data = codes.new_empty(experts, size // experts, dtype=torch.uint8)
+    data = codes.new_empty(experts, size // experts, dtype=torch.uint8) if outputs is None else outputs
+    if require_tensor("outputs", data).shape != (experts, size // experts):
+        raise ValueError(f"outputs has shape {list(data.shape)}, but must have {[experts, size // experts]}")
     _launch.pack(data, codes if packed else _as_bytes(codes), scale, n, k, gated, packed, k // scale.shape[2])
     return PackedWeight(data, n, k, gated)
 

@@ -19,28 +19,33 @@ def quantization_config(**changes):
         "dynamic": False,
         "observer": "minmax",
     }
+    targets = changes.pop("targets", ["Linear"])
     return {
         "quant_method": "compressed-tensors",
         "format": changes.pop("format", "pack-quantized"),
         "ignore": ["lm_head", "re:.*self_attn.*", "re:.*shared_experts.*"],
         "config_groups": {
-            "group_0": {"targets": ["Linear"], "input_activations": None, "weights": weights | changes}
+            "group_0": {"targets": targets, "input_activations": None, "weights": weights | changes}
         },
     }
+
+
+def gptq_config(**changes):
+    return {"quant_method": "gptq", "bits": 4, "group_size": 128, "sym": True, "desc_act": False} | changes
 
 
 class Checkpoint:
     """The experts of one expert-parallel rank: Kimi's at EP8 on a GPU, and small ones on a CPU."""
 
-    def __init__(self, device, least_code=0):
-        self.device = device
-        self.experts, self.hidden, self.width = (384, 7168, 2048) if device == "cuda" else (32, 256, 128)
-        self.ranks, self.rank = 8, 1
+    def __init__(self, device, least_code=0, shape=None, group=32, seed=0, ranks=8, rank=1):
+        self.device, self.ranks, self.rank = device, ranks, rank
+        usual = (384, 7168, 2048) if device == "cuda" else (32, 256, 128)
+        self.experts, self.hidden, self.width = shape or usual
         self.local = self.experts // self.ranks
-        self.w13 = reference.random_weights(
-            self.local, 2 * self.width, self.hidden, device, 1, 32, least_code
+        self.w13, self.w2 = (
+            reference.random_weights(self.local, n, k, device, seed + offset, group, least_code)
+            for offset, n, k in ((1, 2 * self.width, self.hidden), (2, self.hidden, self.width))
         )
-        self.w2 = reference.random_weights(self.local, self.hidden, self.width, device, 2, 32, least_code)
 
     def tensors(self):
         """(parameter, shard, global expert, tensor), as a model's loader meets them."""
@@ -53,6 +58,11 @@ class Checkpoint:
                     ("w2", "w2", w2[expert]),
                 ):
                     yield f"{sublayer}_{name}", shard, self.rank * self.local + expert, tensor
+
+    def gptq_tensors(self):
+        for name, shard, expert, tensor in self.tensors():
+            name = name.replace("weight_packed", "qweight").replace("weight_scale", "scales")
+            yield name, shard, expert, tensor.T.contiguous()
 
     def batch(self, tokens):
         x = torch.randn(tokens, self.hidden, device=self.device).bfloat16()

@@ -6,15 +6,24 @@ import torch
 import reference
 from chord_kernels import _launch, _native
 
-_sources = {}
+
+def _unpacked(data, n, k):
+    """Views of the words and scales, which here lie one after the other in each expert's slice."""
+    words, scale = data[:, : n * k // 2], data[:, n * k // 2 : n * k * 9 // 16]
+    return words.view(torch.int32).unflatten(1, (n, -1)), scale.view(torch.bfloat16).unflatten(1, (n, -1))
 
 
-def pack(out, words, scale, *options):
-    _sources[out.data_ptr()] = (words.detach(), scale.detach())
+def pack(out, words, scale, n, k, gated, is_words, group):
+    if len(faults := (~scale.isfinite()).nonzero()):
+        raise ValueError(f"scales{faults[0].tolist()} is {scale[tuple(faults[0])].item()}")
+    for place, values in zip(
+        _unpacked(out, n, k), (words, scale.repeat_interleave(group // 32, -1)), strict=True
+    ):
+        place.copy_(values)
 
 
-def _multiply(out, x, data, experts):
-    result = reference.gemm(x.view(-1, x.shape[-1]), *_sources[data.data_ptr()], experts)
+def _multiply(out, x, data, n, k, experts):
+    result = reference.gemm(x.view(-1, k), *_unpacked(data, n, k), experts)
     out.view_as(result)[experts >= 0] = result[experts >= 0]
 
 
@@ -22,14 +31,13 @@ def indexed(out, x, data, n, k, gated, sorted_ids, expert_ids, num_tokens_padded
     ids = sorted_ids[: num_tokens_padded.item()].long()
     experts = torch.full((len(out) + 1,), -1)
     experts[ids] = expert_ids.repeat_interleave(block_m)[: len(ids)].long()
-    _multiply(out, x.repeat_interleave(top_k, 0), data, experts[:-1])
+    _multiply(out, x.repeat_interleave(top_k, 0), data, n, k, experts[:-1])
 
 
 def contiguous(out, x, data, n, k, gated, m_indices, offsets, *options):
     rows = torch.arange(len(x))
-    _multiply(
-        out, x, data, torch.where(rows < offsets[-1], torch.searchsorted(offsets, rows, right=True) - 1, -1)
-    )
+    experts = torch.where(rows < offsets[-1], torch.searchsorted(offsets, rows, right=True) - 1, -1)
+    _multiply(out, x, data, n, k, experts)
 
 
 def _masked_experts(rows, masked_m):
@@ -38,12 +46,13 @@ def _masked_experts(rows, masked_m):
 
 
 def masked(out, x, data, n, k, gated, masked_m, *options):
-    _multiply(out, x, data, _masked_experts(len(x), masked_m))
+    _multiply(out, x, data, n, k, _masked_experts(len(x), masked_m))
 
 
 def moe(out, x, w13, w2, hidden, width, topk_ids, topk_weights, expert_map, *options):
-    sources = (_sources[data.data_ptr()] for data in (w13, w2))
-    out.copy_(reference.moe(x, *sources, expert_map[topk_ids], topk_weights))
+    local_ids = torch.where(topk_ids < 0, -1, expert_map[topk_ids])
+    weights = _unpacked(w13, 2 * width, hidden), _unpacked(w2, hidden, width)
+    out.copy_(reference.moe(x, *weights, local_ids, topk_weights))
 
 
 def map_rows(out, x, silu_mul, scatter, masked_m, valid_rows):

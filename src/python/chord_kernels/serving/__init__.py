@@ -1,1 +1,1 @@
-"""The interface that vLLM and SGLang ask of Humming, served by chord. docs/serving.md is the manual."""
+"""The plugins for vLLM and SGLang, and the interface that both ask of Humming. See docs/serving.md."""

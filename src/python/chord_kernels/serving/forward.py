@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 from typing import Any
 
 from torch import Tensor
@@ -30,18 +31,19 @@ def humming_forward(
     outputs: Tensor | None = None,
     top_k: int = 1,
     valid_shape_m: int = 0,
-    local_share: int = 1,
+    local_share: float = 1,
+    batch_invariant: bool = False,
     **routing: Any,
 ) -> Tensor:
-    """One in `local_share` of the `valid_shape_m` rows is expected on this GPU."""
+    """`local_share` is the part of the `valid_shape_m` rows that is expected on this GPU."""
     compute = _parsed(compute_config) if isinstance(compute_config, str) else compute_config
     layout = LAYOUTS[compute["gemm_type"]]
     packed = PackedWeight(weight, config.shape_n, config.shape_k)
     options: dict[str, Any] = {
         "outputs": outputs,
-        "batch_invariant": bool(compute.get("use_batch_invariant")),
+        "batch_invariant": batch_invariant or bool(compute.get("use_batch_invariant")),
     }
-    expected_rows = -(-valid_shape_m // local_share)
+    expected_rows = math.ceil(valid_shape_m * local_share)
     if layout == "indexed":
         return operator.indexed(
             inputs,

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from chord_kernels import _native
-from chord_kernels.serving import report, support
+from chord_kernels.serving import support
 from chord_kernels.weights import CODES_PER_WORD, pack_w4a16
 
 LAYOUTS = {"indexed": "indexed", "grouped_contiguous": "contiguous", "grouped_masked": "masked"}
@@ -46,8 +46,10 @@ class LayerConfig:
 
 
 def prepare_layer_config(**layer: Any) -> LayerConfig:
-    if reason := support.layer_obstacle(**layer):
-        raise ValueError(f"chord cannot serve this layer: {reason}. Install humming-kernels for such layers")
+    try:
+        support.require_schemas(**layer)
+    except support.Declined as reason:
+        support.decline(reason, "Humming", last_resort=True)
     schema = layer["weight_schema"]
     return LayerConfig(
         layer["shape_n"],
@@ -69,12 +71,8 @@ def transform_humming_tensors(config: LayerConfig, tensors: dict[str, Tensor], *
         ops = importlib.import_module("humming.ops")
         ops.convert_weight(words, support.SIGN_MAGNITUDE, support.OFFSET_CODES, inplace=True)
     packed = pack_w4a16(words, scale.to(torch.bfloat16), packed=True)
-
-    # vLLM never shrinks a parameter's memory, and the old scales would add 11% to the model's size. They must
-    # stay only where it has marked them for reloading in place.
     placeholder = scale.new_zeros(config.num_experts, 1)
-    if not hasattr(tensors["weight_scale"], "_ckpt"):
-        tensors["weight_scale"].data = placeholder
+    tensors["weight_scale"].data = placeholder  # a host that keeps the old scales would hold 11% more
     return {"weight": packed.data, "weight_scale": placeholder}
 
 
@@ -86,16 +84,12 @@ def prepare_and_transform_humming_tensors(
 
 
 def get_heuristics_config(
-    layer_config: LayerConfig, *, gemm_type: Any, use_f16_accum: bool = False, **_: Any
+    layer_config: LayerConfig, *, use_f16_accum: bool = False, **_: Any
 ) -> list[list[Any]]:
     """Rows of [low, high, settings]. They give only the aligner's block: libchord resolves the schedule."""
     if use_f16_accum:
         raise ValueError("chord sums in FP32 only: turn FP16 accumulation off, or set CHORD_DISABLE=1")
-    experts = layer_config.num_experts
-    layout = LAYOUTS[getattr(gemm_type, "value", gemm_type)]
-    report.serving(layout, (experts, layer_config.shape_n, layer_config.shape_k))
-
-    block_of = functools.partial(_native.indexed_block_size, experts)
+    block_of = functools.partial(_native.indexed_block_size, layer_config.num_experts)
     rows: list[list[Any]] = []
     low = 0
     while low < _MOST_ROWS:

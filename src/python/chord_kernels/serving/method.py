@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from chord_kernels.serving import forward, inputs, loading
+from chord_kernels.serving import forward, inputs, loading, report, sglang_layer, support
 
 
 def _prefix(sublayer_name: str) -> str:
@@ -16,6 +16,11 @@ class HummingMethod:
     @staticmethod
     def prepare_layer_meta(layer: Any, sublayer_name: str = "", **shape: Any) -> loading.LayerConfig:
         config = loading.prepare_layer_config(**shape)
+        try:
+            sglang_layer.require_sizes(layer)
+        except support.Declined as reason:
+            support.decline(reason, "Humming", last_resort=True)
+        sglang_layer.refuse_wrong_results(layer)
         layer.humming_metas = {**getattr(layer, "humming_metas", {}), sublayer_name: config}
         return config
 
@@ -29,8 +34,13 @@ class HummingMethod:
             setattr(layer, prefix + name, torch.nn.Parameter(tensor, requires_grad=False))
 
     @staticmethod
-    def get_default_tuning_configs(layer: Any, sublayer_name: str = "", **options: Any) -> list[list[Any]]:
-        return loading.get_heuristics_config(layer.humming_metas[sublayer_name], **options)
+    def get_default_tuning_configs(
+        layer: Any, sublayer_name: str = "", *, gemm_type: Any, **options: Any
+    ) -> list[list[Any]]:
+        config = layer.humming_metas[sublayer_name]
+        layout = loading.LAYOUTS[getattr(gemm_type, "value", gemm_type)]
+        report.serving(layout, (config.num_experts, config.shape_n, config.shape_k))
+        return loading.get_heuristics_config(config, **options)
 
     @staticmethod
     def may_quant_input(layer: Any, sublayer_name: str = "", **arguments: Any) -> tuple[Tensor, None]:
@@ -45,6 +55,7 @@ class HummingMethod:
         return forward.humming_forward(
             layer.humming_metas[sublayer_name],
             weight=getattr(layer, _prefix(sublayer_name) + "weight"),
-            local_share=getattr(layer, "moe_ep_size", 1),  # SGLang's row estimate counts remote routes too
+            local_share=sglang_layer.local_share(layer),
+            batch_invariant=sglang_layer.is_deterministic(),
             **arguments,
         )

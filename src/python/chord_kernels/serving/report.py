@@ -11,30 +11,31 @@ _TYPICAL_ROWS = (1, 8, 64, 512, 4096, 32768)
 
 
 @functools.cache
-def _say_once(message: str) -> None:
+def _say_once(message: str, level: int = logging.INFO) -> None:
     # vLLM shows only the loggers under its own.
-    logging.getLogger("vllm.chord" if "vllm" in sys.modules else "chord_kernels").info(message)
+    logging.getLogger("vllm.chord" if "vllm" in sys.modules else "chord_kernels").log(level, message)
 
 
-def serving(layout: str, shape: "_native.Shape") -> None:
+def serving(layout: str, *shapes: "_native.Shape") -> None:
     name, arch, _ = _native.describe_device()
     sources = set()
-    for rows in _TYPICAL_ROWS:
-        card, from_environment = _native.entry_of(layout, shape, rows)
-        table = (
-            os.path.join(os.environ["CHORD_TABLES"], f"{arch}.json")
-            if from_environment
-            else "the built-in table"
-        )
-        sources.add(f"{table} ({card})" if card else "the heuristic")
+    for shape in shapes:
+        for rows in _TYPICAL_ROWS:
+            card, from_environment = _native.entry_of(layout, shape, rows)
+            table = (
+                os.path.join(os.environ["CHORD_TABLES"], f"{arch}.json")
+                if from_environment
+                else "the built-in table"
+            )
+            sources.add(f"{table} ({card})" if card else "the heuristic")
     tables = " and ".join(sorted(sources))
     kind = "fused" if layout == "layer" else layout
     _say_once(f"chord {__version__} is serving {kind} MoE layers on the {name}, from {tables}")
 
 
-def no_fused_layer(reason: str) -> None:
-    _say_once(f"chord does not fuse an MoE layer: {reason}")
+def left_to(other: str, reason: str) -> None:
+    _say_once(f"chord leaves an MoE layer to {other}: {reason}")
 
 
-def left_to_humming(reason: str) -> None:
-    _say_once(f"chord leaves an MoE layer to Humming: {reason}")
+def switched_off(reason: str) -> None:
+    _say_once(f"chord {__version__} leaves every layer to vLLM: {reason}", logging.WARNING)

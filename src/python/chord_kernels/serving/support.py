@@ -1,19 +1,47 @@
-"""Which layers and GPUs chord serves."""
+"""Which layers and GPUs chord serves, in either engine."""
 
+import functools
+import importlib.util
 import os
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from chord_kernels import _native
+from chord_kernels.serving import report
 from chord_kernels.weights import GROUP_SIZES
 
 # Humming recodes weights that never use code 0 into the second of these.
 OFFSET_CODES, SIGN_MAGNITUDE = "uint4", "float4e0m3"
 
 
+class Declined(ValueError):
+    """Says why chord does not serve a layer."""
+
+
+def require(holds: object, reason: str) -> None:
+    if not holds:
+        raise Declined(reason)
+
+
+def decline(reason: Declined, other: str, last_resort: bool) -> None:
+    """Logs that `other` serves the layer, or fails if nothing else can."""
+    if last_resort:
+        raise ValueError(
+            f"chord cannot serve this layer: {reason}. Install humming-kernels for such layers"
+        ) from reason
+    report.left_to(other, str(reason))
+
+
 def switched_on(variable: str) -> bool:
     return os.environ.get(variable, "0") not in ("", "0")
+
+
+@functools.cache
+def has_real_humming() -> bool:
+    spec = importlib.util.find_spec("humming")
+    return spec is not None and not Path(spec.origin or "").is_relative_to(Path(__file__).parents[1])
 
 
 def check_groups(shape_k: int, group_size: int) -> None:
@@ -25,7 +53,26 @@ def check_groups(shape_k: int, group_size: int) -> None:
         )
 
 
-def layer_obstacle(
+def require_sizes(experts: int, hidden: int, width: int, top_k: int, tokens: int) -> None:
+    try:
+        _native.check_layer(experts, hidden, width, top_k, tokens)
+    except ValueError as error:
+        raise Declined(str(error)) from error
+
+
+def require_device(allow_unmeasured: bool) -> None:
+    try:
+        name, arch, measured = _native.describe_device()
+    except _native.UnsupportedDevice as error:
+        raise Declined(str(error)) from error
+    require(
+        measured or allow_unmeasured or switched_on("CHORD_ALLOW_UNMEASURED"),
+        f"no table was measured on {arch}, the {name}'s architecture; "
+        "set CHORD_TABLES to a result of `chord tune`, or CHORD_ALLOW_UNMEASURED=1",
+    )
+
+
+def require_schemas(
     shape_n: int,
     shape_k: int,
     weight_schema: Any,
@@ -34,53 +81,28 @@ def layer_obstacle(
     has_bias: bool = False,
     torch_dtype: torch.dtype | None = None,
     **_: Any,
-) -> str | None:
-    """Why chord cannot serve the layer that these arguments of `prepare_layer_config` describe."""
-    group = weight_schema.weight_scale_group_size
-    activations = getattr(input_schema, "a_dtype", None)
-    second_scale = getattr(weight_schema, "weight_scale_2_type", None)
-    rules = [
-        (bool(num_experts), "it is dense, not a Mixture-of-Experts layer"),
-        (
-            str(weight_schema.b_dtype) in (OFFSET_CODES, SIGN_MAGNITUDE),
-            f"its weights are {weight_schema.b_dtype}, not INT4",
-        ),
-        (not weight_schema.has_zero_point, "its weights have zero points, but must be symmetric"),
-        (group in GROUP_SIZES, f"its scale group is {group}, not one of {GROUP_SIZES}"),
-        (
-            weight_schema.weight_scale_type.value == "group"
-            and (second_scale is None or second_scale.value == "none"),
-            "its scales are not one for each group",
-        ),
-        (
-            str(weight_schema.bs_dtype or "bfloat16") == "bfloat16",
-            f"its scales are {weight_schema.bs_dtype}, not BF16",
-        ),
-        ((weight_schema.hadamard_block_size or 0) <= 1, "it needs a Hadamard transform"),
-        (torch_dtype in (None, torch.bfloat16), f"its activations are {torch_dtype}, not BF16"),
-        (str(activations or "bfloat16") == "bfloat16", f"its activations are {activations}, not BF16"),
-        (not has_bias, "it has a bias"),
-    ]
-    for holds, reason in rules:
-        if not holds:
-            return reason
+) -> None:
+    """For the projection that these arguments of Humming's `prepare_layer_config` describe."""
+    weights, group = weight_schema, weight_schema.weight_scale_group_size
+    activations = getattr(input_schema, "a_dtype", None) or "bfloat16"
+    second_scale = getattr(weights, "weight_scale_2_type", None)
+    require(num_experts, "it is dense, not a Mixture-of-Experts layer")
+    require(
+        str(weights.b_dtype) in (OFFSET_CODES, SIGN_MAGNITUDE), f"its weights are {weights.b_dtype}, not INT4"
+    )
+    require(not weights.has_zero_point, "its weights have zero points, but must be symmetric")
+    require(group in GROUP_SIZES, f"its scale group is {group}, not one of {GROUP_SIZES}")
+    require(
+        weights.weight_scale_type.value == "group" and (second_scale is None or second_scale.value == "none"),
+        "its scales are not one for each group",
+    )
+    require(str(weights.bs_dtype or "bfloat16") == "bfloat16", f"its scales are {weights.bs_dtype}, not BF16")
+    require((weights.hadamard_block_size or 0) <= 1, "it needs a Hadamard transform")
+    require(torch_dtype in (None, torch.bfloat16), f"its activations are {torch_dtype}, not BF16")
+    require(str(activations) == "bfloat16", f"its activations are {activations}, not BF16")
+    require(not has_bias, "it has a bias")
     check_groups(shape_k, group)
     try:
         _native.packed_bytes(num_experts or 0, shape_n, shape_k)
     except ValueError as error:
-        return str(error)
-    return None
-
-
-def device_obstacle() -> str | None:
-    """Why the current GPU is better left to Humming."""
-    try:
-        name, arch, measured = _native.describe_device()
-    except _native.UnsupportedDevice as error:
-        return str(error)
-    if measured or switched_on("CHORD_ALLOW_UNMEASURED"):
-        return None
-    return (
-        f"no table was measured on {arch}, the {name}'s architecture; "
-        "set CHORD_TABLES to a result of `chord tune`, or CHORD_ALLOW_UNMEASURED=1"
-    )
+        raise Declined(str(error)) from error

@@ -28,6 +28,10 @@ class HummingInputSchema(BaseInputSchema):
 
     static_tensor_scale_name = None
 
+    def __post_init__(self) -> None:
+        if self.a_dtype is not None:
+            self.a_dtype = DataType.from_any(self.a_dtype)  # hosts give names too
+
     def to_humming_schema(self, param_dtype: torch.dtype) -> "HummingInputSchema":
         return self
 

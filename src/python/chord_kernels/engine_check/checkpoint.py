@@ -1,0 +1,137 @@
+"""Writes a random checkpoint with Kimi K2's architecture and quantisation, and a toy tokenizer."""
+
+import json
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import save_file
+from tokenizers import Tokenizer, models, pre_tokenizers
+from torch import Tensor
+
+VOCABULARY = 2048
+_HEADS, _DENSE_WIDTH = 8, 2304  # one TP8 rank's
+_GROUP = 32
+
+
+@dataclass(frozen=True)
+class Model:
+    """One dense layer, and then `layers` MoE layers. Of `ranks` shares of the experts, it holds the first."""
+
+    experts: int
+    width: int
+    layers: int
+    ranks: int = 1
+    hidden: int = 7168
+    top_k: int = 8
+
+
+def config_of(model: Model) -> dict[str, Any]:
+    int4 = {"num_bits": 4, "type": "int", "strategy": "group", "group_size": _GROUP, "symmetric": True}
+    return {
+        "architectures": ["DeepseekV3ForCausalLM"], "model_type": "deepseek_v3", "dtype": "bfloat16",
+        "hidden_size": model.hidden, "vocab_size": VOCABULARY, "intermediate_size": _DENSE_WIDTH,
+        "num_hidden_layers": 1 + model.layers, "first_k_dense_replace": 1, "moe_layer_freq": 1,
+        "num_nextn_predict_layers": 0, "hidden_act": "silu", "rms_norm_eps": 1e-5,
+        "n_routed_experts": model.experts, "moe_intermediate_size": model.width, "n_shared_experts": 1,
+        "num_experts_per_tok": model.top_k, "n_group": 1, "topk_group": 1, "norm_topk_prob": True,
+        "routed_scaling_factor": 2.827, "scoring_func": "sigmoid", "topk_method": "noaux_tc",
+        "num_attention_heads": _HEADS, "num_key_value_heads": _HEADS, "q_lora_rank": 1536,
+        "kv_lora_rank": 512, "qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128,
+        "max_position_embeddings": 262144, "rope_theta": 50000.0,
+        "rope_scaling": {
+            "type": "yarn", "factor": 64.0, "beta_fast": 32.0, "beta_slow": 1.0, "mscale": 1.0,
+            "mscale_all_dim": 1.0, "original_max_position_embeddings": 4096,
+        },
+        "bos_token_id": 0, "eos_token_id": 1, "tie_word_embeddings": False,
+        "quantization_config": {
+            "quant_method": "compressed-tensors", "format": "pack-quantized",
+            "quantization_status": "compressed",
+            "config_groups": {"group_0": {"targets": ["Linear"], "weights": int4, "input_activations": None}},
+            "ignore": [
+                "lm_head", "re:.*self_attn.*", "re:.*shared_experts.*",
+                r"re:.*mlp\.(gate|up|gate_up|down)_proj.*",
+            ],
+        },
+    }  # fmt: skip
+
+
+def write_description(model: Model, folder: Path) -> None:
+    """All but the weights."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config_of(model), indent=1))
+    tokenizer = Tokenizer(models.WordLevel({f"t{i}": i for i in range(VOCABULARY)}, unk_token="t2"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "PreTrainedTokenizerFast"}))
+
+
+def write(model: Model, folder: Path, seed: int = 0, device: str = "cuda") -> None:
+    write_description(model, folder)
+    torch.manual_seed(seed)
+    with torch.device(device), ThreadPoolExecutor(4) as pool:
+        files = [pool.submit(save_file, _ends(model), folder / "model-ends.safetensors")]
+        for index in range(1 + model.layers):
+            tensors = {f"model.layers.{index}.{name}": value for name, value in _layer(model, index > 0)}
+            files.append(pool.submit(save_file, tensors, folder / f"model-{index}.safetensors"))
+    for file in files:
+        file.result()
+
+
+def _normal(*shape: int, gain: float = 1.0) -> Tensor:
+    return torch.randn(shape).mul_(gain / shape[-1] ** 0.5)
+
+
+def _ends(model: Model) -> dict[str, Tensor]:
+    tensors = {
+        "model.embed_tokens.weight": torch.randn(VOCABULARY, model.hidden),
+        "model.norm.weight": torch.ones(model.hidden),
+        "lm_head.weight": _normal(VOCABULARY, model.hidden, gain=2),
+    }
+    return {name: value.bfloat16().cpu() for name, value in tensors.items()}
+
+
+def _layer(model: Model, has_experts: bool) -> Iterator[tuple[str, Tensor]]:
+    hidden = model.hidden
+    mlp, width = ("mlp.shared_experts", model.width) if has_experts else ("mlp", _DENSE_WIDTH)
+    plain = {
+        "input_layernorm": torch.ones(hidden),
+        "post_attention_layernorm": torch.ones(hidden),
+        "self_attn.q_a_layernorm": torch.ones(1536),
+        "self_attn.kv_a_layernorm": torch.ones(512),
+        "self_attn.q_a_proj": _normal(1536, hidden),
+        "self_attn.q_b_proj": _normal(_HEADS * 192, 1536, gain=0.5),
+        "self_attn.kv_a_proj_with_mqa": _normal(576, hidden),
+        "self_attn.kv_b_proj": _normal(_HEADS * 256, 512),
+        "self_attn.o_proj": _normal(hidden, _HEADS * 128, gain=0.3),
+        f"{mlp}.gate_proj": _normal(width, hidden),
+        f"{mlp}.up_proj": _normal(width, hidden),
+        f"{mlp}.down_proj": _normal(hidden, width, gain=0.3),
+    }
+    if has_experts:
+        plain["mlp.gate"] = _normal(model.experts, hidden)
+        yield "mlp.gate.e_score_correction_bias", (torch.randn(model.experts) * 0.01).cpu()
+        for projection in (
+            ("gate_proj", width, hidden),
+            ("up_proj", width, hidden),
+            ("down_proj", hidden, width),
+        ):
+            yield from _experts(model.experts // model.ranks, *projection)
+    for name, value in plain.items():
+        yield f"{name}.weight", value.bfloat16().cpu()
+
+
+def _experts(count: int, name: str, n: int, k: int) -> Iterator[tuple[str, Tensor]]:
+    """Rounds to the nearest of -7 to 7, as Kimi's quantiser does."""
+    groups = _normal(count, n, k).view(count, n, -1, _GROUP)
+    scale = (groups.abs().amax(-1) / 7).bfloat16()
+    codes = groups.div_(scale[..., None]).round_().clamp_(-7, 7).add_(8).to(torch.uint8).view(count, n, -1, 2)
+    words, scale = (codes[..., 0] | codes[..., 1] << 4).view(torch.int32).cpu(), scale.cpu()
+    for expert in range(count):
+        prefix = f"mlp.experts.{expert}.{name}"
+        yield f"{prefix}.weight_packed", words[expert]
+        yield f"{prefix}.weight_scale", scale[expert]
+        yield f"{prefix}.weight_shape", torch.tensor([n, k], dtype=torch.int32, device="cpu")

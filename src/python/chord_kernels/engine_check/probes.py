@@ -1,0 +1,111 @@
+"""What runs inside an engine's process."""
+
+import collections
+import dataclasses
+import random
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from chord_kernels.engine_check.checkpoint import VOCABULARY
+
+PREFILL_TOKENS = 8192
+
+# A fixed KV cache, because vLLM's memory profile cannot tell engines on one GPU apart.
+_SETTINGS = {
+    "max_model_len": PREFILL_TOKENS + 256,
+    "max_num_batched_tokens": PREFILL_TOKENS,
+    "max_num_seqs": 64,
+    "enable_prefix_caching": False,
+    "kv_cache_memory_bytes": 1 << 29,
+    "gpu_memory_utilization": 0.02,
+}
+llm: Any = None
+
+
+def act_as_first_rank(ranks: int) -> None:
+    """Makes the MoE layers hold one expert-parallel share, so that the other routes are remote."""
+    from vllm.model_executor.layers.fused_moe.config import FusedMoEParallelConfig as Parallel
+
+    make = Parallel.make
+    Parallel.make = lambda *sizes, **named: dataclasses.replace(
+        make(*sizes, **named), use_ep=True, ep_size=ranks
+    )
+
+
+def start(folder: Path, options: dict[str, Any], ranks: int = 1) -> list[str]:
+    """Gives the names of the experts classes that serve."""
+    global llm
+    from vllm import LLM
+
+    if ranks > 1:
+        act_as_first_rank(ranks)
+    llm = LLM(str(folder), **(_SETTINGS | options))
+    kernels = (getattr(getattr(m, "quant_method", None), "moe_kernel", None) for m in model().modules())
+    return sorted({type(kernel.fused_experts).__name__ for kernel in kernels if kernel is not None})
+
+
+def model() -> Any:
+    return llm.apply_model(lambda module: module)[0]
+
+
+def generate(batch: int, length: int, new_tokens: int, seed: int = 0, **options: Any) -> Any:
+    from vllm import SamplingParams
+
+    draw = random.Random(f"{batch} {seed}")
+    prompts = [{"prompt_token_ids": draw.choices(range(3, VOCABULARY), k=length)} for _ in range(batch)]
+    sampling = SamplingParams(
+        temperature=0, max_tokens=new_tokens, ignore_eos=True, detokenize=False, **options
+    )
+    return llm.generate(prompts, sampling, use_tqdm=False)
+
+
+def warm_up(batch: int, length: int) -> None:
+    generate(batch, length, 4)
+
+
+def logprobs() -> dict[str, list[list[tuple[int, float]]]]:
+    """Sequences of (token, logprob): of prompts, and of greedy continuations, which run in CUDA graphs."""
+
+    def pairs(tokens: list[int], tables: list[Any]) -> list[tuple[int, float]]:
+        return [(token, table[token].logprob) for token, table in zip(tokens, tables, strict=True)]
+
+    prompts = generate(4, 256, 1, prompt_logprobs=0)
+    answers = [request.outputs[0] for batch in (1, 16) for request in generate(batch, 16, 16, logprobs=0)]
+    return {
+        "prefill": [pairs(request.prompt_token_ids[1:], request.prompt_logprobs[1:]) for request in prompts],
+        "decode": [pairs(answer.token_ids, answer.logprobs) for answer in answers],
+    }
+
+
+def zero_experts() -> None:
+    for name, parameter in model().named_parameters():
+        if ".w2_weight" in name:
+            parameter.data.zero_()
+
+
+def layer_times(batch: int, length: int, passes: int, seed: int) -> list[float]:
+    """The GPU's microseconds for each whole MoE layer of each forward pass, attention included."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as trace:
+        if length == 1:
+            generate(batch, 1, passes, seed)
+        else:
+            for index in range(passes):
+                generate(batch, length, 1, seed * passes + index)
+        torch.cuda.synchronize()
+    launches = collections.defaultdict(list)
+    for event in trace.profiler.kineto_results.events():
+        if event.device_type().name == "CUDA":
+            launches[event.name()].append((event.start_ns() / 1e3, event.duration_ns() / 1e3))
+    return periods(launches, llm.llm_engine.model_config.hf_text_config.num_hidden_layers, passes)
+
+
+def periods(launches: dict[str, list[tuple[float, float]]], layers: int, passes: int) -> list[float]:
+    """From each kernel's (start, duration)s. A kernel that runs once in every layer marks the time. Left out
+    are the dense layer, and the last one, after which the GPU may wait for the host."""
+    markers = [times for times in launches.values() if len(times) in (layers * passes, layers * (passes + 1))]
+    if not markers:
+        raise RuntimeError(f"no kernel ran once in each of {layers} layers of {passes} passes")
+    starts = sorted(start for start, _ in max(markers, key=lambda times: sum(time for _, time in times)))
+    return [starts[i + 1] - starts[i] for i in range(len(starts)) if 0 < i % layers < layers - 1]

@@ -1,0 +1,93 @@
+"""The INT4 checkpoints that vLLM's MoE methods load, and the parameters in which each method keeps one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from chord_kernels.serving.support import Declined, require
+from chord_kernels.weights import GROUP_SIZES
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Names the parameters of a projection, after its prefix of `w13_` or `w2_`."""
+
+    codes: str
+    scales: str
+    k_first: bool = False  # the shape is [E, K, N]
+
+
+_COMPRESSED_TENSORS = Checkpoint("weight_packed", "weight_scale")
+_GPTQ = Checkpoint("qweight", "scales", k_first=True)
+_WNA16 = Checkpoint("qweight", "scales")
+
+
+def _require_int4(kind: str, bits: int, symmetric: bool, group: int | None, act_order: bool) -> None:
+    require((kind, bits) == ("int", 4), f"its weights are {kind.upper()}{bits}, not INT4")
+    require(symmetric, "its weights have zero points, but must be symmetric")
+    require(group in GROUP_SIZES, f"its scale group is {group}, not one of {GROUP_SIZES}")
+    require(not act_order, "its weights are in act-order")
+
+
+def _value(option: Any) -> Any:
+    return getattr(option, "value", option)
+
+
+def _compressed_tensors(weights: Any) -> Checkpoint:
+    # The other two orders only guided the quantiser, and leave each group's weights adjacent.
+    act_order = bool(weights.actorder) and _value(weights.actorder) not in ("weight", "static")
+    _require_int4(_value(weights.type), weights.num_bits, weights.symmetric, weights.group_size, act_order)
+    return _COMPRESSED_TENSORS
+
+
+def _of_compressed_tensors_method(method: Any) -> Checkpoint:
+    require(method.input_quant is None, "its activations are quantised")
+    return replace(_compressed_tensors(method.weight_quant), k_first=method.is_transposed)
+
+
+def _of_gptq_method(method: Any) -> Checkpoint:
+    config = method.quant_config
+    _require_int4("int", config.weight_bits, config.is_sym, config.group_size, config.desc_act)
+    return _GPTQ
+
+
+def _of_wna16_method(method: Any) -> Checkpoint:
+    """vLLM halves this method's group until it divides the shard, and repeats the scales."""
+    config, moe = method.quant_config, method.moe
+    group = config.group_size
+    while group > min(GROUP_SIZES) and (
+        moe.intermediate_size_per_partition % group or moe.hidden_dim % group
+    ):
+        group //= 2
+    act_order = bool(config.full_config.get("desc_act"))
+    _require_int4("int", config.weight_bits, not config.has_zp, group, act_order)
+    return _WNA16
+
+
+def _of_humming_method(method: Any) -> Checkpoint:
+    require(method.force_weight_schema is None, "it is to be requantised")
+    inputs = (method.force_input_schema or method.input_schema).to_humming_schema(method.moe.in_dtype)
+    require(str(inputs.a_dtype or "bfloat16") == "bfloat16", "its activations are quantised")
+    weights = method.weight_schema
+    if weights.quant_method == "gptq":
+        _require_int4("int", weights.bits, weights.sym, weights.group_size, weights.desc_act)
+        return _GPTQ
+    require(weights.quant_method == "compressed-tensors", f"its format is {weights.quant_method}")
+    require(weights.format == "pack-quantized", f"its format is {weights.format}")
+    return _compressed_tensors(weights)
+
+
+# By the exact class, since a subclass may keep its tensors in another way.
+_READERS: dict[str, Callable[[Any], Checkpoint]] = {
+    "CompressedTensorsWNA16MoEMethod": _of_compressed_tensors_method,
+    "AutoGPTQMoEMethod": _of_gptq_method,
+    "MoeWNA16Method": _of_wna16_method,
+    "HummingMoEMethod": _of_humming_method,
+}
+
+
+def checkpoint_of(method: Any) -> Checkpoint:
+    name = type(method).__name__
+    if name not in _READERS:
+        raise Declined(f"it is not symmetric INT4 in a format that chord reads ({name})")
+    return _READERS[name](method)

@@ -1,0 +1,96 @@
+"""Whether chord takes a layer, and in which layout. All of this is known before any weight is loaded."""
+
+from typing import Any
+
+import torch
+from vllm import envs
+from vllm.config import get_current_vllm_config_or_none
+from vllm.platforms import current_platform
+
+from chord_kernels.serving import support
+from chord_kernels.serving.for_vllm.config import ChordConfig
+from chord_kernels.serving.support import require
+
+# A model's own subclass may look inside the method that it expects.
+_LAYER_CLASSES = ("RoutedExperts", "TransformersRoutedExperts")
+
+# These deliver rows with their routes, or in a block for each expert, and ask nothing else of the experts.
+_ALL_TO_ALLS = (
+    "allgather_reducescatter",
+    "deepep_high_throughput",
+    "deepep_low_latency",
+    "deepep_v2",
+    "flashinfer_all2allv",
+    "flashinfer_nvlink_one_sided",
+    "flashinfer_nvlink_two_sided",
+    "mooncake_ep",
+    "nixl_ep",
+)
+_NAMED_LAYOUTS = {"indexed": "indexed", "grouped": "contiguous", "grouped_contiguous": "contiguous"}
+
+
+def choose_layout(layer: Any, last_resort: bool) -> str:
+    """Raises Declined if chord should not serve the layer. As the last resort, it serves any GPU it can."""
+    moe = layer.moe_config
+    _require_consent(moe)
+    _require_features(layer, moe)
+    _require_sizes(moe)
+    require(current_platform.is_cuda(), f"vLLM's platform is {current_platform.device_name}, not CUDA")
+    support.require_device(allow_unmeasured=last_resort)
+
+    plain_silu = moe.activation.value == "silu" and all(
+        getattr(layer, name) is None for name in ("swiglu_limit", "swiglu_alpha", "swiglu_beta")
+    )
+    require(
+        plain_silu or (moe.is_act_and_mul and support.has_real_humming()),
+        "its activation is not a plain SiLU(gate) * up",
+    )
+    if is_batched(moe):
+        return "masked"
+    named = _NAMED_LAYOUTS.get((envs.VLLM_HUMMING_MOE_GEMM_TYPE or "").lower())
+    wants_fused = named is None or isinstance(layer.quant_config, ChordConfig)
+    if plain_silu and wants_fused and not support.switched_on("CHORD_SEPARATE_GEMMS"):
+        return "layer"
+    return named or "indexed"
+
+
+def _require_consent(moe: Any) -> None:
+    """The user has asked for nothing else. Where Humming is not installed, its name means chord."""
+    names = ("auto",) if support.has_real_humming() else ("auto", "humming")
+    require(moe.moe_backend in names, f"the backend {moe.moe_backend} was asked for")
+    require(not envs.VLLM_HUMMING_USE_F16_ACCUM, "FP16 sums were asked for, and chord sums in FP32 only")
+    model = getattr(get_current_vllm_config_or_none(), "model_config", None)
+    options = getattr(model, "quantization_config", None)
+    specs = [getattr(options, "moe", None), *(getattr(options, "targets", None) or {}).values()]
+    require(
+        not envs.VLLM_HUMMING_INPUT_QUANT_CONFIG and not any(getattr(s, "activation", None) for s in specs),
+        "quantised activations were asked for",
+    )
+
+
+def _require_features(layer: Any, moe: Any) -> None:
+    parallel = moe.moe_parallel_config
+    require(type(layer).__name__ in _LAYER_CLASSES, f"its class is {type(layer).__name__}")
+    require(moe.in_dtype == torch.bfloat16, f"its activations are {moe.in_dtype}, not BF16")
+    require(layer.params_dtype == torch.bfloat16, f"its scales are {layer.params_dtype}, not BF16")
+    require(not moe.has_bias, "it has a bias")
+    require(not moe.is_lora_enabled, "it has LoRA adapters")
+    require(not layer.apply_router_weight_on_input, "it weights its inputs")
+    require(not layer.expert_map_manager.num_fused_shared_experts, "it holds the shared experts too")
+    backend = parallel.all2all_backend
+    has_all_to_all = parallel.use_all2all_kernels or backend == "passthrough"
+    require(not has_all_to_all or backend in _ALL_TO_ALLS, f"its all-to-all is {backend}")
+
+
+def _require_sizes(moe: Any) -> None:
+    """For the largest batch that can arrive, so that no limit first shows while serving."""
+    shape = moe.num_local_experts, moe.hidden_dim, moe.intermediate_size_per_partition
+    support.require_sizes(*shape, moe.experts_per_token, moe.dp_size * moe.pcp_size * moe.max_num_tokens)
+    if is_batched(moe):
+        support.require_sizes(*shape, 1, moe.ep_size * moe.max_num_tokens * moe.num_local_experts)
+
+
+def is_batched(moe: Any) -> bool:
+    """Whether rows arrive in a block for each expert. Older releases ask the parallel config."""
+    owner = moe if hasattr(moe, "use_batched_activation_format") else moe.moe_parallel_config
+    return bool(owner.use_batched_activation_format)

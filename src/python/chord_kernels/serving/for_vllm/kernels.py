@@ -1,0 +1,72 @@
+"""Builds vLLM's modular kernel for a layout.
+
+The separate GEMMs run inside the experts classes that vLLM has for Humming, which supply the aligner and the
+sum. Those classes call Humming through a facade, which `route_facade` sends to chord for chord's layers.
+"""
+
+import functools
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from vllm.model_executor.layers.fused_moe.config import FusedMoEQuantConfig
+from vllm.model_executor.layers.fused_moe.experts import fused_humming_moe
+from vllm.model_executor.layers.quantization.humming import make_humming_moe_kernel
+
+from chord_kernels.serving import forward, inputs, loading
+from chord_kernels.serving.for_vllm.experts import ChordFusedExperts
+from chord_kernels.serving.for_vllm.projection import Projection
+
+EXPERTS = {
+    "layer": ChordFusedExperts,
+    "indexed": fused_humming_moe.HummingIndexedExperts,
+    "contiguous": fused_humming_moe.HummingGroupedExperts,
+    "masked": fused_humming_moe.BatchedHummingGroupedExperts,
+}
+_FACADE = {
+    "get_heuristics_config": loading,
+    "humming_forward": forward,
+    "may_process_input": inputs,
+    "may_quant_input": inputs,
+}
+
+
+def make_kernel(layer: Any, layout: str, projections: list[Projection]) -> Any:
+    """It holds no weights, so it outlives a reload."""
+    if layout == "layer":
+        config = FusedMoEQuantConfig.make(weight_dtype="int4")
+    else:
+        config = _config_of_gemms(layer, projections)
+    return make_humming_moe_kernel(
+        config, layer.moe_config, EXPERTS[layout], routing_tables=layer._expert_routing_tables()
+    )
+
+
+def _config_of_gemms(layer: Any, projections: list[Projection]) -> Any:
+    route_facade()
+    codes = importlib.import_module("humming.dtypes").uint4
+    return sys.modules[make_humming_moe_kernel.__module__].make_humming_moe_quant_config(
+        quant_dtype=None,
+        weight_dtype="int4",
+        gemm1_alpha=layer.swiglu_alpha,
+        gemm1_beta=layer.swiglu_beta,
+        gemm1_clamp_limit=layer.swiglu_limit,
+        humming_configs={p.prefix: loading.LayerConfig(p.n, p.k, p.experts, 32, codes) for p in projections},
+    )
+
+
+@functools.cache
+def route_facade() -> None:
+    facade = importlib.import_module("vllm.utils.humming")
+    for name, module in _FACADE.items():
+        if name in dir(facade):
+            setattr(facade, name, _routed(getattr(module, name), getattr(facade, name)))
+
+
+def _routed(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
+    def routed(*arguments: Any, **keywords: Any) -> Any:
+        config = arguments[0] if arguments else keywords.get("layer_config", keywords.get("config"))
+        return (ours if isinstance(config, loading.LayerConfig) else theirs)(*arguments, **keywords)
+
+    return routed

@@ -1,0 +1,114 @@
+"""The quantisation method of a layer that chord has taken."""
+
+import functools
+from typing import Any
+
+from torch import Tensor
+from vllm.model_executor.layers.fused_moe.fused_moe_method_base import FusedMoEMethodBase
+
+from chord_kernels.serving import report, support
+from chord_kernels.serving.for_vllm import internals, kernels
+from chord_kernels.serving.for_vllm.checkpoints import Checkpoint
+from chord_kernels.serving.for_vllm.projection import Projection
+from chord_kernels.serving.support import Declined, require
+
+
+class ChordMoEMethod(FusedMoEMethodBase):
+    """`loader` is the method that vLLM chose. It makes the parameters, and gets the layer back if they turn
+    out to hold something that chord cannot serve. `last_resort` says that it could not serve them itself."""
+
+    moe_kernel: Any
+    supports_eplb = True  # each expert is one slice of each packed weight
+
+    def __init__(self, loader: Any, checkpoint: Checkpoint, layout: str, last_resort: bool) -> None:
+        super().__init__(loader.moe)
+        self.loader, self.checkpoint, self.layout, self.last_resort = loader, checkpoint, layout, last_resort
+        self.experts_cls = kernels.EXPERTS[layout]
+
+    def maybe_roundup_sizes(self, *sizes: Any, **named: Any) -> Any:
+        return self.loader.maybe_roundup_sizes(*sizes, **named)
+
+    def create_weights(self, layer: Any, **options: Any) -> None:
+        self.loader.create_weights(layer=layer, **options)
+        experts, hidden = self.moe.num_local_experts, self.moe.hidden_dim
+        width = self.moe.intermediate_size_per_partition
+        self.projections = [
+            Projection("w13", self.checkpoint, experts, 2 * width, hidden, gated=self.layout == "layer"),
+            Projection("w2", self.checkpoint, experts, hidden, width, gated=False),
+        ]
+        try:
+            with internals.declining_if_changed():
+                for projection in self.projections:
+                    projection.allocate(layer)
+        except Declined as reason:
+            self._hand_back(layer, reason)
+
+    def process_weights_after_loading(self, layer: Any) -> None:
+        """vLLM calls this again after each reload."""
+        if self.moe_kernel is not None:
+            self._pack(layer)
+            return
+        try:
+            with internals.declining_if_changed():
+                kernel = kernels.make_kernel(layer, self.layout, self.projections)
+            self._pack(layer)
+        except Declined as reason:
+            self._hand_back(layer, reason)
+            self.loader.process_weights_after_loading(layer)
+            return
+        self.moe_kernel, self.moe_quant_config = kernel, kernel.fused_experts.quant_config
+        report.serving(self.layout, *((p.experts, p.n, p.k) for p in self.projections))
+
+    def get_fused_moe_quant_config(self, layer: Any) -> Any:
+        return self.moe_quant_config
+
+    def apply(
+        self,
+        layer: Any,
+        x: Tensor,
+        topk_weights: Tensor,
+        topk_ids: Tensor,
+        shared_experts: Any,
+        shared_experts_input: Tensor | None,
+    ) -> Any:
+        """Offloading replaces the weights between calls, so each call looks them up."""
+        gate_up, down = self.projections
+        return self.moe_kernel.apply(
+            x,
+            gate_up.weight(layer),
+            down.weight(layer),
+            topk_weights=topk_weights,
+            topk_ids=topk_ids,
+            activation=layer.activation,
+            global_num_experts=layer.global_num_experts,
+            expert_map=layer.expert_map,
+            apply_router_weight_on_input=False,
+            shared_experts=shared_experts,
+            shared_experts_input=shared_experts_input,
+        )
+
+    def _pack(self, layer: Any) -> None:
+        """Packs both projections, or leaves the checkpoint as it was."""
+        biases = (getattr(layer, f"{p.prefix}_bias", None) for p in self.projections)  # GPTQ always has room
+        require(not any(bias is not None and bias.any() for bias in biases), "it has a bias")
+        copies = {p: p.copy_checkpoint(layer) for p in self.projections}
+        try:
+            packed = {p: p.pack(layer, *copy) for p, copy in copies.items()}
+        except ValueError as error:
+            for projection, copy in copies.items():
+                projection.restore_checkpoint(layer, *copy)
+            raise Declined(f"in {layer.layer_name}, {error}") from error
+        for projection, weight in packed.items():
+            projection.adopt(layer, weight)
+
+    def _hand_back(self, layer: Any, reason: Declined) -> None:
+        if self.moe.moe_parallel_config.enable_eplb and not self.loader.supports_eplb:
+            raise ValueError(f"EPLB needs chord, which cannot serve an MoE layer: {reason}") from reason
+        support.decline(reason, "vLLM", self.last_resort)
+        layer._replace_quant_method(self.loader)
+
+
+@functools.cache
+def method_named(name: str) -> type[ChordMoEMethod]:
+    """vLLM's layers and models choose how to load tensors by the name of the method's class."""
+    return type(name, (ChordMoEMethod,), {"__module__": __name__})

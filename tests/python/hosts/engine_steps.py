@@ -1,0 +1,64 @@
+"""Steps that test_engine.py runs inside a real engine's process."""
+
+import sys
+
+import torch
+
+from chord_kernels.engine_check import probes
+
+load_memory = {}
+
+
+def remove_humming():
+    import _chord_standin
+
+    sys.meta_path.insert(0, _chord_standin.StandInFinder)
+
+
+def watch_the_load():
+    from vllm.v1.worker.gpu_worker import Worker
+
+    load = Worker.load_model
+
+    def watched(*arguments, **keywords):
+        load(*arguments, **keywords)
+        load_memory.update(weights=torch.cuda.memory_allocated(), peak=torch.cuda.max_memory_reserved())
+
+    Worker.load_model = watched
+
+
+def memory():
+    return load_memory
+
+
+def expert_bytes():
+    """Of the GPU's memory, and of the host's."""
+    totals = {"gpu": {}, "host": {}}
+    for name, parameter in probes.model().named_parameters():
+        if ".w13_" in name or ".w2_" in name:
+            storage = parameter.untyped_storage()
+            place = "host" if getattr(parameter, "_vllm_is_uva_offloaded", False) else "gpu"
+            totals[place][storage.data_ptr()] = storage.nbytes()
+    return {place: sum(sizes.values()) for place, sizes in totals.items()}
+
+
+def sleep_and_wake():
+    probes.llm.sleep(level=1)
+    probes.llm.wake_up()
+    return probes.logprobs()
+
+
+def reload(folder):
+    probes.llm.collective_rpc("reload_weights", kwargs={"weights_path": str(folder)})
+    return probes.logprobs()
+
+
+def describe_an_image():
+    from PIL import Image
+    from vllm import SamplingParams
+
+    chunk = {"type": "image", "image": Image.linear_gradient("L").convert("RGB"), "uuid": None}
+    prompt = {"prompt_token_ids": [5, 2], "multi_modal_data": {"vision_chunk": [chunk]}}
+    sampling = SamplingParams(temperature=0, max_tokens=3, logprobs=0, ignore_eos=True)
+    answer = probes.llm.generate(prompt, sampling, use_tqdm=False)[0].outputs[0]
+    return [table[token].logprob for token, table in zip(answer.token_ids, answer.logprobs, strict=True)]

@@ -1,0 +1,50 @@
+"""The pytest plugin of the vLLM cases. It loads chord as vLLM does, through its entry point."""
+
+import logging
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from chord_kernels.serving import report
+from hosts import environment, vllm_ops
+from hosts.environment import DEVICE
+
+
+@pytest.fixture(scope="session", autouse=True)
+def vllm():
+    environment.install()
+    vllm_ops.install(DEVICE)
+    from vllm.forward_context import override_forward_context
+    from vllm.plugins import load_general_plugins
+    from vllm.v1.worker.workspace import init_workspace_manager
+
+    load_general_plugins()
+    init_workspace_manager(torch.device(DEVICE))
+    with override_forward_context(SimpleNamespace(dp_metadata=None)):
+        yield
+
+
+@pytest.fixture
+def log(caplog, monkeypatch):
+    """Gives chord's lines so far."""
+    report._say_once.cache_clear()
+    logger = logging.getLogger("vllm.chord")
+    monkeypatch.setattr(logger, "handlers", [caplog.handler])
+    monkeypatch.setattr(logger, "propagate", False)
+    caplog.set_level(logging.INFO, logger.name)
+    return lambda: [record.getMessage() for record in caplog.records if record.name == logger.name]
+
+
+@pytest.fixture(autouse=True)
+def no_network(monkeypatch):
+    """One process stands for a rank: an all-to-all delivers the rank's own tokens."""
+    from vllm.model_executor.layers.fused_moe import all2all_utils
+    from vllm.model_executor.layers.quantization import humming
+
+    from hosts.vllm_layers import local_dispatch
+
+    monkeypatch.setattr(all2all_utils, "maybe_roundup_layer_hidden_size", lambda size, *_: size)
+    monkeypatch.setitem(
+        humming.make_humming_moe_kernel.__globals__, "maybe_make_prepare_finalize", local_dispatch
+    )

@@ -1,0 +1,116 @@
+"""Builds and loads vLLM's own MoE layer, as a model does."""
+
+import functools
+
+import pytest
+import torch
+
+from hosts.checkpoint import PREFIX, TOP_K, Checkpoint, quantization_config
+from hosts.environment import DEVICE, REAL_HUMMING
+
+MOST_TOKENS = 64
+checkpoint_of = functools.cache(Checkpoint)
+only_stand_in = pytest.mark.skipif(REAL_HUMMING, reason="for the stand-in")
+only_real = pytest.mark.skipif(not REAL_HUMMING, reason="for the real Humming")
+
+
+def config_class(name):
+    """get_quantization_config() imports every method, and so more than the tests install."""
+    from vllm.model_executor.layers import quantization
+    from vllm.model_executor.layers.quantization import auto_gptq, humming, moe_wna16
+    from vllm.model_executor.layers.quantization.compressed_tensors import compressed_tensors
+
+    return {
+        "compressed-tensors": compressed_tensors.CompressedTensorsConfig,
+        "gptq": auto_gptq.AutoGPTQConfig,
+        "humming": humming.HummingConfig,
+        "moe_wna16": moe_wna16.MoeWNA16Config,
+        **quantization._CUSTOMIZED_METHOD_TO_QUANT_CONFIG,
+    }[name]
+
+
+def create_layer(model=None, config=None, quantization=None, parallel=(), moe=(), **options):
+    """`quantization` is the flag. `parallel` and `moe` change the fields of vLLM's two configs."""
+    from vllm.model_executor.layers.fused_moe import RoutedExperts
+    from vllm.model_executor.layers.fused_moe import config as configs
+    from vllm.model_executor.layers.fused_moe.activation import MoEActivation
+    from vllm.model_executor.layers.fused_moe.expert_map_manager import ExpertMapManager
+
+    model, config = model or checkpoint_of(DEVICE), config or quantization_config()
+    parallel = configs.FusedMoEParallelConfig(**{
+        "tp_size": 1, "tp_rank": 0, "pcp_size": 1, "pcp_rank": 0, "dp_size": 1, "dp_rank": 0, "sp_size": 1,
+        "ep_size": model.ranks, "ep_rank": model.rank, "use_ep": model.ranks > 1, "enable_eplb": False,
+        "all2all_backend": "allgather_reducescatter", **dict(parallel),
+    })  # fmt: skip
+    moe = {
+        "num_experts": model.experts, "num_logical_experts": model.experts, "num_local_experts": model.local,
+        "experts_per_token": TOP_K, "hidden_dim": model.hidden, "intermediate_size": model.width,
+        "activation": "silu", "routing_method": configs.RoutingMethodType.DeepSeekV3,
+        "moe_parallel_config": parallel, "in_dtype": torch.bfloat16, "device": DEVICE,
+        "max_num_tokens": MOST_TOKENS, **dict(moe),
+    }  # fmt: skip
+    moe = configs.FusedMoEConfig(**moe | {"activation": MoEActivation(moe["activation"])})
+    quant_config = config_class(quantization or config["quant_method"]).from_config(config)
+    with torch.device(DEVICE):
+        expert_map = ExpertMapManager(MOST_TOKENS, TOP_K, model.experts, 0, None, parallel, "linear", False)
+        return RoutedExperts(PREFIX, moe.in_dtype, moe, quant_config, expert_map, **options)
+
+
+def all_to_all(backend):
+    return {"dp_size": 2, "all2all_backend": backend}
+
+
+def local_dispatch(moe, **_):
+    """vLLM's dispatches for one GPU. The batched one is brought to DeepEP's contract."""
+    from vllm.model_executor.layers.fused_moe.prepare_finalize import batched, no_dp_ep
+
+    if moe.moe_parallel_config.all2all_backend != "deepep_low_latency":
+        return no_dp_ep.MoEPrepareAndFinalizeNoDPEPModular()
+
+    class Dispatch(batched.BatchedPrepareAndFinalize):
+        def prepare(self, *arguments, defer_input_quant):
+            x, scale, counts, *others = super().prepare(*arguments)
+            counts.expert_num_tokens = counts.expert_num_tokens[: moe.num_local_experts]
+            return torch.nn.functional.pad(x, (0, 0, 0, MOST_TOKENS - x.shape[1])), scale, counts, *others
+
+    return Dispatch(MOST_TOKENS, moe.num_local_experts, 1, moe.ep_rank)
+
+
+def fill(layer, tensors):
+    for name, shard, expert, tensor in tensors:
+        parameter = getattr(layer, name)
+        parameter.weight_loader(parameter, tensor, f"{PREFIX}.{name}", shard, expert, return_success=True)
+
+
+def load_layer(checkpoint=None, **options):
+    checkpoint = checkpoint or checkpoint_of(DEVICE)
+    layer = create_layer(checkpoint, **options)
+    fill(layer, checkpoint.tensors())
+    layer.quant_method.process_weights_after_loading(layer)
+    return layer
+
+
+def forward(layer, *batch):
+    return layer.forward_modular(*batch, None, None)
+
+
+def check(layer, checkpoint=None, sizes=(1, 7, MOST_TOKENS)):
+    checkpoint = checkpoint or checkpoint_of(DEVICE)
+    for tokens in sizes:
+        batch = checkpoint.batch(tokens)
+        checkpoint.check(forward(layer, *batch), *batch)
+
+
+def captured(call):
+    """Gives a function that replays the call. Without a GPU, it repeats it."""
+    if DEVICE == "cpu":
+        return call
+    call()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        result = call()
+    return lambda: (graph.replay(), result)[1]
+
+
+def held_bytes(layer):
+    storages = (parameter.untyped_storage() for parameter in layer.parameters())
+    return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())

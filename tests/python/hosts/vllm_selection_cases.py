@@ -1,0 +1,278 @@
+"""Who gets a layer, by vLLM's own selection. No case sets a flag or a variable that it does not name."""
+
+import importlib
+import os
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+import _chord_standin
+from chord_kernels import _native
+from chord_kernels.serving import plugins
+from hosts.checkpoint import PREFIX, gptq_config, quantization_config
+from hosts.environment import REAL_HUMMING
+from hosts.vllm_layers import all_to_all, config_class, create_layer, only_real, only_stand_in
+
+
+def model(experts=32, ranks=8, hidden=256, width=128):
+    return SimpleNamespace(
+        experts=experts, local=experts // ranks, ranks=ranks, rank=0, hidden=hidden, width=width
+    )
+
+
+def layout_of(**options):
+    return getattr(create_layer(**{"model": model(), **options}).quant_method, "layout", None)
+
+
+TAKEN = {
+    "one GPU": ({"model": model(ranks=1)}, "layer"),
+    "TP": ({"model": model(ranks=1, width=256), "parallel": {"tp_size": 8}}, "layer"),
+    "EP": ({}, "layer"),
+    "DP": ({"model": model(ranks=1), "parallel": {"dp_size": 2, "tp_size": 2}}, "layer"),
+    "DP and EP": ({"parallel": all_to_all("allgather_reducescatter")}, "layer"),
+    "DeepEP, high throughput": ({"parallel": all_to_all("deepep_high_throughput")}, "layer"),
+    "DeepEP, low latency": ({"parallel": all_to_all("deepep_low_latency")}, "masked"),
+    "DeepEP 2": ({"parallel": all_to_all("deepep_v2")}, "layer"),
+    "NIXL": ({"parallel": all_to_all("nixl_ep")}, "masked"),
+    "EPLB": ({"parallel": {"enable_eplb": True}}, "layer"),
+    "top_k 16": ({"moe": {"experts_per_token": 16}}, "layer"),
+    "groups of 128": ({"config": quantization_config(group_size=128)}, "layer"),
+    "order by weight": ({"config": quantization_config(actorder="weight")}, "layer"),
+    "targets as a regex": ({"config": quantization_config(targets=[r"re:.*experts\.\d+\..*"])}, "layer"),
+    "GPTQ": ({"config": gptq_config()}, "layer"),
+    "GPTQ with its group halved": ({"config": gptq_config(), "model": model(width=192)}, "layer"),
+}
+
+
+@pytest.mark.parametrize("case", TAKEN)
+def test_with_no_flag_chord_takes(case, log):
+    options, layout = TAKEN[case]
+    assert layout_of(**options) == layout
+    assert log() == []  # its line comes when the weights are in
+
+
+@pytest.mark.parametrize("quantization", ["chord", "humming"])
+@pytest.mark.parametrize("case", ["EP", "DeepEP, low latency", "EPLB"])
+def test_the_flags_choose_the_same(case, quantization):
+    options, layout = TAKEN[case]
+    assert layout_of(**options, quantization=quantization) == layout
+
+
+def test_batch_invariant_mode_is_taken(monkeypatch):
+    monkeypatch.setenv("VLLM_BATCH_INVARIANT", "1")
+    assert layout_of() == "layer"
+
+
+DECLINED = {
+    "top_k 22": ({"moe": {"experts_per_token": 22}}, "top_k is 22"),
+    "2048 experts": ({"model": model(experts=2048, ranks=1)}, "experts is 2048"),
+    "too many tokens": ({"moe": {"max_num_tokens": 1 << 21}}, "tokens is 2097152"),
+    "zero points": ({"config": quantization_config(symmetric=False)}, "zero points"),
+    "INT8": ({"config": quantization_config(num_bits=8)}, "INT8, not INT4"),
+    "groups of 256": (
+        {"config": quantization_config(group_size=256), "model": model(width=256)},
+        "group is 256",
+    ),
+    "GPTQ INT8": ({"config": gptq_config(bits=8)}, "INT8, not INT4"),
+    "FP16": ({"moe": {"in_dtype": torch.float16}}, "torch.float16, not BF16"),
+    "a bias": ({"moe": {"has_bias": True}}, "a bias"),
+    "LoRA": ({"moe": {"is_lora_enabled": True}}, "LoRA"),
+    "weighted inputs": ({"apply_router_weight_on_input": True}, "weights its inputs"),
+    "another all-to-all": ({"parallel": all_to_all("alltoall_batched")}, "all-to-all is alltoall_batched"),
+    "Marlin by name": ({"moe": {"moe_backend": "marlin"}}, "backend marlin was asked for"),
+    "Triton by name": ({"moe": {"moe_backend": "triton"}}, "backend triton was asked for"),
+}
+if REAL_HUMMING:
+    DECLINED["Humming by name"] = ({"moe": {"moe_backend": "humming"}}, "backend humming was asked for")
+else:
+    DECLINED["GELU"] = ({"moe": {"activation": "gelu"}}, "not a plain SiLU")
+    DECLINED["clamped SiLU"] = ({"swiglu_limit": 7.0}, "not a plain SiLU")
+
+
+def assert_declined(options, reason, log, monkeypatch):
+    """The layer is the one that vLLM builds with no plugin."""
+    from vllm.model_executor.layers.fused_moe import RoutedExperts
+
+    def describe():
+        layer = create_layer(**{"model": model(), **options})
+        shapes = {name: (p.shape, p.untyped_storage().nbytes()) for name, p in layer.named_parameters()}
+        return type(layer.quant_method), layer.quant_method.experts_cls, shapes
+
+    with_chord = describe()
+    (line,) = log()
+    assert line.startswith("chord leaves an MoE layer to vLLM: ")
+    assert reason in line
+    monkeypatch.setattr(RoutedExperts, "_get_quant_method", RoutedExperts._get_quant_method.__wrapped__)
+    assert with_chord == describe()
+    assert REAL_HUMMING or "Humming" not in with_chord[1].__name__
+    return with_chord[1].__name__
+
+
+@pytest.mark.parametrize("case", DECLINED)
+def test_with_no_flag_chord_declines(case, log, monkeypatch):
+    assert_declined(*DECLINED[case], log, monkeypatch)
+
+
+def test_lora_under_the_chord_flag_goes_to_marlin(log, monkeypatch):
+    options, reason = DECLINED["LoRA"]
+    assert assert_declined(options | {"quantization": "chord"}, reason, log, monkeypatch) == "MarlinExperts"
+
+
+@only_stand_in
+@pytest.mark.parametrize("case", ["zero points", "INT8"])
+def test_the_stand_in_does_not_keep_a_layer_from_marlin(case, log, monkeypatch):
+    assert assert_declined(*DECLINED[case], log, monkeypatch) == "MarlinExperts"
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "reason"),
+    [
+        ("VLLM_HUMMING_USE_F16_ACCUM", "1", "FP32 only"),
+        ("VLLM_HUMMING_INPUT_QUANT_CONFIG", '{"dtype": "float8e4m3"}', "quantised activations"),
+    ],
+)
+def test_a_precision_that_the_user_asks_for_is_respected(variable, value, reason, log, monkeypatch):
+    monkeypatch.setenv(variable, value)
+    assert_declined({}, reason, log, monkeypatch)
+
+
+def test_a_gpu_with_no_binary_is_declined(log, monkeypatch):
+    def unsupported():
+        raise _native.UnsupportedDevice("the current device is SM80")
+
+    monkeypatch.setattr(_native, "describe_device", unsupported)
+    assert_declined({}, "SM80", log, monkeypatch)
+
+
+def test_an_unmeasured_gpu_is_declined_unless_the_user_opts_in(log, monkeypatch):
+    monkeypatch.setattr(_native, "describe_device", lambda: ("NVIDIA B200", "sm100", False))
+    with monkeypatch.context() as patch:
+        assert_declined({}, "no table was measured on sm100", log, patch)
+    monkeypatch.setenv("CHORD_ALLOW_UNMEASURED", "1")
+    assert layout_of() == "layer"
+
+
+@pytest.mark.parametrize(
+    ("variables", "quantization", "layout"),
+    [
+        ({"CHORD_SEPARATE_GEMMS": "1"}, None, "indexed"),
+        ({"CHORD_SEPARATE_GEMMS": "1"}, "chord", "indexed"),
+        ({"VLLM_HUMMING_MOE_GEMM_TYPE": "grouped_contiguous"}, None, "contiguous"),
+        ({"VLLM_HUMMING_MOE_GEMM_TYPE": "indexed"}, "humming", "indexed"),
+        ({"VLLM_HUMMING_MOE_GEMM_TYPE": "indexed"}, "chord", "layer"),
+        ({"VLLM_HUMMING_MOE_GEMM_TYPE": "auto"}, None, "layer"),
+    ],
+)
+def test_variables_choose_the_separate_gemms(variables, quantization, layout, monkeypatch):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert layout_of(quantization=quantization) == layout
+
+
+@only_real
+@pytest.mark.parametrize("options", [{"swiglu_limit": 7.0}, {"moe": {"activation": "gelu"}}])
+def test_another_activation_keeps_the_separate_gemms(options):
+    assert layout_of(**options) == "indexed"
+
+
+@only_stand_in
+def test_without_humming_its_name_as_a_backend_means_chord():
+    assert layout_of(moe={"moe_backend": "humming"}) == "layer"
+
+
+@only_stand_in
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"config": quantization_config(symmetric=False)}, "zero points"),
+        ({"config": quantization_config(actorder="group")}, "act-order 'group'"),
+        ({"config": quantization_config(type="float", format="mxfp4-pack-quantized")}, "4-bit float weights"),
+        ({"config": quantization_config(group_size=16)}, "group_size 16"),
+        ({"moe": {"experts_per_token": 22}}, "top_k is 22"),
+        ({"swiglu_limit": 7.0}, "not a plain SiLU"),
+        ({"model": model(width=1408), "parallel": {"tp_size": 8}}, "width is 176"),
+    ],
+)
+def test_without_humming_its_flag_fails_at_load_for_other_layers(options, reason):
+    with pytest.raises(ValueError, match=reason):
+        layout_of(quantization="humming", **options)
+
+
+@only_stand_in
+def test_the_stand_in_is_hidden_from_dense_layers_too():
+    from vllm.model_executor.kernels.linear.mixed_precision import humming
+
+    assert not humming.has_humming()
+
+
+def test_the_chord_flag_treats_dense_layers_as_no_flag_does():
+    chord, usual = config_class("chord"), config_class("compressed-tensors")
+    assert chord.override_quantization_method(quantization_config(), "chord") == "chord"
+    for flag in (None, "humming"):
+        assert chord.override_quantization_method(quantization_config(), flag) is None
+    config = quantization_config(targets=[r"re:.*experts\.\d+\..*"])
+    ours, theirs = chord.from_config(config), usual.from_config(config)
+    assert isinstance(ours, usual)  # by this, Kimi K2.5 leaves its vision tower unquantised
+    assert ours.get_name() == theirs.get_name()
+    for name, quantised in ((f"{PREFIX}.0.up_proj", True), ("vision_tower.encoder.blocks.0.wqkv", False)):
+        scheme = ours.get_scheme_dict(torch.nn.Module(), name)
+        assert scheme == theirs.get_scheme_dict(torch.nn.Module(), name)
+        assert (scheme is not None) == quantised
+
+
+def test_a_renamed_field_makes_chord_decline(log, monkeypatch):
+    from chord_kernels.serving.for_vllm import choice
+
+    monkeypatch.setattr(choice, "envs", SimpleNamespace())
+    assert_declined({}, "internals are not those that chord knows (AttributeError", log, monkeypatch)
+
+
+@pytest.fixture
+def unhooked(monkeypatch):
+    """vLLM as it is before the plugin loads."""
+    from vllm.model_executor.layers.fused_moe import RoutedExperts
+
+    monkeypatch.setattr(RoutedExperts, "_get_quant_method", RoutedExperts._get_quant_method.__wrapped__)
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+
+
+@pytest.mark.usefixtures("unhooked")
+@pytest.mark.parametrize("change", ["a new argument", "a lost module"])
+def test_changed_internals_switch_the_plugin_off(change, log, monkeypatch):
+    from vllm.model_executor.layers.fused_moe import modular_kernel
+
+    if change == "a new argument":
+        monkeypatch.setattr(modular_kernel.FusedMoEExpertsModular, "apply", lambda self, output, bias: None)
+    else:
+        monkeypatch.delitem(sys.modules, "chord_kernels.serving.for_vllm.selection")
+        monkeypatch.setitem(sys.modules, "vllm.model_executor.layers.fused_moe.fused_moe_method_base", None)
+    plugins.register_vllm()
+    (line,) = log()
+    assert "leaves every layer to vLLM: this vLLM's internals are not those" in line
+    assert _chord_standin.StandInFinder not in sys.meta_path
+    assert layout_of() is None
+
+
+@pytest.mark.usefixtures("unhooked")
+def test_chord_disable_leaves_vllm_as_it_is(log):
+    os.environ["CHORD_DISABLE"] = "1"
+    plugins.register_vllm()
+    assert layout_of() is None
+    assert log() == []
+
+
+@pytest.mark.usefixtures("unhooked")
+def test_chords_variables_reach_ray_actors():
+    os.environ.update(CHORD_DISABLE="1", OTHER_A="1", VLLM_RAY_EXTRA_ENV_VAR_PREFIXES_TO_COPY="OTHER_")
+    plugins.register_vllm()
+    copied = importlib.import_module("vllm.ray.ray_env").get_env_vars_to_copy()
+    assert {"CHORD_DISABLE", "OTHER_A"} <= copied
+
+
+def test_without_the_plugin_vllm_does_not_find_the_stand_in(monkeypatch):
+    assert _chord_standin.StandInFinder.find_spec("humming") is not None
+    monkeypatch.setenv("VLLM_PLUGINS", "another")
+    assert _chord_standin.StandInFinder.find_spec("humming") is None

@@ -1,0 +1,151 @@
+"""vLLM's own layer on chord, against PyTorch."""
+
+import os
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from chord_kernels import _launch
+from hosts.checkpoint import Checkpoint, gptq_config
+from hosts.environment import DEVICE
+from hosts.vllm_layers import (
+    MOST_TOKENS,
+    all_to_all,
+    captured,
+    check,
+    checkpoint_of,
+    create_layer,
+    fill,
+    forward,
+    held_bytes,
+    load_layer,
+    only_real,
+)
+
+CLASSES = {
+    "fused": "ChordFusedExperts",
+    "indexed": "HummingIndexedExperts",
+    "contiguous": "HummingGroupedExperts",
+    "masked": "BatchedHummingGroupedExperts",
+}
+
+
+def load_in(layout, monkeypatch, **options):
+    if layout == "masked":
+        options["parallel"] = all_to_all("deepep_low_latency")
+    elif layout != "fused":
+        monkeypatch.setenv("CHORD_SEPARATE_GEMMS", "1")
+        if layout == "contiguous":
+            monkeypatch.setenv("VLLM_HUMMING_MOE_GEMM_TYPE", "grouped_contiguous")
+    return load_layer(**options)
+
+
+@pytest.mark.parametrize("quantization", [None, "humming", "chord"])
+@pytest.mark.parametrize("layout", CLASSES)
+def test_each_layout_matches_pytorch(layout, quantization, monkeypatch, log):
+    layer = load_in(layout, monkeypatch, quantization=quantization)
+    assert type(layer.quant_method.moe_kernel.fused_experts).__name__ == CLASSES[layout]
+    assert held_bytes(layer) <= 1.01 * (layer.w13_weight_packed.numel() + layer.w2_weight_packed.numel())
+    (line,) = log()
+    assert f"is serving {layout} MoE layers" in line
+    assert DEVICE == "cpu" or os.environ.get("CHORD_TABLES", "the built-in table") in line
+    check(layer)
+
+
+@pytest.mark.parametrize(
+    ("quantization", "width", "loader"),
+    [
+        (None, 256, "AutoGPTQMoEMethod"),
+        ("moe_wna16", 256, "MoeWNA16Method"),
+        pytest.param("humming", 256, "HummingMoEMethod", marks=only_real),
+    ],
+)
+def test_gptq_matches_pytorch(quantization, width, loader, monkeypatch):
+    from vllm.model_executor.layers.quantization import moe_wna16
+
+    monkeypatch.setattr(moe_wna16, "get_tp_group", lambda: SimpleNamespace(device=DEVICE), raising=False)
+    monkeypatch.setattr(moe_wna16, "get_tensor_model_parallel_rank", lambda: 0, raising=False)
+    checkpoint = Checkpoint(DEVICE, shape=(32, 256, width), group=128)
+    layer = create_layer(checkpoint, gptq_config(), quantization)
+    assert type(layer.quant_method.loader).__name__ == loader
+    fill(layer, checkpoint.gptq_tensors())
+    layer.quant_method.process_weights_after_loading(layer)
+    check(layer, checkpoint)
+
+
+def test_rows_that_an_all_to_all_pads_spoil_nothing():
+    checkpoint, layer = checkpoint_of(DEVICE), load_layer(parallel=all_to_all("deepep_v2"))
+    x, weights, ids = checkpoint.batch(20)
+    x[7:], weights[7:], ids[7:] = torch.nan, torch.nan, -1
+    checkpoint.check(forward(layer, x, weights, ids)[:7], x[:7], weights[:7], ids[:7])
+
+
+def spy(monkeypatch, name):
+    launch, calls = getattr(_launch, name), []
+    monkeypatch.setattr(_launch, name, lambda *arguments: (calls.append(arguments), launch(*arguments)))
+    return calls
+
+
+def test_after_an_all_to_all_the_row_estimate_counts_every_ranks_tokens(monkeypatch):
+    from vllm.forward_context import override_forward_context
+
+    layer, calls = load_layer(parallel=all_to_all("deepep_v2")), spy(monkeypatch, "moe")
+    ranks = SimpleNamespace(num_tokens_across_dp_cpu=torch.tensor([30, 10]))
+    with override_forward_context(SimpleNamespace(dp_metadata=ranks)):
+        check(layer, sizes=[MOST_TOKENS])
+    assert calls[0][9] == 40  # of 8 routes each, an eighth is local
+
+
+@pytest.mark.parametrize(("layout", "launch", "count"), [("indexed", "indexed", 2), ("fused", "moe", 1)])
+def test_vllm_batch_invariant_reaches_the_launch(layout, launch, count, monkeypatch):
+    monkeypatch.setenv("VLLM_BATCH_INVARIANT", "1")
+    layer, calls = load_in(layout, monkeypatch), spy(monkeypatch, launch)
+    check(layer, sizes=[7])
+    assert [call[-2] for call in calls] == [True] * count
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("layout", "tokens"),
+    [("fused", 4), ("fused", MOST_TOKENS), ("indexed", MOST_TOKENS), ("contiguous", MOST_TOKENS)],
+)
+def test_graph_replay_follows_new_routing(layout, tokens, monkeypatch):
+    checkpoint, layer = checkpoint_of(DEVICE), load_in(layout, monkeypatch)
+    batch, later = checkpoint.batch(tokens), checkpoint.batch(tokens)
+    replay = captured(lambda: forward(layer, *batch))
+    for buffer, value in zip(batch, later, strict=True):
+        buffer.copy_(value)
+    checkpoint.check(replay(), *later)
+
+
+@pytest.mark.gpu
+def test_graph_replay_of_the_masked_experts_follows_new_counts(monkeypatch):
+    """The single-GPU dispatch reads counts on the host, so only the experts are captured."""
+    layer = load_in("masked", monkeypatch)
+    experts = layer.quant_method.moe_kernel.fused_experts
+    eager, graph, held = experts.apply, torch.cuda.CUDAGraph(), {}
+
+    def through_graph(**arguments):
+        if not held:
+            held.update(
+                {k: v.clone() if k in ("output", "hidden_states") else v for k, v in arguments.items()}
+            )
+            with torch.cuda.graph(graph):
+                eager(**held)
+        held["hidden_states"].copy_(arguments["hidden_states"])
+        held["expert_tokens_meta"].expert_num_tokens.copy_(arguments["expert_tokens_meta"].expert_num_tokens)
+        graph.replay()
+        arguments["output"].copy_(held["output"])
+
+    monkeypatch.setattr(experts, "apply", through_graph)
+    check(layer, sizes=[MOST_TOKENS] * 2)
+
+
+@only_real
+def test_torch_compile_traces_through_the_facade_to_humming():
+    from chord_kernels.serving.for_vllm import kernels
+
+    routed = kernels._routed(None, lambda config, inputs: inputs + 1)
+    compiled = torch.compile(lambda x: routed("dense", inputs=x), fullgraph=True, backend="eager")
+    assert compiled(torch.zeros(1)) == 1

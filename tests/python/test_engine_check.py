@@ -1,0 +1,74 @@
+"""The parts of chord-check-vllm that need no GPU."""
+
+import math
+import os
+import time
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import reference
+from chord_kernels.engine_check import checkpoint, command, probes, results
+from chord_kernels.engine_check.engine import Engine, EngineFailure
+
+
+def test_the_checkpoint_holds_one_ranks_experts_at_unit_gain(tmp_path):
+    checkpoint.write(checkpoint.Model(16, 64, layers=1, ranks=8, hidden=256), tmp_path, device="cpu")
+    tensors = load_file(tmp_path / "model-1.safetensors")
+    assert {name.split(".")[5] for name in tensors if ".experts." in name} == {"0", "1"}
+    assert tensors["model.layers.1.mlp.gate.weight"].shape == (16, 256)
+    up = (tensors[f"model.layers.1.mlp.experts.1.up_proj.weight_{part}"] for part in ("packed", "scale"))
+    assert reference.dequantised(*up).norm(dim=1).mean() == pytest.approx(1, rel=0.05)
+
+
+def test_a_layers_time_leaves_out_the_dense_layer_and_the_hosts_gaps():
+    starts = [step * 1000 + offset for step in range(2) for offset in (0, 30, 130, 231)]
+    launches = {"attention": [(start, 9) for start in starts], "sampler": [(900, 50), (1900, 50)]}
+    assert probes.periods(launches, layers=4, passes=2) == [100, 101, 100, 101]
+    with pytest.raises(RuntimeError, match="no kernel ran once in each"):
+        probes.periods(launches, layers=5, passes=2)
+
+
+def test_logprobs_are_compared_until_the_tokens_part():
+    ours = {"decode": [[(1, -1.0), (2, -2.5), (3, -9.0), (4, -9.0)]]}
+    theirs = {"decode": [[(1, -1.25), (2, -2.0), (7, -1.0), (4, -1.0)]]}
+    found = results.distance(ours, theirs)
+    assert found == {"decode": 0.375}
+    assert results.agrees(found, control=2.0)
+    assert not results.agrees(found, control=1.0)
+
+
+@pytest.mark.parametrize("ours", [[(1, math.nan), (2, -1.0), (3, -1.0)], [(9, -1.0), (2, -1.0), (3, -1.0)]])
+def test_a_nan_or_no_shared_token_disagrees(ours):
+    theirs = [(1, -1.0), (2, -1.0), (3, -1.0)]
+    assert not results.agrees(results.distance({"decode": [ours]}, {"decode": [theirs]}), control=1.0)
+
+
+def test_a_time_is_the_median_of_the_rounds():
+    assert results.summary([[1, 2, 9], [3, 4, 5], [7, 8, 9]]) == {"us": 4, "min_us": 2, "max_us": 8}
+
+
+def test_an_engine_gets_its_variables_reports_errors_and_can_be_stopped(tmp_path):
+    engine = Engine(tmp_path / "log", {"CHORD_DISABLE": "1"})
+    assert engine.submit(os.getenv, "CHORD_DISABLE").result(120) == "1"
+    engine.submit(os.write, 2, b"to the log").result(120)
+    with pytest.raises(EngineFailure, match="sqrt raised ValueError"):
+        engine.submit(math.sqrt, -1).result(120)
+    endless = engine.submit(time.sleep, 1e6)
+    engine.close()
+    assert endless.done()
+    assert (tmp_path / "log").read_text().endswith("to the log")
+
+
+@pytest.mark.parametrize("arguments", [["--layers", "1"], ["--backends", "chord"], ["--json", "no/such/x"]])
+def test_bad_options_stop_it_before_any_work(arguments, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        command.main(arguments)
+    assert f"error: {arguments[0]}" in capsys.readouterr().err
+
+
+def test_without_a_gpu_it_says_so(monkeypatch, capsys):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert command.main([]) == 3
+    assert "needs an installed vLLM and a GPU" in capsys.readouterr().err
