@@ -3,7 +3,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SK
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-  binding/launches.cpp binding/module.cpp binding/tensor.cpp binding/workspaces.cpp)
+  binding/call.cpp binding/counters.cpp binding/launches.cpp binding/module.cpp binding/tensor.cpp)
 target_link_libraries(_native PRIVATE chord_core)
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL) # PyTorch has a CUDA runtime of its own
 

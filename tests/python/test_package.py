@@ -48,13 +48,10 @@ def test_the_stand_in_is_found_only_after_everything_else(disable, found, tmp_pa
     assert str(tmp_path / "humming.py") in origin(tmp_path)
 
 
-@pytest.mark.parametrize(("expected_rows", "like_tokens"), [(None, 4096), (-1, 4096), (10**9, 4096), (64, 8)])
-def test_a_hint_outside_the_routed_rows_is_ignored(expected_rows, like_tokens):
+@pytest.mark.parametrize("expected_rows", [None, -1, 64, 10**9])
+def test_the_block_size_follows_the_routes_and_not_the_hint(expected_rows):
     weight = chord.PackedWeight(torch.zeros(48, 1), 8, 32)
-    assert chord.indexed_block_m(weight, 4096, 8) != chord.indexed_block_m(weight, 8, 8)
-    assert chord.indexed_block_m(weight, 4096, 8, expected_rows) == chord.indexed_block_m(
-        weight, like_tokens, 8
-    )
+    assert [chord.indexed_block_m(weight, tokens, 8, expected_rows) for tokens in (8, 4096)] == [16, 64]
 
 
 def test_with_no_usable_gpu_the_library_says_so():

@@ -69,6 +69,30 @@ TEST_F(Arguments, AGemmNamesTheArgument) {
   expect_refused(chord_masked(&gemm, &no_counts), "masked_m is null");
 }
 
+TEST_F(Arguments, ABufferThatIsWrittenMayNotOverlapAnother) {
+  alignas(16) static std::array<std::byte, 32768> arena{};
+  const auto at = [](int offset) { return static_cast<void*>(&arena.at(offset)); };
+  const chord_weights weights{at(0), arena.size(), 1, 32, 32, 0};  // its size may reach over the others
+  const chord_contiguous_routing routing{4, static_cast<int32_t*>(at(24000)), nullptr, nullptr, 0};
+  const auto multiply_into = [&](int out) {
+    const chord_gemm call{weights, at(20480), at(out), at(28000), 0, nullptr, {}};
+    return chord_contiguous(&call, &routing);
+  };
+  for (const int out : {20480, 20480 - 240, 20480 + 240}) expect_refused(multiply_into(out), "out overlaps x");
+  expect_refused(multiply_into(18432 - 16), "out overlaps weights.data");
+  expect_refused(multiply_into(24000), "out overlaps m_indices");
+  for (const int out : {20480 - 256, 20480 + 256}) {
+    EXPECT_NE(multiply_into(out), CHORD_OK);  // for lack of a GPU, or of its memory
+    EXPECT_THAT(chord_last_error(), testing::Not(HasSubstr("overlaps")));
+  }
+
+  expect_refused(chord_pack_words(&weights, static_cast<int32_t*>(at(1024)), at(20480), 32, nullptr),
+                 "weights.data overlaps words");
+  chord_row_map map{};
+  map.x = at(0), map.out = at(48), map.rows = map.out_rows = 4, map.width = 8;
+  expect_refused(chord_map_rows(&map), "out overlaps x");
+}
+
 TEST_F(Arguments, NoTokensNeedNoBuffers) {
   const chord_gemm nulls{gemm.weights, nullptr, nullptr, nullptr, 0, nullptr, {}};
   const chord_indexed_routing none{0, 8, 16, nullptr, 0, nullptr, 0, nullptr, 0};

@@ -42,12 +42,14 @@ void check_layer(int experts, int hidden, int width, int top_k, int64_t tokens) 
   check_matrix(checked_routes(tokens, top_k), std::max(hidden, 2 * width), "the routes' outputs");
 }
 
+int64_t packed_bytes(const chord_weights& weights) {
+  return weights.experts * packed::Extent::of(weights.n, weights.k).expert_bytes();
+}
+
 void check_weights(const chord_weights& weights) {
   check_shape(weights.experts, weights.n, weights.k);
   if (weights.gated != 0) check_multiple(weights.n, 16, CHORD_MAX_DIMENSION, "n of gated weights");
-  const auto needed =
-      static_cast<size_t>(weights.experts * packed::Extent::of(weights.n, weights.k).expert_bytes());
-  if (weights.bytes < needed) {
+  if (const auto needed = static_cast<size_t>(packed_bytes(weights)); weights.bytes < needed) {
     refuse("weights.bytes is {}, but {} experts of {} x {} take {}", weights.bytes, weights.experts,
            weights.n, weights.k, needed);
   }
@@ -58,6 +60,17 @@ void check_pointers(std::initializer_list<Buffer> buffers) {
     if (buffer.pointer == nullptr) refuse("{} is null", buffer.name);
     if (reinterpret_cast<uintptr_t>(buffer.pointer) % buffer.alignment != 0) {
       refuse("{} ({}) is not aligned to {} bytes", buffer.name, buffer.pointer, buffer.alignment);
+    }
+  }
+}
+
+void check_apart(const Buffer& written, std::initializer_list<Buffer> others) {
+  const auto start = [](const Buffer& buffer) { return reinterpret_cast<intptr_t>(buffer.pointer); };
+  for (const Buffer& other : others) {
+    if (other.pointer != nullptr && start(other) < start(written) + written.bytes &&
+        start(written) < start(other) + other.bytes) {
+      refuse("{} overlaps {}, but the call would write the one while it uses the other", written.name,
+             other.name);
     }
   }
 }

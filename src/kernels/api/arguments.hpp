@@ -30,6 +30,9 @@ void check_layer(int experts, int hidden, int width, int top_k, int64_t tokens);
 /// A hint is never wrong, only unhelpful.
 constexpr int64_t hint_or(int64_t hint, int64_t most) { return hint > 0 && hint < most ? hint : most; }
 
+/// The bytes of packed weights of this shape.
+int64_t packed_bytes(const chord_weights& weights);
+
 /// The shape, and the size of the buffer.
 void check_weights(const chord_weights& weights);
 
@@ -37,10 +40,14 @@ struct Buffer {
   const void* pointer;
   int alignment;
   const char* name;
+  int64_t bytes;  // that the call may touch
 };
 
 /// Not null, and aligned. Needs no GPU.
 void check_pointers(std::initializer_list<Buffer> buffers);
+
+/// A buffer that the call writes shares no byte with the others. Those may be null.
+void check_apart(const Buffer& written, std::initializer_list<Buffer> others);
 
 /// In the memory of that device.
 void check_residence(std::initializer_list<Buffer> buffers, int device);

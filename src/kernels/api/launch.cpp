@@ -124,8 +124,13 @@ void load_kernels(int arch) {
   }
 }
 
+size_t partials_bytes(const Schedule& schedule, int64_t output_rows, int device_sms) {
+  if (schedule.stream_k == 0) return 0;
+  return partials_bytes(device_sms * schedule.ctas_per_sm, schedule.block_m, schedule.block_n, output_rows);
+}
+
 void launch(const chord_gemm& gemm, const RoutedRows& rows, const Schedule& schedule, int device_sms,
-            Link link) {
+            Link link, void* partials) {
   const Variant& variant = *variant_of(schedule);
   const int limit = gemm.options.sm_limit;
   GemmParams params{};
@@ -133,6 +138,7 @@ void launch(const chord_gemm& gemm, const RoutedRows& rows, const Schedule& sche
   set_schedule(params, schedule, gemm.weights.n, rows.expected_rows / params.experts,
                limit > 0 ? std::min(limit, device_sms) : device_sms);
   set_workspace(params, gemm.workspace, device_sms);
+  if (partials != nullptr) params.partials = static_cast<float*>(partials);
   params.link = link;
   launch_kernel({.entry = entry_point(variant),
                  .blocks = params.work.ctas.value,

@@ -22,7 +22,11 @@ constexpr int output_columns(const chord_weights& weights) {
 /// Loads the kernels onto the current device, so that no launch has to.
 void load_kernels(int arch);
 
+/// The bytes of partial sums that this launch may leave.
+size_t partials_bytes(const Schedule& schedule, int64_t output_rows, int device_sms);
+
+/// `partials` is null to take them from the workspace.
 void launch(const chord_gemm& gemm, const RoutedRows& rows, const Schedule& schedule, int device_sms,
-            Link link = Link::kAlone);
+            Link link = Link::kAlone, void* partials = nullptr);
 
 }  // namespace chord

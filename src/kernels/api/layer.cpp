@@ -1,7 +1,6 @@
 // The C API's layer calls: check the arguments, resolve both schedules, launch.
 #include "api/arguments.hpp"
 #include "api/layer_steps.hpp"
-#include "api/workspace.hpp"
 
 namespace chord {
 namespace {
@@ -21,52 +20,59 @@ void check_shapes(const chord_layer& layer) {
   if (layer.expert_map != nullptr) check_range(layer.global_experts, 1, INT32_MAX, "global_experts");
 }
 
-const Device& checked_device(const chord_layer& layer) {
-  if ((layer.topk_ids == nullptr) == (layer.topk_ids64 == nullptr))
-    refuse("give exactly one of topk_ids and topk_ids64");
-  const Buffer ids = layer.topk_ids != nullptr ? Buffer{layer.topk_ids, 4, "topk_ids"}
-                                               : Buffer{layer.topk_ids64, 8, "topk_ids64"};
-  const std::initializer_list<Buffer> buffers{
-      {layer.gate_up.data, 16, "gate_up.data"},
-      {layer.down.data, 16, "down.data"},
-      {layer.x, 16, "x"},
-      {layer.out, 16, "out"},
-      {layer.workspace, 16, "workspace"},
-      {layer.topk_weights, 4, "topk_weights"},
-      ids,
-      layer.expert_map != nullptr ? Buffer{layer.expert_map, 4, "expert_map"} : ids};
-  check_pointers(buffers);
-  const Device& device = current_device();
-  if (layer.options.trust_pointers == 0) check_residence(buffers, device.ordinal);
-  return device;
-}
-
 /// With room to align the scratch.
 size_t workspace_bytes(int sms, int routes, int hidden, int width) {
   return WorkspaceLayout(sms, routes).bytes + LayerScratch::kAlignment +
          LayerScratch(routes, hidden, width).bytes;
 }
 
+const Device& checked_device(const chord_layer& layer, int routes, bool allocates) {
+  if ((layer.topk_ids == nullptr) == (layer.topk_ids64 == nullptr))
+    refuse("give exactly one of topk_ids and topk_ids64");
+  const Buffer ids = layer.topk_ids != nullptr
+                         ? Buffer{layer.topk_ids, 4, "topk_ids", int64_t{4} * routes}
+                         : Buffer{layer.topk_ids64, 8, "topk_ids64", int64_t{8} * routes};
+  const Buffer map{layer.expert_map, 4, "expert_map", int64_t{4} * layer.global_experts};
+  const Buffer x{layer.x, 16, "x", 2 * layer.tokens * layer.down.n};
+  const Buffer out{layer.out, 16, "out", x.bytes};
+  Buffer workspace{layer.workspace, 16, "workspace", 0};
+  const std::initializer_list<Buffer> inputs{
+      {layer.gate_up.data, 16, "gate_up.data", packed_bytes(layer.gate_up)},
+      {layer.down.data, 16, "down.data", packed_bytes(layer.down)},
+      {layer.topk_weights, 4, "topk_weights", int64_t{4} * routes},
+      ids,
+      layer.expert_map != nullptr ? map : ids};
+  check_pointers({x, out, workspace});
+  check_pointers(inputs);
+  check_apart(out, inputs);  // x has been read by the time that out is written
+
+  const Device& device = current_device();
+  if (layer.options.trust_pointers == 0) {
+    check_residence({x, out, workspace}, device.ordinal);
+    check_residence(inputs, device.ordinal);
+  }
+  const int sms = device.target.sms;
+  const size_t needed = allocates ? WorkspaceLayout(sms, routes).partials_offset
+                                  : workspace_bytes(sms, routes, layer.down.n, layer.down.k);
+  if (layer.workspace_bytes < needed)
+    refuse("workspace_bytes is {}, but {} routes need {}", layer.workspace_bytes, routes, needed);
+  workspace.bytes = static_cast<int64_t>(needed);
+  check_apart(workspace, {x, out});
+  check_apart(workspace, inputs);
+  return device;
+}
+
 }  // namespace
 
-void run_layer(const chord_layer& layer, void* scratch) {
+void run_layer(const chord_layer& layer, const Allocate& allocate) {
   check_shapes(layer);
   const int routes = checked_routes(layer.tokens, layer.top_k);
   if (routes == 0) return;
   const int hidden = layer.down.n;
   const int width = layer.down.k;
   check_matrix(routes, std::max(hidden, width), "the routes' outputs");
-  const Device& device = checked_device(layer);
-
-  if (scratch == nullptr) {
-    if (const size_t needed = workspace_bytes(device.target.sms, routes, hidden, width);
-        layer.workspace_bytes < needed)
-      refuse("workspace_bytes is {}, but {} routes need {}", layer.workspace_bytes, routes, needed);
-    const auto start = reinterpret_cast<uintptr_t>(layer.workspace);
-    const size_t offset =
-        LayerScratch::aligned(start + WorkspaceLayout(device.target.sms, routes).bytes) - start;
-    scratch = static_cast<uint8_t*>(layer.workspace) + offset;
-  }
+  const Device& device = checked_device(layer, routes, allocate != nullptr);
+  const int sms = device.target.sms;
 
   const auto schedule_of = [&](const chord_weights& weights, const chord_schedule* given) {
     chord_options options = layer.options;
@@ -75,8 +81,19 @@ void run_layer(const chord_layer& layer, void* scratch) {
         .resolve({CHORD_LAYOUT_LAYER, weights.experts, weights.n, weights.k}, expected_rows(layer), options)
         .schedule;
   };
-  LayerSteps(layer, scratch, device)
-      .run(schedule_of(layer.gate_up, layer.options.schedule), schedule_of(layer.down, layer.down_schedule));
+  const Schedule first = schedule_of(layer.gate_up, layer.options.schedule);
+  const Schedule second = schedule_of(layer.down, layer.down_schedule);
+
+  if (allocate) {
+    const size_t rows = LayerScratch::aligned(LayerScratch(routes, hidden, width).bytes);
+    const size_t partials = std::max(partials_bytes(first, routes, sms), partials_bytes(second, routes, sms));
+    auto* memory = static_cast<uint8_t*>(allocate(rows + partials));
+    LayerSteps(layer, memory, device, memory + rows).run(first, second);
+  } else {
+    const auto start = reinterpret_cast<uintptr_t>(layer.workspace);
+    const size_t offset = LayerScratch::aligned(start + WorkspaceLayout(sms, routes).bytes) - start;
+    LayerSteps(layer, static_cast<uint8_t*>(layer.workspace) + offset, device).run(first, second);
+  }
 }
 
 }  // namespace chord
@@ -93,5 +110,5 @@ chord_status chord_moe_workspace_bytes(int64_t max_tokens, int32_t top_k, int32_
 }
 
 chord_status chord_moe(const chord_layer* layer) {
-  return chord::guarded([&] { chord::run_layer(chord::require(layer, "layer"), nullptr); });
+  return chord::guarded([&] { chord::run_layer(chord::require(layer, "layer")); });
 }

@@ -15,13 +15,14 @@ int64_t expected_rows(const chord_layer& layer) {
   return hint_or((routes * layer.down.experts + layer.global_experts - 1) / layer.global_experts, routes);
 }
 
-LayerSteps::LayerSteps(const chord_layer& layer, void* scratch, const Device& device)
+LayerSteps::LayerSteps(const chord_layer& layer, void* scratch, const Device& device, void* partials)
     : layer_(layer),
       routes_(static_cast<int>(layer.tokens * layer.top_k)),
       choices_{layer.topk_ids, layer.topk_ids64, layer.expert_map,
                layer.expert_map != nullptr ? layer.global_experts : layer.down.experts, layer.down.experts},
       layout_(routes_, layer.down.n, layer.down.k),
       scratch_(static_cast<uint8_t*>(scratch)),
+      partials_(partials),
       sms_(device.target.sms) {}
 
 void LayerSteps::run(const Schedule& gate_up_schedule, const Schedule& down_schedule) const {
@@ -46,13 +47,13 @@ void LayerSteps::gate_up(const Schedule& schedule, void* out, bool sorted, Link 
   routed.input_rows = static_cast<int>(layer_.tokens);
   routed.routing.top_k = Divisor::of(layer_.top_k);
   routed.routing.gathers = true;
-  launch(gemm(layer_.gate_up, layer_.x, out), routed, schedule, sms_, link);
+  launch(gemm(layer_.gate_up, layer_.x, out), routed, schedule, sms_, link, partials_);
 }
 
 void LayerSteps::down(const Schedule& schedule, bool sorted, Link link) const {
   RoutedRows routed = rows(sorted);
   routed.routing.scatters = true;
-  launch(gemm(layer_.down, activations(), route_outputs()), routed, schedule, sms_, link);
+  launch(gemm(layer_.down, activations(), route_outputs()), routed, schedule, sms_, link, partials_);
 }
 
 void LayerSteps::sum(bool starts_early) const {

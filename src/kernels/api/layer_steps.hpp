@@ -3,6 +3,7 @@
 
 #include "api/device.hpp"
 #include "api/launch.hpp"
+#include "api/workspace.hpp"
 
 namespace chord {
 
@@ -27,7 +28,8 @@ int64_t expected_rows(const chord_layer& layer);
 
 class LayerSteps {
  public:
-  LayerSteps(const chord_layer& layer, void* scratch, const Device& device);
+  /// `partials` is null to take them from the workspace.
+  LayerSteps(const chord_layer& layer, void* scratch, const Device& device, void* partials = nullptr);
 
   /// Every step, chained.
   void run(const Schedule& gate_up_schedule, const Schedule& down_schedule) const;
@@ -54,10 +56,11 @@ class LayerSteps {
   Choices choices_;
   LayerScratch layout_;
   uint8_t* scratch_;
+  void* partials_;
   int sms_;
 };
 
-/// chord_moe(). `scratch` is LayerScratch's bytes, or null to take them from the workspace.
-void run_layer(const chord_layer& layer, void* scratch);
+/// chord_moe(), for callers that may also lend memory.
+void run_layer(const chord_layer& layer, const Allocate& allocate = {});
 
 }  // namespace chord

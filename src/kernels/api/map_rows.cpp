@@ -1,5 +1,7 @@
 #include "rows/map_rows.hpp"
 
+#include <algorithm>
+
 #include "api/arguments.hpp"
 #include "api/device.hpp"
 
@@ -15,12 +17,18 @@ void map_rows(const chord_row_map& map) {
   if (map.masked_m != nullptr && (map.max_m < 1 || map.rows % map.max_m != 0))
     refuse("max_m is {}, which does not divide the {} rows", map.max_m, map.rows);
 
-  const std::initializer_list<Buffer> operands{{map.x, 16, "x"}, {map.out, 16, "out"}};
-  check_pointers(operands);
+  const Buffer x{map.x, 16, "x", 2 * map.rows * map.width * (map.silu_mul != 0 ? 2 : 1)};
+  const Buffer out{map.out, 16, "out", 2 * map.out_rows * map.width};
+  const std::initializer_list<Buffer> optionals{
+      {map.scatter, 4, "scatter", 4 * map.rows * map.copies},
+      {map.masked_m, 4, "masked_m", 4 * map.rows / std::max(map.max_m, 1)},
+      {map.valid_rows, 8, "valid_rows", 8}};
+  check_pointers({x, out});
+  check_apart(out, {x});
+  check_apart(out, optionals);
   const Device& device = current_device();
-  check_residence(operands, device.ordinal);
-  for (const Buffer& optional : {Buffer{map.scatter, 4, "scatter"}, Buffer{map.masked_m, 4, "masked_m"},
-                                 Buffer{map.valid_rows, 8, "valid_rows"}}) {
+  check_residence({x, out}, device.ordinal);
+  for (const Buffer& optional : optionals) {
     if (optional.pointer == nullptr) continue;
     check_pointers({optional});
     check_residence({optional}, device.ordinal);

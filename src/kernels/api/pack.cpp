@@ -59,9 +59,13 @@ void pack(const chord_weights& weights, Buffer codes, bool two_per_byte, const v
     refuse("group_size is {}, but must be 32, 64 or 128", group_size);
   }
   if (weights.k % group_size != 0) refuse("k is {}, which splits a scale group of {}", weights.k, group_size);
-  const std::initializer_list<Buffer> buffers{
-      {weights.data, 16, "weights.data"}, codes, {scales, 2, "scales"}};
+  const int64_t count = int64_t{weights.experts} * weights.n * weights.k;
+  codes.bytes = two_per_byte ? count / 2 : count;
+  const Buffer data{weights.data, 16, "weights.data", packed_bytes(weights)};
+  const Buffer scale_buffer{scales, 2, "scales", 2 * count / group_size};
+  const std::initializer_list<Buffer> buffers{data, codes, scale_buffer};
   check_pointers(buffers);
+  check_apart(data, {codes, scale_buffer});
   check_residence(buffers, current_device().ordinal);
 
   const UnpackedWeights unpacked{.codes = static_cast<const uint8_t*>(codes.pointer),
@@ -93,13 +97,13 @@ chord_status chord_packed_bytes(int32_t experts, int32_t n, int32_t k, size_t* b
 chord_status chord_pack_codes(const chord_weights* weights, const uint8_t* codes, const void* scales,
                               int32_t group_size, chord_stream stream) {
   return guarded([&] {
-    chord::pack(require(weights, "weights"), {codes, 1, "codes"}, false, scales, group_size, stream);
+    chord::pack(require(weights, "weights"), {codes, 1, "codes", 0}, false, scales, group_size, stream);
   });
 }
 
 chord_status chord_pack_words(const chord_weights* weights, const int32_t* words, const void* scales,
                               int32_t group_size, chord_stream stream) {
   return guarded([&] {
-    chord::pack(require(weights, "weights"), {words, 4, "words"}, true, scales, group_size, stream);
+    chord::pack(require(weights, "weights"), {words, 4, "words", 0}, true, scales, group_size, stream);
   });
 }

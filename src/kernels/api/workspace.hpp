@@ -4,17 +4,27 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 
 #include "gemm/params.hpp"
 #include "gemm/variants.hpp"
 
 namespace chord {
 
+/// Gives memory of any content, 256-byte aligned, that the call may use on its stream. With one of these, the
+/// workspace holds only the counters. A call asks at most once.
+using Allocate = std::function<void*(size_t bytes)>;
+
 /// A small batch needs no tall tiles, which keeps its workspace small.
 constexpr int effective_block_m(int block_m, int64_t output_rows) {
   return round_up(
       static_cast<int>(std::min<int64_t>(block_m, std::max<int64_t>(output_rows, kSmallBatchBlock))),
       kRowGroup);
+}
+
+/// A share of stream-K leaves sums for two tiles at most.
+constexpr size_t partials_bytes(int shares, int block_m, int block_n, int64_t output_rows) {
+  return sizeof(float) * 2 * shares * effective_block_m(block_m, output_rows) * block_n;
 }
 
 /// Holds for every schedule, so a retuned table never outgrows a workspace.
@@ -27,13 +37,14 @@ struct WorkspaceLayout {
     size_t arrivals = 0;
     size_t partials = 0;
     for (const Variant& variant : kVariants) {
-      const size_t shares = static_cast<size_t>(sms) * variant.ctas_per_sm;
-      arrivals = std::max(arrivals, shares * variant.consumer_warpgroups() * (kWarpgroupThreads / 32));
-      partials = std::max(partials,
-                          2 * shares * effective_block_m(variant.max_block_m, output_rows) * variant.block_n);
+      const int shares = sms * variant.ctas_per_sm;
+      arrivals =
+          std::max<size_t>(arrivals, shares * variant.consumer_warpgroups() * (kWarpgroupThreads / 32));
+      partials =
+          std::max(partials, partials_bytes(shares, variant.max_block_m, variant.block_n, output_rows));
     }
     partials_offset = kArrivalsOffset + round_up(static_cast<int>(arrivals * sizeof(uint32_t)), 128);
-    bytes = partials_offset + partials * sizeof(float);
+    bytes = partials_offset + partials;
   }
 };
 

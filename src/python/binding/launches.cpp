@@ -4,33 +4,15 @@
 #include <algorithm>
 
 #include "api/arguments.hpp"
+#include "api/gemm.hpp"
 #include "api/launch.hpp"
 #include "api/layer_steps.hpp"
-#include "tensor.hpp"
-#include "workspaces.hpp"
+#include "call.hpp"
 
 namespace chord::python {
 namespace {
 
 using Object = nb::handle;
-
-/// Makes a tensor's GPU the current one while it lives.
-class OnGpuOf {
- public:
-  explicit OnGpuOf(const Tensor& tensor) : gpu_(tensor.gpu()) {
-    check_cuda(cudaGetDevice(&previous_), "finding the current GPU");
-    if (previous_ != gpu_) check_cuda(cudaSetDevice(gpu_), "selecting the tensors' GPU");
-  }
-  OnGpuOf(const OnGpuOf&) = delete;
-  OnGpuOf& operator=(const OnGpuOf&) = delete;
-  ~OnGpuOf() {
-    if (previous_ != gpu_) cudaSetDevice(previous_);
-  }
-
- private:
-  int gpu_;
-  int previous_ = 0;
-};
 
 int checked_size(int64_t size, int low, int high, const char* name) {
   check_range(size, low, high, name);
@@ -39,10 +21,25 @@ int checked_size(int64_t size, int low, int high, const char* name) {
 
 chord_weights weights_of(const Tensor& packed, int n, int k, bool gated) {
   const int experts = checked_size(packed.size(0), 1, CHORD_MAX_EXPERTS, "experts");
-  return {packed.data(), static_cast<size_t>(packed.elements()), experts, n, k, gated ? 1 : 0};
+  const chord_weights weights{packed.data(), static_cast<size_t>(packed.elements()), experts, n, k,
+                              gated ? 1 : 0};
+  check_weights(weights);
+  if (experts > 1) packed.require_shape({experts, packed_bytes(weights) / experts});
+  return weights;
 }
 
-/// What the GEMMs and the layer all take.
+/// The keywords that the GEMMs and the layer all take.
+struct Options {
+  Options(const char* hint_name, Object hint_in, Object batch_invariant, Object sm_limit)
+      : hint(integer(hint_name, hint_in)),
+        library{static_cast<int>(integer("sm_limit", sm_limit, 0, INT32_MAX)),
+                flag("batch_invariant", batch_invariant) ? 1 : 0, 0, nullptr, /*trust_pointers=*/1} {}
+
+  int64_t hint;
+  chord_options library;
+};
+
+/// The tensors that they all take.
 struct Operands {
   Operands(const char* name, Object packed_in, int n, int k, bool gated, Object x_in, Object out_in)
       : packed(name, packed_in, {kUint8}),
@@ -50,12 +47,16 @@ struct Operands {
         out(packed.beside("outputs", out_in, {kBfloat16})),
         weights(weights_of(packed, n, k, gated)) {}
 
-  /// Their GPU must be the current one.
-  [[nodiscard]] chord_gemm gemm(bool batch_invariant, int sm_limit) const {
-    const chord_options options{sm_limit, batch_invariant ? 1 : 0, 0, nullptr, /*trust_pointers=*/1};
-    chord_gemm result{weights, x.data(), out.data(), nullptr, 0, packed.stream(), options};
-    attach_workspace(result);
+  [[nodiscard]] chord_gemm gemm(const Call& call, const Options& options) const {
+    chord_gemm result{weights, x.data(), out.data(), nullptr, 0, nullptr, options.library};
+    call.attach(result);
     return result;
+  }
+
+  template <class Routing>
+  void multiply(const Routing& routing, const Options& options) const {
+    Call call(packed);
+    run_gemm(gemm(call, options), routing, call.allocator());
   }
 
   Tensor packed;
@@ -65,18 +66,22 @@ struct Operands {
 };
 
 /// pack_w4a16 has checked the shapes, from which it takes the sizes.
-void pack(Object out_in, Object codes_in, Object scale_in, int n, int k, bool gated, bool words, int group) {
+void pack(Object out_in, Object codes_in, Object scale_in, int n, int k, Object gated, Object packed,
+          int group) {
+  const bool words = flag("packed", packed);
   const Tensor codes("codes", codes_in, {words ? kInt32 : kUint8});
   const Tensor scale = codes.beside("scale", scale_in, {kBfloat16});
-  const chord_weights weights = weights_of(codes.beside("outputs", out_in, {kUint8}), n, k, gated);
+  const chord_weights weights =
+      weights_of(codes.beside("outputs", out_in, {kUint8}), n, k, flag("gated", gated));
   const OnGpuOf gpu(codes);
   check(words ? chord_pack_words(&weights, codes.data<int32_t>(), scale.data(), group, codes.stream())
               : chord_pack_codes(&weights, codes.data<uint8_t>(), scale.data(), group, codes.stream()));
 }
 
 void indexed(Object out, Object x, Object packed, int n, int k, bool gated, Object sorted_ids_in,
-             Object expert_ids_in, Object padded_in, int top_k, int block_m, int64_t expected_rows,
-             bool batch_invariant, int sm_limit) {
+             Object expert_ids_in, Object padded_in, int top_k, Object block_m_in, Object expected_rows,
+             Object batch_invariant, Object sm_limit) {
+  const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
   const Operands in("weight", packed, n, k, gated, x, out);
   const Tensor sorted_ids = in.packed.beside("sorted_ids", sorted_ids_in, {kInt32});
   const Tensor expert_ids = in.packed.beside("expert_ids", expert_ids_in, {kInt32});
@@ -87,9 +92,8 @@ void indexed(Object out, Object x, Object packed, int n, int k, bool gated, Obje
   in.out.require_shape({rows, output_columns(in.weights)});
   if (padded.dimensions() != 0) padded.require_shape({1});
 
-  const OnGpuOf gpu(in.packed);
-  const chord_gemm gemm = in.gemm(batch_invariant, sm_limit);
-  if (block_m == 0) block_m = indexed_block_size(in.weights.experts, rows, expected_rows);
+  auto block_m = static_cast<int>(integer("block_m", block_m_in, 0, INT32_MAX));
+  if (block_m == 0) block_m = chord_indexed_block_size(in.weights.experts, rows);
   const chord_indexed_routing routing{.tokens = tokens,
                                       .top_k = top_k,
                                       .block_size = block_m,
@@ -98,12 +102,13 @@ void indexed(Object out, Object x, Object packed, int n, int k, bool gated, Obje
                                       .expert_ids = expert_ids.data<int32_t>(),
                                       .expert_ids_count = expert_ids.elements(),
                                       .num_tokens_padded = padded.data<int32_t>(),
-                                      .expected_rows = expected_rows};
-  check(chord_indexed(&gemm, &routing));
+                                      .expected_rows = options.hint};
+  in.multiply(routing, options);
 }
 
 void contiguous(Object out, Object x, Object packed, int n, int k, bool gated, Object m_indices_in,
-                Object offsets_in, int64_t expected_rows, bool batch_invariant, int sm_limit) {
+                Object offsets_in, Object expected_rows, Object batch_invariant, Object sm_limit) {
+  const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
   const Operands in("weight", packed, n, k, gated, x, out);
   const Tensor m_indices = in.packed.optional_beside("m_indices", m_indices_in, {kInt32});
   const Tensor offsets = in.packed.optional_beside("offsets", offsets_in, {kInt32, kInt64});
@@ -114,13 +119,11 @@ void contiguous(Object out, Object x, Object packed, int n, int k, bool gated, O
   m_indices.require_shape({rows});
   offsets.require_shape({in.weights.experts + 1});
 
-  const OnGpuOf gpu(in.packed);
-  const chord_gemm gemm = in.gemm(batch_invariant, sm_limit);
   const bool wide = offsets.is(kInt64);
   const chord_contiguous_routing routing{rows, m_indices.data<int32_t>(),
                                          wide ? nullptr : offsets.data<int32_t>(),
-                                         wide ? offsets.data<int64_t>() : nullptr, expected_rows};
-  check(chord_contiguous(&gemm, &routing));
+                                         wide ? offsets.data<int64_t>() : nullptr, options.hint};
+  in.multiply(routing, options);
 }
 
 void require_blocks(const Tensor& tensor, int64_t experts, int64_t max_m, int64_t columns) {
@@ -132,7 +135,8 @@ void require_blocks(const Tensor& tensor, int64_t experts, int64_t max_m, int64_
 }
 
 void masked(Object out, Object x, Object packed, int n, int k, bool gated, Object masked_m_in,
-            int64_t expected_m, bool batch_invariant, int sm_limit) {
+            Object expected_m, Object batch_invariant, Object sm_limit) {
+  const Options options("expected_m", expected_m, batch_invariant, sm_limit);
   const Operands in("weight", packed, n, k, gated, x, out);
   const Tensor masked_m = in.packed.beside("masked_m", masked_m_in, {kInt32});
   const int experts = in.weights.experts;
@@ -141,16 +145,19 @@ void masked(Object out, Object x, Object packed, int n, int k, bool gated, Objec
   require_blocks(in.out, experts, max_m, output_columns(in.weights));
   masked_m.require_shape({experts});
 
-  const OnGpuOf gpu(in.packed);
-  const chord_gemm gemm = in.gemm(batch_invariant, sm_limit);
-  const chord_masked_routing routing{max_m, masked_m.data<int32_t>(), expected_m};
-  check(chord_masked(&gemm, &routing));
+  const chord_masked_routing routing{max_m, masked_m.data<int32_t>(), options.hint};
+  in.multiply(routing, options);
 }
 
-void moe(Object out, Object x, Object w13, Object w2, int hidden, int width, Object ids_in, Object weights_in,
-         Object map_in, int64_t expected_rows, bool batch_invariant, int sm_limit) {
-  const Operands in("w13", w13, 2 * width, hidden, /*gated=*/true, x, out);
+void moe(Object out, Object x, Object w13, Object w2, int n, int k, int hidden, int width, Object ids_in,
+         Object weights_in, Object map_in, Object expected_rows, Object batch_invariant, Object sm_limit) {
+  const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
+  const Operands in("w13", w13, n, k, /*gated=*/true, x, out);
   const Tensor down = in.packed.beside("w2", w2, {kUint8});
+  if (down.size(0) != in.weights.experts || hidden != k || width != n / 2) {
+    refuse("w2 has shape [{}, {}, {}], but w13 needs [{}, {}, {}]", down.size(0), hidden, width,
+           in.weights.experts, k, n / 2);
+  }
   const Tensor ids = in.packed.beside("topk_ids", ids_in, {kInt32, kInt64});
   const Tensor weights = in.packed.beside("topk_weights", weights_in, {kFloat32, kBfloat16}).as(kFloat32);
   const Tensor map = in.packed.optional_beside("expert_map", map_in, {kInt32, kInt64}).as(kInt32);
@@ -162,9 +169,8 @@ void moe(Object out, Object x, Object w13, Object w2, int hidden, int width, Obj
   weights.require_shape({tokens, top_k});
   map.require_shape({std::max<int64_t>(map.elements(), 1)});
 
-  const OnGpuOf gpu(in.packed);
-  const chord_gemm first = in.gemm(batch_invariant, sm_limit);
-  const Tensor scratch = in.x.scratch(LayerScratch(checked_routes(tokens, top_k), hidden, width).bytes);
+  Call call(in.packed);
+  const chord_gemm first = in.gemm(call, options);
   const bool wide = ids.is(kInt64);
   run_layer({.gate_up = first.weights,
              .down = weights_of(down, hidden, width, /*gated=*/false),
@@ -177,13 +183,15 @@ void moe(Object out, Object x, Object w13, Object w2, int hidden, int width, Obj
              .topk_weights = weights.data<float>(),
              .expert_map = map.data<int32_t>(),
              .global_experts = checked_size(map.elements(), 0, INT32_MAX, "the size of expert_map"),
-             .expected_rows = expected_rows,
+             .expected_rows = options.hint,
              .workspace = first.workspace,
              .workspace_bytes = first.workspace_bytes,
              .stream = first.stream,
              .options = first.options,
              .down_schedule = nullptr},
-            scratch.data());
+            call.allocator());
+  call.finish_with(weights);
+  call.finish_with(map);
 }
 
 /// Errors use the names of Humming's interface, through which alone this is reached.
@@ -206,7 +214,7 @@ void map_rows(Object out_in, Object x_in, bool silu_mul, Object scatter_in, Obje
   if (experts > 0 && rows % experts != 0)
     refuse("inputs has {} rows, which {} experts cannot share evenly", rows, experts);
 
-  const OnGpuOf gpu(x);
+  const Call call(x);
   const chord_row_map map{.x = x.data(),
                           .out = out.data(),
                           .rows = rows,
@@ -220,6 +228,8 @@ void map_rows(Object out_in, Object x_in, bool silu_mul, Object scatter_in, Obje
                           .valid_rows = valid_rows.data<int64_t>(),
                           .stream = x.stream()};
   check(chord_map_rows(&map));
+  call.finish_with(masked_m);
+  call.finish_with(valid_rows);
 }
 
 template <class>
@@ -232,10 +242,6 @@ void define(nb::module_& module, const char* name, void (*launch)(Arguments...))
 }
 
 }  // namespace
-
-int indexed_block_size(int experts, int64_t rows, int64_t expected_rows) {
-  return chord_indexed_block_size(experts, hint_or(expected_rows, rows));
-}
 
 void define_launches(nb::module_& module) {
   import_torch();

@@ -5,8 +5,6 @@
 
 namespace chord::python {
 
-int indexed_block_size(int experts, int64_t rows, int64_t expected_rows);
-
 void define_launches(nanobind::module_& module);
 
 }  // namespace chord::python

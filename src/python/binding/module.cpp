@@ -13,7 +13,7 @@ namespace {
 namespace nb = nanobind;
 using Shape = std::tuple<int, int, int>;  // experts, n, k
 
-size_t packed_bytes(int experts, int n, int k) {
+size_t bytes_when_packed(int experts, int n, int k) {
   size_t bytes = 0;
   check(chord_packed_bytes(experts, n, k, &bytes));
   return bytes;
@@ -49,9 +49,9 @@ NB_MODULE(_native, module) {
     }
   });
   module.def("version", &chord_version);
-  module.def("packed_bytes", &packed_bytes);
+  module.def("packed_bytes", &bytes_when_packed);
   module.def("check_layer", &check_layer);
-  module.def("indexed_block_size", &indexed_block_size, nb::arg(), nb::arg(), nb::arg() = 0);
+  module.def("indexed_block_size", &chord_indexed_block_size);
   module.def("entry_of", &entry_of);
   module.def("describe_device", &describe_device);
   define_launches(module);

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "api/error.hpp"
+#include "api/arguments.hpp"
 
 namespace chord::python {
 namespace {
@@ -59,6 +59,20 @@ std::string names_of(Tensor::Dtypes dtypes) {
 
 void import_torch() { torch(); }
 
+void empty_torch_cache() { torch().module.attr("cuda").attr("empty_cache")(); }
+
+int64_t integer(const char* name, nb::handle object, int64_t low, int64_t high) {
+  int64_t value = 0;
+  if (!nb::try_cast(object, value)) refuse_type(name, "a 64-bit integer", nb::repr(object));
+  check_range(value, low, high, name);
+  return value;
+}
+
+bool flag(const char* name, nb::handle object) {
+  if (!nb::isinstance<nb::bool_>(object)) refuse_type(name, "True or False", nb::repr(object));
+  return object.ptr() == Py_True;
+}
+
 Tensor::Tensor(const char* name, nb::handle object, Dtypes dtypes)
     : name_(name), object_(nb::borrow(object)), elements_(1) {
   if (!PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(torch().tensor_type.ptr())))
@@ -95,7 +109,10 @@ Tensor Tensor::optional_beside(const char* name, nb::handle object, Dtypes dtype
 
 Tensor Tensor::as(Dtype dtype) const {
   if (!present() || is(dtype)) return *this;
-  return {name_, object_.attr("to")(torch().module.attr(dtype.name)), {dtype}};
+  const nb::object values = is(kInt64) ? object_.attr("clamp")(INT32_MIN, INT32_MAX) : object_;
+  Tensor copy(name_, values.attr("to")(torch().module.attr(dtype.name)), {dtype});
+  copy.is_copy_ = true;
+  return copy;
 }
 
 Tensor Tensor::scratch(size_t bytes) const {

@@ -28,6 +28,13 @@ constexpr Dtype kInt64{nb::dlpack::dtype_code::Int, 64, "int64"};
 /// Finds PyTorch's DLPack functions. Comes before any Tensor.
 void import_torch();
 
+/// Gives the driver the memory that PyTorch's allocator holds unused.
+void empty_torch_cache();
+
+/// Arguments that are not tensors. Each error names the argument.
+int64_t integer(const char* name, nb::handle object, int64_t low = INT64_MIN, int64_t high = INT64_MAX);
+bool flag(const char* name, nb::handle object);
+
 /// A checked argument. Each error names it.
 class Tensor {
  public:
@@ -42,7 +49,7 @@ class Tensor {
   /// The same, but None gives an absent tensor, whose data is null and whose sizes are 0.
   [[nodiscard]] Tensor optional_beside(const char* name, nb::handle object, Dtypes dtypes) const;
 
-  /// Itself if it is absent or of that type, or else a copy.
+  /// Itself if it is absent or of that type, or else a copy. Narrowed integers saturate.
   [[nodiscard]] Tensor as(Dtype dtype) const;
 
   /// New memory on its device, from PyTorch's allocator.
@@ -52,6 +59,7 @@ class Tensor {
   void require_shape(std::initializer_list<int64_t> shape) const;
 
   [[nodiscard]] bool present() const { return object_.is_valid(); }
+  [[nodiscard]] bool is_copy() const { return is_copy_; }
   [[nodiscard]] bool is(Dtype dtype) const;
   [[nodiscard]] int dimensions() const { return view_.ndim; }
   [[nodiscard]] int64_t size(int dimension) const {
@@ -77,6 +85,7 @@ class Tensor {
   nb::object object_;
   nb::dlpack::dltensor view_;
   int64_t elements_ = 0;
+  bool is_copy_ = false;
 };
 
 }  // namespace chord::python

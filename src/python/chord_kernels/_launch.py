@@ -11,6 +11,19 @@ from chord_kernels import _native
 Launch = TypeVar("Launch", bound=Callable[..., None])
 
 
+def _is_traced() -> bool:
+    """Whether something records or rewrites PyTorch's operators, and so would miss a direct launch."""
+    if torch._C._is_tracing():
+        raise RuntimeError(
+            "torch.jit.trace cannot record chord's operators: use torch.compile or torch.export"
+        )
+    return (
+        torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._is_torch_function_mode_enabled()
+        or torch._C._are_functorch_transforms_active()
+    )
+
+
 def _operator(launch: Launch, inputs: str) -> Launch:
     """`inputs` is the schema of the arguments after `out`."""
     traced = torch.library.custom_op(
@@ -23,8 +36,8 @@ def _operator(launch: Launch, inputs: str) -> Launch:
 
     def dispatch(*arguments: Any) -> None:
         # PyTorch's dispatcher would take longer than the launch itself.
-        tracing = torch.compiler.is_compiling() or type(arguments[0]) is not Tensor
-        (traced if tracing else launch)(*arguments)
+        is_watched = torch.compiler.is_compiling() or type(arguments[0]) is not Tensor or _is_traced()
+        (traced if is_watched else launch)(*arguments)
 
     return cast(Launch, dispatch)
 
@@ -43,7 +56,7 @@ contiguous = _operator(_native.contiguous, f"{_GEMM}, Tensor? m_indices, Tensor?
 masked = _operator(_native.masked, f"{_GEMM}, Tensor masked_m, {_OPTIONS}")
 moe = _operator(
     _native.moe,
-    "Tensor x, Tensor w13, Tensor w2, SymInt hidden, SymInt width, "
+    "Tensor x, Tensor w13, Tensor w2, SymInt n, SymInt k, SymInt hidden, SymInt width, "
     f"Tensor topk_ids, Tensor topk_weights, Tensor? expert_map, {_OPTIONS}",
 )
 map_rows = _operator(

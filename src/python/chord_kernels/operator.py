@@ -4,10 +4,13 @@ Each runs on the GPU of its tensors and on PyTorch's current stream. A GEMM leav
 expert unwritten. `expected_rows` and `expected_m` affect only speed.
 """
 
+import operator
+
 from torch import Tensor
 
-from chord_kernels import _launch, _native
-from chord_kernels._checks import require_tensor
+from chord_kernels import _launch
+from chord_kernels._blocks import block_steps
+from chord_kernels._checks import require_integer, require_tensor
 from chord_kernels.weights import PackedWeight, pack_w4a16, pack_w4a16_grouped
 
 __all__ = ["contiguous", "indexed", "indexed_block_m", "masked", "moe", "pack_w4a16", "pack_w4a16_grouped"]
@@ -18,8 +21,16 @@ _MAX_TOP_K = 16
 def indexed_block_m(
     weight: PackedWeight, num_tokens: int, top_k: int, expected_rows: int | None = None
 ) -> int:
-    """The block size to align the routing with. Any multiple of 8 up to 256 gives the same result."""
-    return _native.indexed_block_size(weight.experts, num_tokens * top_k, expected_rows or 0)
+    """The block size to align the routing with. It ignores `expected_rows`, so that `indexed` assumes the
+    same size whichever of the two calls is given the hint."""
+    _require_weight("weight", weight)
+    require_integer("num_tokens", num_tokens)
+    require_integer("top_k", top_k)
+    *steps, (_, largest) = block_steps(operator.index(weight.experts))
+    for most_rows, block in steps:
+        if num_tokens * top_k <= most_rows:
+            return int(block)
+    return int(largest)
 
 
 def indexed(
@@ -41,6 +52,7 @@ def indexed(
     `block_m` is the block size that it was aligned with; by default, that of `indexed_block_m`.
     """
     _require_weight("weight", weight)
+    require_integer("top_k", top_k)
     if not 1 <= top_k <= _MAX_TOP_K:
         raise ValueError(f"top_k is {top_k}, but must be from 1 to {_MAX_TOP_K}")
     out = _output(outputs, x, weight.k, weight.columns, top_k)
@@ -55,8 +67,8 @@ def indexed(
         expert_ids,
         num_tokens_padded,
         top_k,
-        block_m or 0,
-        expected_rows or 0,
+        0 if block_m is None else block_m,
+        0 if expected_rows is None else expected_rows,
         batch_invariant,
         sm_limit,
     )
@@ -86,7 +98,7 @@ def contiguous(
         weight.gated,
         m_indices,
         offsets,
-        expected_rows or 0,
+        0 if expected_rows is None else expected_rows,
         batch_invariant,
         sm_limit,
     )
@@ -114,7 +126,7 @@ def masked(
         weight.k,
         weight.gated,
         masked_m,
-        expected_m or 0,
+        0 if expected_m is None else expected_m,
         batch_invariant,
         sm_limit,
     )
@@ -142,22 +154,20 @@ def moe(
     _require_weight("w2", w2)
     if not w13.gated or w2.gated:
         raise ValueError("w13 must be packed with gated=True, and w2 without")
-    if (w2.experts, w2.n, w2.k) != (w13.experts, w13.k, w13.columns):
-        raise ValueError(
-            f"w2 has shape {[w2.experts, w2.n, w2.k]}, but w13 needs {[w13.experts, w13.k, w13.columns]}"
-        )
     out = _output(outputs, x, w2.n, w2.n)
     _launch.moe(
         out,
         x,
         w13.data,
         w2.data,
+        w13.n,
+        w13.k,
         w2.n,
         w2.k,
         topk_ids,
         topk_weights,
         expert_map,
-        expected_rows or 0,
+        0 if expected_rows is None else expected_rows,
         batch_invariant,
         sm_limit,
     )

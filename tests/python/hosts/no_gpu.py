@@ -49,7 +49,7 @@ def masked(out, x, data, n, k, gated, masked_m, *options):
     _multiply(out, x, data, n, k, _masked_experts(len(x), masked_m))
 
 
-def moe(out, x, w13, w2, hidden, width, topk_ids, topk_weights, expert_map, *options):
+def moe(out, x, w13, w2, n, k, hidden, width, topk_ids, topk_weights, expert_map, *options):
     local_ids = torch.where(topk_ids < 0, -1, expert_map[topk_ids])
     weights = _unpacked(w13, 2 * width, hidden), _unpacked(w2, hidden, width)
     out.copy_(reference.moe(x, *weights, local_ids, topk_weights))

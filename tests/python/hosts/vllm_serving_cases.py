@@ -94,7 +94,7 @@ def test_after_an_all_to_all_the_row_estimate_counts_every_ranks_tokens(monkeypa
     ranks = SimpleNamespace(num_tokens_across_dp_cpu=torch.tensor([30, 10]))
     with override_forward_context(SimpleNamespace(dp_metadata=ranks)):
         check(layer, sizes=[MOST_TOKENS])
-    assert calls[0][9] == 40  # of 8 routes each, an eighth is local
+    assert calls[0][-3] == 40  # of 8 routes each, an eighth is local
 
 
 @pytest.mark.parametrize(("layout", "launch", "count"), [("indexed", "indexed", 2), ("fused", "moe", 1)])

@@ -1,6 +1,5 @@
 """Load time: a layer's description, its packed weights, and the tuning rows that hosts align by."""
 
-import bisect
 import functools
 import importlib
 from dataclasses import dataclass
@@ -9,12 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from chord_kernels import _native
+from chord_kernels._blocks import block_steps
 from chord_kernels.serving import support
 from chord_kernels.weights import CODES_PER_WORD, pack_w4a16
 
 LAYOUTS = {"indexed": "indexed", "grouped_contiguous": "contiguous", "grouped_masked": "masked"}
-_MOST_ROWS = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -89,12 +87,7 @@ def get_heuristics_config(
     """Rows of [low, high, settings]. They give only the aligner's block: libchord resolves the schedule."""
     if use_f16_accum:
         raise ValueError("chord sums in FP32 only: turn FP16 accumulation off, or set CHORD_DISABLE=1")
-    block_of = functools.partial(_native.indexed_block_size, layer_config.num_experts)
     rows: list[list[Any]] = []
-    low = 0
-    while low < _MOST_ROWS:
-        block = block_of(low + 1)
-        high = bisect.bisect_right(range(1, _MOST_ROWS + 1), block, key=block_of)
-        rows.append([low, high, {"block_shape": [block, 256, 128]}])
-        low = high
+    for high, block in block_steps(layer_config.num_experts):
+        rows.append([rows[-1][1] if rows else 0, high, {"block_shape": [block, 256, 128]}])
     return rows

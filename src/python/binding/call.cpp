@@ -1,0 +1,52 @@
+#include "call.hpp"
+
+#include "api/device.hpp"
+#include "api/error.hpp"
+
+namespace chord::python {
+
+OnGpuOf::OnGpuOf(const Tensor& tensor) : gpu_(tensor.gpu()) {
+  check_cuda(cudaGetDevice(&previous_), "finding the current GPU");
+  if (previous_ != gpu_) check_cuda(cudaSetDevice(gpu_), "selecting the tensors' GPU");
+}
+
+OnGpuOf::~OnGpuOf() {
+  if (previous_ != gpu_) cudaSetDevice(previous_);
+}
+
+Call::Call(const Tensor& tensor)
+    : tensor_(&tensor), gpu_(tensor), stream_(tensor.stream()), capture_(stream_) {}
+
+Call::~Call() {
+  if (cuda_memory_ != nullptr) cudaFreeAsync(cuda_memory_, stream_);
+}
+
+void Call::attach(chord_gemm& gemm) const {
+  const Device& device = current_device();
+  gemm.stream = stream_;
+  gemm.workspace_bytes = WorkspaceLayout(device.target.sms, 1).partials_offset;
+  gemm.workspace = counters_for(device.ordinal, stream_, capture_, gemm.workspace_bytes);
+}
+
+Allocate Call::allocator() {
+  return [this](size_t bytes) {
+    if (!torch_confuses_stream()) return torch_memory_.emplace(tensor_->scratch(bytes)).data();
+    if (cudaMallocAsync(&cuda_memory_, bytes, stream_) != cudaSuccess) {
+      cudaGetLastError();
+      empty_torch_cache();
+      check_cuda(cudaMallocAsync(&cuda_memory_, bytes, stream_), "allocating scratch memory");
+    }
+    return cuda_memory_;
+  };
+}
+
+void Call::finish_with(const Tensor& tensor) const {
+  if (tensor.is_copy() && torch_confuses_stream())
+    check_cuda(cudaStreamSynchronize(stream_), "waiting for the thread's stream");
+}
+
+bool Call::torch_confuses_stream() const {
+  return stream_ == cudaStreamPerThread && capture_.graph == nullptr;
+}
+
+}  // namespace chord::python

@@ -1,0 +1,198 @@
+"""A hint, a stream, a thread, a graph or an aliased buffer gives the right result, or raises."""
+
+import contextlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+import chord_kernels as chord
+import reference
+
+pytestmark = pytest.mark.gpu
+
+PER_THREAD_STREAM = 2  # cudaStreamPerThread
+
+
+class Gemm:
+    """Few rows and a long K, so that CTAs split units and meet in the counters."""
+
+    def __init__(self, experts=6, n=1024, k=4096, rows=48):
+        torch.manual_seed(0)
+        self.source = reference.random_weights(experts, n, k, "cuda")
+        self.weight = chord.pack_w4a16(*self.source, packed=True)
+        self.experts = torch.randint(experts, (rows,), device="cuda").sort().values
+        self.offsets = reference.sort_routes(self.experts, experts)[2]
+
+    def rows(self):
+        return torch.randn(len(self.experts), self.weight.k, device="cuda").bfloat16()
+
+    def __call__(self, x, **options):
+        return chord.contiguous(x, self.weight, offsets=self.offsets, **options)
+
+
+class Layer:
+    def __init__(self, experts=8, hidden=2048, width=512, rows=20):
+        torch.manual_seed(0)
+        self.sources = [
+            reference.random_weights(experts, *s, "cuda") for s in ((2 * width, hidden), (hidden, width))
+        ]
+        self.weight = chord.pack_w4a16(*self.sources[0], packed=True, gated=True)
+        self.down = chord.pack_w4a16(*self.sources[1], packed=True)
+        weights, self.ids = torch.rand(rows, experts, device="cuda").topk(4)
+        self.weights = weights.bfloat16()  # which the call copies to FP32
+
+    def rows(self):
+        return torch.randn(len(self.ids), self.weight.k, device="cuda").bfloat16()
+
+    def __call__(self, x, **options):
+        return chord.moe(x, self.weight, self.down, self.ids, self.weights, **options)
+
+
+@pytest.mark.parametrize(("aligner_hint", "call_hint"), [(None, 4096), (4096, 4096), (4096, None)])
+def test_no_hint_changes_the_block_size_that_indexed_assumes(aligner_hint, call_hint):
+    gemm, tokens, top_k = Gemm(48, 64, 128), 4096, 8
+    ids = torch.randint(48, (tokens, top_k), device="cuda")
+    x = torch.randn(tokens, 128, device="cuda").bfloat16()
+    routing = reference.align(ids, 48, chord.indexed_block_m(gemm.weight, tokens, top_k, aligner_hint))
+    out = x.new_zeros(tokens * top_k, 64)
+    chord.indexed(x, gemm.weight, *routing, top_k, expected_rows=call_hint, outputs=out)
+    reference.assert_close(out, reference.gemm(x.repeat_interleave(top_k, 0), *gemm.source, ids.flatten()))
+
+
+@pytest.mark.parametrize("kind", [Gemm, Layer])
+def test_threads_on_their_own_default_streams_share_nothing(kind):
+    call, threads = kind(), 4
+    inputs = [call.rows() for _ in range(threads)]
+    alone = [call(x, sm_limit=32) for x in inputs]
+    outputs = [[torch.zeros_like(alone[0]) for _ in range(200)] for _ in inputs]
+    torch.cuda.synchronize()
+    barrier = threading.Barrier(threads)
+
+    def work(x, outs):
+        with torch.cuda.stream(stream := torch.cuda.ExternalStream(PER_THREAD_STREAM)):
+            barrier.wait()
+            torch.cuda._sleep(50_000_000)  # so that all the queues are full before any runs
+            for out in outs:
+                call(x, outputs=out, sm_limit=32)
+            stream.synchronize()
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(work, inputs, outputs))
+    assert (
+        sum(not torch.equal(out, want) for want, outs in zip(alone, outputs, strict=True) for out in outs)
+        == 0
+    )
+
+
+@pytest.mark.parametrize("kind", [Gemm, Layer])
+def test_graphs_captured_on_one_stream_replay_at_once_on_two(kind):
+    call = kind()
+    inputs = [call.rows() for _ in range(2)]
+    alone, graphs = [call(x, sm_limit=64) for x in inputs], []
+    for x in inputs:
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            graphs.append((graph, [call(x, sm_limit=64) for _ in range(50)]))
+    torch.cuda.synchronize()
+    for graph, _ in graphs:
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(20_000_000)
+            for _ in range(5):
+                graph.replay()
+    torch.cuda.synchronize()
+    for want, (_, outs) in zip(alone, graphs, strict=True):
+        assert sum(not torch.equal(out, want) for out in outs) == 0
+
+
+@pytest.mark.parametrize(("shares_a_pool", "most_mb"), [(True, 100), (False, 2500)])
+def test_100_graphs_do_not_cost_100_workspaces_of_50_mb(shares_a_pool, most_mb):
+    call = Gemm()
+    x = call.rows()
+    want, out, graphs = call(x), call(x), []
+    pool = torch.cuda.graph_pool_handle() if shares_a_pool else None
+    torch.cuda.empty_cache()
+    before = torch.cuda.mem_get_info()[0]
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(100):
+            graphs.append(torch.cuda.CUDAGraph())
+            graphs[-1].capture_begin(pool)
+            call(x, outputs=out)
+            graphs[-1].capture_end()
+    cost_mb = (before - torch.cuda.mem_get_info()[0]) / 1e6
+    print(f"100 graphs took {cost_mb:.0f} MB")
+    assert cost_mb < most_mb
+    del graphs[::2]  # their counters serve later calls
+    for graph in graphs:
+        out.zero_()
+        graph.replay()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            beside = call(x)
+        torch.cuda.synchronize()
+        assert torch.equal(out, want)
+        assert torch.equal(beside, want)
+
+
+def test_an_output_that_overlaps_an_input_is_refused():
+    gemm = Gemm(4, 4096, 4096, rows=4000)
+    whole = torch.randn(4001, 4096, device="cuda").bfloat16()
+    before = whole.clone()
+    for out in (whole[:4000], whole[1:]):
+        with pytest.raises(ValueError, match="out overlaps x"):
+            gemm(whole[:4000], outputs=out)
+    assert torch.equal(whole, before)
+    with pytest.raises(ValueError, match=r"out overlaps weights\.data"):
+        gemm(
+            whole[:4000],
+            outputs=gemm.weight.data.view(-1)[: 2 * 4000 * 4096].view(torch.bfloat16).view(4000, -1),
+        )
+
+
+def test_the_layers_output_may_overlap_x_but_not_its_routes():
+    layer = Layer()
+    whole = torch.cat([layer.rows(), layer.rows()])
+    want = layer(whole[:20])
+    assert torch.equal(layer(whole[:20], outputs=whole[3:23]), want)
+    layer.weights = whole.view(-1).view(torch.float32)[:80].view(20, 4)
+    with pytest.raises(ValueError, match="out overlaps topk_weights"):
+        layer(layer.rows(), outputs=whole[:20])
+
+
+@pytest.mark.parametrize("kind", [Gemm, Layer])
+def test_a_streams_first_call_runs_while_pytorchs_cache_holds_the_free_memory(kind):
+    call = kind()
+    x, stream = call.rows(), torch.cuda.Stream(priority=-1)  # from a pool that no other test uses
+    want, out, held = call(x), call(x).zero_(), []
+    torch.cuda.synchronize()
+    for size in (1 << 32, 1 << 28, 1 << 24, 1 << 20):
+        with contextlib.suppress(torch.OutOfMemoryError):
+            while True:
+                held.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
+    del held
+    try:
+        with torch.cuda.stream(stream):
+            call(x, outputs=out)
+        torch.cuda.synchronize()
+    finally:
+        torch.cuda.empty_cache()
+    assert torch.equal(out, want)
+
+
+def test_a_map_value_past_32_bits_adds_nothing():
+    layer = Layer()
+    x, expert_map = layer.rows(), torch.arange(8, device="cuda")
+    expert_map[[1, 2]] = -1
+    want = layer(x, expert_map=expert_map)
+    expert_map[1], expert_map[2] = 2**32 + 1, -(2**32) + 2
+    assert torch.equal(layer(x, expert_map=expert_map), want)
+
+
+def test_weights_repacked_in_place_reach_a_captured_graph():
+    gemm = Gemm()
+    x = gemm.rows()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        out = gemm(x)
+    source = reference.random_weights(6, 1024, 4096, "cuda", seed=1)
+    chord.pack_w4a16(*source, packed=True, outputs=gemm.weight.data)
+    graph.replay()
+    reference.assert_close(out, reference.gemm(x, *source, gemm.experts))

@@ -1,0 +1,90 @@
+"""Tracers record the operators or refuse them. Without a GPU, a launch says that it needs one."""
+
+import contextlib
+
+import pytest
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+
+import chord_kernels as chord
+import reference
+from chord_kernels import _native
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def weight(experts, n, k, gated=False):
+    if DEVICE == "cuda":
+        return chord.pack_w4a16(*reference.random_weights(experts, n, k, DEVICE), packed=True, gated=gated)
+    return chord.PackedWeight(
+        torch.zeros(experts, _native.packed_bytes(1, n, k), dtype=torch.uint8), n, k, gated
+    )
+
+
+def layer_arguments(experts=4, hidden=256, width=128, tokens=5):
+    weights, ids = torch.rand(tokens, experts, device=DEVICE).topk(2)
+    x = torch.randn(tokens, hidden, device=DEVICE).bfloat16()
+    return x, weight(experts, 2 * width, hidden, gated=True), weight(experts, hidden, width), ids, weights
+
+
+def assert_launches(traced, eager, *arguments):
+    lacks_gpu = pytest.raises(ValueError, match="must be on a GPU")
+    with contextlib.nullcontext() if DEVICE == "cuda" else lacks_gpu:
+        assert torch.equal(traced(*arguments), eager(*arguments))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        pytest.param({}, marks=pytest.mark.gpu),
+        pytest.param({"pre_dispatch": True}, marks=pytest.mark.gpu),
+        {"tracing_mode": "fake", "_allow_non_fake_inputs": True},
+    ],
+)
+def test_make_fx_records_the_launch(options):
+    x, *others = layer_arguments()
+
+    def layer(x):
+        return chord.moe(x, *others)
+
+    traced = make_fx(layer, **options)(x)
+    assert "chord.moe" in traced.code
+    assert_launches(traced, layer, torch.randn_like(x))
+
+
+def test_a_dispatch_mode_sees_the_launch():
+    class Recorder(torch.utils._python_dispatch.TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+            seen.append(str(function))
+            return None if "chord" in seen[-1] else function(*arguments, **keywords)
+
+    seen, arguments = [], layer_arguments()
+    with Recorder():
+        chord.moe(*arguments)
+    assert "chord.moe.default" in seen
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_jit_trace_is_refused():
+    x, *others = layer_arguments()
+    with pytest.raises(RuntimeError, match=r"torch\.jit\.trace cannot record"):
+        torch.jit.trace(lambda x: chord.moe(x, *others), x)
+
+
+@pytest.mark.parametrize("dynamic", [True, None])
+def test_inductor_compiles_the_layer_for_two_shapes(dynamic):
+    torch.compiler.reset()
+    compiled = torch.compile(chord.moe, fullgraph=True, dynamic=dynamic)
+    for shape in ((4, 256, 128, 5), (6, 512, 64, 9)):
+        assert_launches(compiled, chord.moe, *layer_arguments(*shape))
+
+
+@pytest.mark.parametrize("dynamic", [True, False])
+def test_the_block_size_compiles_in_one_graph(dynamic):
+    torch.compiler.reset()
+    compiled = torch.compile(
+        lambda x, w: x + chord.indexed_block_m(w, len(x), 8), fullgraph=True, dynamic=dynamic, backend="eager"
+    )
+    for experts, tokens in ((48, 8), (48, 4096), (384, 4096)):
+        w = chord.PackedWeight(torch.zeros(experts, 1), 8, 32)
+        assert compiled(torch.zeros(tokens), w)[0] == _native.indexed_block_size(experts, tokens * 8)
