@@ -1,5 +1,6 @@
 """The parts of chord-check-vllm that need no GPU."""
 
+import concurrent.futures
 import math
 import os
 import time
@@ -56,8 +57,10 @@ def test_an_engine_gets_its_variables_reports_errors_and_can_be_stopped(tmp_path
     with pytest.raises(EngineFailure, match="sqrt raised ValueError"):
         engine.submit(math.sqrt, -1).result(120)
     endless = engine.submit(time.sleep, 1e6)
+    while not endless.running():
+        time.sleep(0.01)
     engine.close()
-    assert endless.done()
+    assert not concurrent.futures.wait([endless], timeout=60).not_done
     assert (tmp_path / "log").read_text().endswith("to the log")
 
 

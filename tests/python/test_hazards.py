@@ -18,7 +18,7 @@ PER_THREAD_STREAM = 2  # cudaStreamPerThread
 class Gemm:
     """Few rows and a long K, so that CTAs split units and meet in the counters."""
 
-    def __init__(self, experts=6, n=1024, k=4096, rows=48):
+    def __init__(self, experts=13, n=4096, k=4096, rows=48):
         torch.manual_seed(0)
         self.source = reference.random_weights(experts, n, k, "cuda")
         self.weight = chord.pack_w4a16(*self.source, packed=True)
@@ -33,7 +33,7 @@ class Gemm:
 
 
 class Layer:
-    def __init__(self, experts=8, hidden=2048, width=512, rows=20):
+    def __init__(self, experts=29, hidden=2048, width=1024, rows=20):
         torch.manual_seed(0)
         self.sources = [
             reference.random_weights(experts, *s, "cuda") for s in ((2 * width, hidden), (hidden, width))
@@ -180,7 +180,7 @@ def test_a_streams_first_call_runs_while_pytorchs_cache_holds_the_free_memory(ki
 
 def test_a_map_value_past_32_bits_adds_nothing():
     layer = Layer()
-    x, expert_map = layer.rows(), torch.arange(8, device="cuda")
+    x, expert_map = layer.rows(), torch.arange(29, device="cuda")
     expert_map[[1, 2]] = -1
     want = layer(x, expert_map=expert_map)
     expert_map[1], expert_map[2] = 2**32 + 1, -(2**32) + 2
@@ -192,7 +192,7 @@ def test_weights_repacked_in_place_reach_a_captured_graph():
     x = gemm.rows()
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         out = gemm(x)
-    source = reference.random_weights(6, 1024, 4096, "cuda", seed=1)
+    source = reference.random_weights(13, 4096, 4096, "cuda", seed=1)
     chord.pack_w4a16(*source, packed=True, outputs=gemm.weight.data)
     graph.replay()
     reference.assert_close(out, reference.gemm(x, *source, gemm.experts))

@@ -93,9 +93,16 @@ def with_vision(source, target):
     (target / "preprocessor_config.json").write_text(json.dumps({"media_proc_cfg": media}))
 
 
+def _shorten_context(config):
+    """In sleep mode, vLLM keeps what it took to compute a long rotary table: more than a narrow layer."""
+    config["max_position_embeddings"] = 4096
+    config["rope_scaling"]["factor"] = 1.0
+
+
 def write_all(folder, device="cuda"):
     checkpoint.write(SMALL, folder / "small", device=device)
     checkpoint.write(SMALL, folder / "other", seed=1, device=device)
-    checkpoint.write_description(DEEP, folder / "deep")
+    checkpoint.write_description(DEEP, folder / "long")
+    derive(folder / "long", folder / "deep", _shorten_context)
     for variation in (top_k_22, asymmetric, int8, regex_targets, with_vision):
         variation(folder / "small", folder / variation.__name__)

@@ -86,6 +86,10 @@ DECLINED = {
 }
 if REAL_HUMMING:
     DECLINED["Humming by name"] = ({"moe": {"moe_backend": "humming"}}, "backend humming was asked for")
+    DECLINED["a shard that splits a group"] = (
+        {"config": gptq_config(), "model": model(width=320), "quantization": "humming"},
+        "not whole scale groups",
+    )
 else:
     DECLINED["GELU"] = ({"moe": {"activation": "gelu"}}, "not a plain SiLU")
     DECLINED["clamped SiLU"] = ({"swiglu_limit": 7.0}, "not a plain SiLU")

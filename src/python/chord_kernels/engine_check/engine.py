@@ -1,8 +1,8 @@
 """A vLLM engine in a process of its own, which runs the functions that it is sent."""
 
 import multiprocessing
+import multiprocessing.connection
 import os
-import signal
 from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
 from pathlib import Path
@@ -37,13 +37,19 @@ class Engine:
         context = multiprocessing.get_context("spawn")
         self._pool = ProcessPoolExecutor(1, context, initializer=_prepare, initargs=(log, variables))
         self._pid = self._pool.submit(os.getpid)
+        self._last: Future[Any] = self._pid
 
     def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
         """Calls run in the order of their submission."""
-        return self._pool.submit(_run, function, *arguments)
+        self._last = future = self._pool.submit(_run, function, *arguments)
+        return future
 
     def close(self) -> None:
-        """It may be inside a kernel that never ends."""
-        if self._pid.exception() is None and self._pid.result() in self._pool._processes:
-            os.kill(self._pid.result(), signal.SIGKILL)
-        self._pool.shutdown(cancel_futures=True)
+        """An idle engine gets time to clean up. A busy one may be inside a kernel that never ends."""
+        pid = None if self._pid.exception() else self._pid.result()
+        patience = 10 if self._last.done() else 0
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        for process in multiprocessing.active_children():
+            if process.pid == pid:
+                multiprocessing.connection.wait([process.sentinel], patience)
+                process.kill()

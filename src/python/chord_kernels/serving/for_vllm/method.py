@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+import torch
 from torch import Tensor
 from vllm.model_executor.layers.fused_moe.fused_moe_method_base import FusedMoEMethodBase
 
@@ -29,7 +30,11 @@ class ChordMoEMethod(FusedMoEMethodBase):
         return self.loader.maybe_roundup_sizes(*sizes, **named)
 
     def create_weights(self, layer: Any, **options: Any) -> None:
-        self.loader.create_weights(layer=layer, **options)
+        """The loader's own allocations would be freed at once, and leave holes between the dense weights."""
+        earlier = set(layer._parameters)
+        with torch.device("meta"):
+            self.loader.create_weights(layer=layer, **options)
+        described = {name: meta for name, meta in layer._parameters.items() if name not in earlier}
         experts, hidden = self.moe.num_local_experts, self.moe.hidden_dim
         width = self.moe.intermediate_size_per_partition
         self.projections = [
@@ -38,10 +43,18 @@ class ChordMoEMethod(FusedMoEMethodBase):
         ]
         try:
             with internals.declining_if_changed():
-                for projection in self.projections:
-                    projection.allocate(layer)
+                places = {name: place for p in self.projections for name, place in p.allocate(layer).items()}
         except Declined as reason:
             self._hand_back(layer, reason)
+            for name in described:
+                delattr(layer, name)
+            self.loader.create_weights(layer=layer, **options)
+            return
+        for name, meta in described.items():
+            memory = places[name] if name in places else torch.zeros(meta.shape, dtype=meta.dtype)
+            parameter = torch.nn.Parameter(memory, requires_grad=False)
+            parameter.__class__, parameter.__dict__ = type(meta), meta.__dict__
+            setattr(layer, name, parameter)
 
     def process_weights_after_loading(self, layer: Any) -> None:
         """vLLM calls this again after each reload."""

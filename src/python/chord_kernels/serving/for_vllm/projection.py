@@ -32,8 +32,8 @@ class Projection:
         """The parameter that holds the codes, and later the packed weight."""
         return getattr(layer, f"{self.prefix}_{self.checkpoint.codes}")
 
-    def allocate(self, layer: Any) -> None:
-        """Moves the parameters that vLLM has just made into the one allocation."""
+    def allocate(self, layer: Any) -> dict[str, Tensor]:
+        """Zeroed memory for the two parameters, by name, which vLLM has only described so far."""
         codes, scales = self.weight(layer), self._scales(layer)
         words, scale = self._by_rows(codes), self._by_rows(scales)
         require(
@@ -43,10 +43,12 @@ class Projection:
             and scale.shape in [(self.experts, self.n, self.k / group) for group in GROUP_SIZES],
             f"its codes of {list(codes.shape)} and scales of {list(scales.shape)} are not whole scale groups",
         )
-        memory = codes.new_empty(self._packed_bytes, dtype=torch.uint8)
-        for parameter, start in ((codes, 0), (scales, codes.nbytes)):
-            place = memory[start : start + parameter.nbytes].view(parameter.dtype).view(parameter.shape)
-            parameter.data = place.copy_(parameter.data)
+        memory = torch.zeros(self._packed_bytes, dtype=torch.uint8)
+        places = {self.checkpoint.codes: (codes, 0), self.checkpoint.scales: (scales, codes.nbytes)}
+        return {
+            f"{self.prefix}_{name}": memory[start : start + like.nbytes].view(like.dtype).view(like.shape)
+            for name, (like, start) in places.items()
+        }
 
     def copy_checkpoint(self, layer: Any) -> tuple[Tensor, Tensor]:
         """Words and scales in GPU memory, even where vLLM has offloaded them."""
