@@ -19,7 +19,7 @@ gtest_discover_tests(chord_gpu_tests NO_PRETTY_VALUES PROPERTIES LABELS gpu RESO
 
 chord_test_program(chord_unit_tests
   unit/arguments_test.cpp unit/bench_test.cpp unit/diff_test.cpp unit/journal_test.cpp unit/layout_test.cpp
-  unit/model_config_test.cpp unit/profile_test.cpp unit/resolver_test.cpp
+  unit/model_config_test.cpp unit/never_slower_test.cpp unit/profile_test.cpp unit/resolver_test.cpp
   unit/shards_test.cpp unit/tables_test.cpp unit/trace_test.cpp unit/tuner_test.cpp unit/workload_test.cpp)
 chord_test_program(chord_fake_worker support/fake_worker.cpp)
 target_compile_definitions(chord_unit_tests PRIVATE
@@ -27,7 +27,8 @@ target_compile_definitions(chord_unit_tests PRIVATE
 add_dependencies(chord_unit_tests chord_fake_worker)
 gtest_discover_tests(chord_unit_tests)
 
-foreach(case usage dry_run model no_gpu no_peer replay estimate explain merge routing generate odd_names)
+foreach(case usage dry_run model no_gpu no_peer replay estimate explain merge routing generate odd_names
+    lone_table stray_file bad_profiles odd_values odd_files axes)
   add_test(NAME CommandLine.${case}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/cli_test.sh $<TARGET_FILE:chord_program> ${PROJECT_SOURCE_DIR} ${case})
 endforeach()

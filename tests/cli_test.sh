@@ -44,6 +44,16 @@ model() {
   expect 0 "indexed gate_up: 128 experts of 192 x 2048" tune --model . --tp 8 --dry-run
   expect 2 "requires --model" tune --profile h200_ep8 --ep 4
   expect 2 "names the card" tune --model . --replay
+  expect 0 "Weights: int4 in groups of 32" tune --model . --dry-run
+  grep -q "names no quantisation" output
+  grep -q "layer gate_up: 128 experts of 1536 x 2048" output
+  expect 0 "gate_up, masked-e32-n1536-k2048" explain --model . --ep 4 --layout masked --tokens 8
+  expect 3 "no usable GPU" bench --model . --tp 8
+  expect 3 "No kernel ran" verify --model . --tp 8
+  for command in bench verify; do expect 2 "5 GPUs cannot share" "$command" --model . --ep 5; done
+  sed -i 's/{/{"mlp_hidden_act": "relu2", /' config.json
+  expect 0 "indexed gate_up: 128 experts of 768 x 2048" tune --model . --dry-run
+  expect 2 "the layer layout needs plain SiLU" tune --model . --layout layer --dry-run
 }
 
 no_gpu() {
@@ -131,6 +141,90 @@ odd_names() {
   { echo "name: '../a \"b\" */ c'" && cat "$source/configs/h200_tp8.yaml"; } >"my profile.yaml"
   expect 0 " us at " tune --profile "my profile.yaml" --tables "my tables" --replay
   [[ $(cat "my tables/generated/sm90.hpp") != *'*/'* && $(echo *) == "my profile.yaml my tables output" ]]
+}
+
+measured=measurements/h200/indexed-e48-n4096-k7168.json
+
+# one_point FILE: a measurements file with only the point at 2560 rows.
+one_point() {
+  python3 -c 'import json, sys
+m = json.load(open(sys.argv[1]))
+m["points"] = [point for point in m["points"] if point["rows"] == 2560]
+json.dump(m, open(sys.argv[2], "w"))' "$source/tables/$measured" "$1"
+}
+
+lone_table() {
+  mkdir tables
+  cp "$source/tables/sm90.json" tables
+  one_point point.json
+  expect 0 "Merged 1 points" merge point.json
+  cmp tables/sm90.json "$source/tables/sm90.json"
+  expect 0 "Selected" tune --replay
+  cmp tables/sm90.json "$source/tables/sm90.json"
+
+  cp point.json "tables/$measured"
+  expect 2 "entries of h200 indexed-e48-n4096-k7168 that these measurements lack" tune --replay
+  expect 2 "do not follow" merge point.json
+  cmp tables/sm90.json "$source/tables/sm90.json"
+}
+
+stray_file() {
+  cp -r "$source/tables" .
+  one_point "tables/${measured%.json} (copy).json"
+  expect 2 "k7168 (copy).json and tables/$measured both hold" tune --replay --profile h200_ep8
+  cmp tables/sm90.json "$source/tables/sm90.json"
+}
+
+bad_profiles() {
+  ulimit -v 4000000
+  for text in ',' '{"card": "h200"},' $'card,arch\n,h200,sm90'; do
+    echo "$text" >bad.yaml
+    expect 2 "bad.yaml:" tune --profile bad.yaml --dry-run
+  done
+  tr '\n' '\r' <"$source/configs/h200_tp8.yaml" >mac.yaml
+  expect 0 "indexed down: 384 experts of 7168 x 256" tune --profile mac.yaml --dry-run
+  { printf 'name: caf\xe9\n' && cat "$source/configs/h200_tp8.yaml"; } >latin.yaml
+  expect 2 "latin.yaml:1: name: it is not UTF-8" bench --profile latin.yaml
+}
+
+odd_values() {
+  expect 0 " 512 tokens" tune --profile h200_ep8 --tokens 0512,08 --dry-run
+  for option in --model --routing --shard --tables; do
+    expect 2 "$option: the value is empty" tune --profile h200_ep8 "$option" "" --dry-run
+  done
+  expect 2 "has 30000 characters" explain --profile h200_ep8 --tokens 8 --card "$(printf 'h%.0s' {1..30000})"
+  expect 2 "the rows of 400000 tokens" tune --profile h200_tp8 --tokens 400000 --dry-run
+  expect 2 "the rows of 400000 tokens" bench --profile h200_tp8 --sizes 400000
+}
+
+odd_files() {
+  expect 2 "1 MiB" tune --dry-run --profile <(head -c 3000000 /dev/zero | tr '\0' ' ')
+  expect 2 "1024 MiB" tune --profile h200_ep8 --dry-run --routing <(head -c 1100M /dev/zero)
+  if "$chord" explain --profile h200_ep8 --tokens 8 >/dev/full 2>output; then false; fi
+  grep -q "cannot write to standard output" output
+
+  cp -r "$source/tables" .
+  echo '{"format": 1, "arch": "sm90", "entries": []}' >shared.json
+  chmod 664 shared.json
+  ln -sf ../shared.json tables/sm90.json
+  expect 0 "Selected" tune --replay
+  [[ -L tables/sm90.json && $(stat -c %a shared.json) == 664 ]]
+  cmp shared.json "$source/tables/sm90.json"
+}
+
+axes() {
+  echo '{"num_experts": 4, "num_experts_per_tok": 1, "hidden_size": 64, "moe_intermediate_size": 64}' >config.json
+  echo '{"counts": [[9, 9, 1, 1], [1, 1, 9, 9]]}' >layers.json
+  local tune=(tune --model . --ep 2 --dry-run --routing)
+  expect 0 "busiest rank 1.00x" "${tune[@]}" layers.json
+  grep -q "read as steps,experts. If the first is the layers, pass --routing-axes layers,experts" output
+  expect 0 "busiest rank 1.80x" "${tune[@]}" layers.json --routing-axes layers,experts
+  echo '[[9, 1], [9, 1], [1, 9], [1, 9]]' >experts.json
+  expect 0 "busiest rank 1.80x" "${tune[@]}" experts.json --routing-axes experts,layers
+  expect 2 "'ranks' is not an axis" "${tune[@]}" layers.json --routing-axes ranks,experts
+  expect 2 "its experts axis has 2 items" "${tune[@]}" layers.json --routing-axes experts,layers
+  printf 'step,layer,slot,expert\n0,0,0,3\n' >routes.csv
+  expect 2 "it looks like CSV: chord-convert-routing" "${tune[@]}" routes.csv
 }
 
 "$3"

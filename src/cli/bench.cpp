@@ -4,10 +4,10 @@
 #include "bench/plot.hpp"
 #include "bench/printers.hpp"
 #include "commands.hpp"
+#include "deployment.hpp"
 #include "gpu/nvml.hpp"
 #include "locations.hpp"
 #include "tables/files.hpp"
-#include "trace/trace.hpp"
 
 namespace chord::cli {
 namespace {
@@ -16,7 +16,8 @@ struct Options {
   std::vector<std::string> profiles;
   std::vector<std::string> layouts;
   std::vector<std::string> traffic{"uniform"};
-  std::string routing;
+  ModelOptions model;
+  RoutingOptions routing;
   std::string schedule;
   std::string json;
   std::string plot;
@@ -28,7 +29,8 @@ struct Options {
 
 std::vector<Profile> profiles_of(const Options& options) {
   std::vector<Profile> profiles;
-  std::ranges::transform(options.profiles, std::back_inserter(profiles), find_profile);
+  for (const std::string& name : options.profiles) profiles.push_back(options.model.profile(name));
+  if (profiles.empty() && !options.model.path.empty()) profiles.push_back(options.model.profile(""));
   if (!profiles.empty()) return profiles;
   const Card card = current_card();
   profiles = profiles_of_card(card_of(card.device));
@@ -47,12 +49,13 @@ std::vector<Case> cases_of(const Options& options) {
     refuse("--compare times the GEMMs alone: Humming has no call for the whole layer");
   std::vector<Case> cases;
   for (const Profile& profile : profiles_of(options)) {
-    std::optional<Trace> trace;
-    if (!options.routing.empty()) std::cerr << trace.emplace(read_trace(options.routing, profile)).describe();
+    const std::optional<Trace> trace = options.routing.trace(profile);
     for (const std::string& traffic : options.traffic) {
       for (const BenchCase& bench_case : select_cases(profile, options.filter)) {
         if (!options.peer.empty() && bench_case.layout == CHORD_LAYOUT_LAYER) continue;
         const Draw draw = draw_of(profile, bench_case, parse_traffic(traffic));
+        for (const bool down : {false, true})
+          Scenario{profile.problem(bench_case.layout, down), down, {draw}}.check_size();
         cases.push_back({profile, bench_case, trace ? trace->sample(draw) : draw});
       }
     }
@@ -99,7 +102,8 @@ Action bench_command(CLI::App& command) {
                       .add_option("--traffic", o->traffic,
                                   "Draw these kinds of routing: uniform (the default), skewed, hot")
                       ->delimiter(',');
-  command.add_option("--routing", o->routing, kRoutingHelp)->excludes(traffic);
+  o->model.add_to(command);
+  o->routing.add_to(command)->excludes(traffic);
   command.add_flag("--sweep", o->bench.sweep,
                    "Also try every candidate, and report how far the choice is from the best");
   command.add_option("--schedule", o->schedule, "Run this schedule in place of the resolver's");

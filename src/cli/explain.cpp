@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "commands.hpp"
+#include "deployment.hpp"
 #include "locations.hpp"
 #include "resolver/environment.hpp"
 
@@ -11,6 +12,7 @@ namespace {
 
 struct Options {
   std::string profile;
+  ModelOptions model;
   std::string layout = "indexed";
   std::string card;
   std::string tables;
@@ -18,9 +20,10 @@ struct Options {
 };
 
 ExitCode run(const Options& options) {
-  const Profile profile = find_profile(options.profile);
+  const Profile profile = options.model.profile(options.profile);
   const chord_layout layout = parse_layout(options.layout);
-  const Target target{profile.arch, options.card.empty() ? profile.card : card_of(options.card), 0};
+  const std::string usual_card = profile.card.empty() ? "h200" : profile.card;
+  const Target target{profile.arch, options.card.empty() ? usual_card : card_of(options.card), 0};
   std::vector<Store> stores{tables_to_read(options.tables), own_tables()};
   if (!environment().tables.empty()) stores.insert(stores.begin(), Store(std::getenv("CHORD_TABLES")));
   std::vector<NamedTable> tables;
@@ -42,12 +45,13 @@ ExitCode run(const Options& options) {
 
 Action explain_command(CLI::App& command) {
   const auto o = std::make_shared<Options>();
-  command.add_option("--profile", o->profile, kProfileHelp)->required();
+  command.add_option("--profile", o->profile, kProfileHelp);
+  o->model.add_to(command);
   command.add_option("--layout", o->layout, "indexed (the default), contiguous, masked or layer");
   command.add_option("--tokens", o->tokens, "The tokens that the GPU sees, local or not")
       ->required()
       ->check(CLI::Range(1, CHORD_MAX_ROWS / CHORD_MAX_TOP_K));
-  command.add_option("--card", o->card, "Another card of the profile's architecture, such as h100-pcie");
+  command.add_option("--card", o->card, "Such as h100-pcie (default: the profile's, or h200)");
   command.add_option("--tables", o->tables, kTablesHelp);
   return [o] { return run(*o); };
 }

@@ -10,7 +10,6 @@ namespace chord::cli {
 
 constexpr const char* kProfileHelp = "A name under configs/, or the path of a YAML file";
 constexpr const char* kTablesHelp = "The tables folder (default: ./tables)";
-constexpr const char* kRoutingHelp = "Recorded expert ids or counts, as .npy or JSON";
 
 std::string program_path();
 

@@ -24,13 +24,28 @@ Action worker_command(CLI::App& command) {
   };
 }
 
+/// CLI11 would read 0512 as octal, and take an empty value, as from an unset shell variable, for none.
+void read_values_plainly(CLI::App& command) {
+  for (CLI::Option* option : command.get_options()) {
+    if (option->get_items_expected_max() == 0) continue;
+    const bool is_integer = option->get_type_name().starts_with("INT");
+    option->transform([is_integer](std::string text) {
+      if (text.empty()) throw CLI::ValidationError("the value is empty");
+      while (is_integer && text.size() > 1 && text[0] == '0' && std::isdigit(text[1]) != 0) text.erase(0, 1);
+      return text;
+    });
+  }
+}
+
 ExitCode run(int argc, char** argv) {
   CLI::App app("Tunes, checks and times chord's W4A16 Mixture-of-Experts kernels.", "chord");
   app.set_version_flag("--version", chord_version());
   app.require_subcommand(1);
   std::map<std::string, Action> actions;
   const auto add = [&](const char* name, const char* help, Action (*command)(CLI::App&)) {
-    actions[name] = command(*app.add_subcommand(name, help));
+    CLI::App& subcommand = *app.add_subcommand(name, help);
+    actions[name] = command(subcommand);
+    read_values_plainly(subcommand);
   };
   add("tune", "Measure schedules on the GPU, then write the table and its header", tune_command);
   add("generate", "Write the resolver headers from the tables", generate_command);
@@ -58,7 +73,11 @@ ExitCode exit_code_of(chord_status status) {
 
 int main(int argc, char** argv) {
   int code = 0;
-  const chord_status status = chord::guarded([&] { code = chord::cli::run(argc, argv); });
+  const chord_status status = chord::guarded([&] {
+    code = chord::cli::run(argc, argv);
+    if (!std::cout.flush() || std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
+  });
   if (status == CHORD_OK) return code;
   std::cerr << "chord: " << chord_last_error() << '\n';
   return chord::cli::exit_code_of(status);

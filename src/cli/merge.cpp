@@ -15,7 +15,7 @@ struct Options {
 ExitCode run(const Options& options) {
   const std::vector<Measurements> all = merge_files({options.files.begin(), options.files.end()}, std::cerr);
   const Store store = tables_to_write(options.tables);
-  store.add(all);
+  for (const Unplaced& point : store.add(all)) std::cerr << point.notice();
   size_t points = 0;
   for (const Measurements& m : all) points += m.points.size();
   fmt::print("Merged {} points into {}.\n", points, store.folder().string());

@@ -6,11 +6,11 @@
 
 #include "api/error.hpp"
 #include "commands.hpp"
+#include "deployment.hpp"
 #include "locations.hpp"
 #include "search/space.hpp"
 #include "tables/replay.hpp"
 #include "worker/worker.hpp"
-#include "workload/model_config.hpp"
 
 namespace chord::cli {
 namespace {
@@ -18,12 +18,11 @@ namespace {
 struct Options {
   std::string arch;
   std::string profile;
-  std::string model;
-  Sharding sharding;
+  ModelOptions model;
   std::string tables;
   std::vector<std::string> layouts;
   std::vector<int> tokens;
-  std::string routing;
+  RoutingOptions routing;
   std::vector<int> devices{0};
   int sms = 0;
   std::string shard;
@@ -34,22 +33,8 @@ struct Options {
   bool estimate = false;
 };
 
-/// Engines use the grouped layouts only under expert parallelism.
-Profile profile_for_any_card(const Sharding& sharding) {
-  Profile profile;
-  profile.arch = 90;
-  profile.layouts = {CHORD_LAYOUT_INDEXED};
-  if (sharding.ep > 1) profile.layouts = {CHORD_LAYOUT_INDEXED, CHORD_LAYOUT_CONTIGUOUS, CHORD_LAYOUT_MASKED};
-  profile.tokens = default_tokens();
-  return profile;
-}
-
 Profile profile_of(const Options& options) {
-  if (options.profile.empty() && options.model.empty())
-    refuse("--profile or --model is required, unless --replay is to replay them all");
-  Profile profile =
-      options.profile.empty() ? profile_for_any_card(options.sharding) : find_profile(options.profile);
-  if (!options.model.empty()) read_model_config(options.model, options.sharding, profile);
+  Profile profile = options.model.profile(options.profile);
   if (!options.arch.empty()) profile.arch = parse_arch(options.arch);
   if (!options.layouts.empty()) profile.layouts = parse_layouts(options.layouts);
   if (!options.tokens.empty()) {
@@ -64,6 +49,7 @@ void print_plan(const Profile& profile, const std::optional<Shard>& shard, size_
   double seconds = 0;
   size_t point = 0;
   Problem shown{};
+  fmt::print("Weights: int4 in groups of {}; activations: bf16.\n", profile.group_size);
   for (const Task& task : tuning_tasks(profile)) {
     if (shard && !shard->holds(point++)) continue;
     const Scenario& scenario = task.search;
@@ -103,7 +89,7 @@ void print_entries(const Store& store, int arch, const std::string& card,
 
 ExitCode run(const Options& options) {
   const Store store = tables_to_write(options.tables);
-  if (options.profile.empty() && !options.model.empty() && (options.replay || options.estimate))
+  if (options.profile.empty() && !options.model.path.empty() && (options.replay || options.estimate))
     refuse("with --replay or --estimate, --model needs a --profile that names the card");
   if (options.replay && options.profile.empty()) {
     const std::optional<int> arch =
@@ -117,11 +103,9 @@ ExitCode run(const Options& options) {
   settings.exhaustive = options.exhaustive;
   if (!options.shard.empty()) settings.shard = parse_shard(options.shard);
   if (options.budget_seconds > 0) settings.budget.emplace(options.budget_seconds);
-  std::optional<Trace> trace;
-  if (!options.routing.empty()) {
-    settings.trace = &trace.emplace(read_trace(options.routing, profile));
-    std::cerr << settings.trace->describe();
-  }
+  std::ignore = tuning_tasks(profile);  // refuses a size that is too large
+  const std::optional<Trace> trace = options.routing.trace(profile);
+  if (trace) settings.trace = &*trace;
   if (options.dry_run) {
     print_plan(profile, settings.shard, options.devices.size());
     return kSuccess;
@@ -158,24 +142,14 @@ ExitCode run(const Options& options) {
 Action tune_command(CLI::App& command) {
   const auto o = std::make_shared<Options>();
   command.add_option("--profile", o->profile, kProfileHelp);
-  auto* model = command.add_option("--model", o->model,
-                                   "Take the shapes from a checkpoint's config.json, or its folder");
-  command.add_option("--ep", o->sharding.ep, "GPUs that share the model's experts")
-      ->check(CLI::Range(1, 4096))
-      ->needs(model);
-  command.add_option("--tp", o->sharding.tp, "GPUs that share each expert's width")
-      ->check(CLI::Range(1, 4096))
-      ->needs(model);
-  command.add_option("--redundant-experts", o->sharding.redundant_experts, "Spare experts over all GPUs")
-      ->check(CLI::Range(0, 65536))
-      ->needs(model);
+  o->model.add_to(command);
   command.add_option("--arch", o->arch, "sm90, sm100 or sm103 (default: the profile's, or sm90)");
   command.add_option("--tables", o->tables, kTablesHelp);
   command.add_option("--layout", o->layouts, "Only these layouts")->delimiter(',');
   auto* tokens = command.add_option("--tokens", o->tokens, "These batch sizes in place of the profile's")
                      ->delimiter(',')
                      ->check(CLI::Range(1, CHORD_MAX_ROWS / CHORD_MAX_TOP_K));
-  auto* routing = command.add_option("--routing", o->routing, kRoutingHelp);
+  auto* routing = o->routing.add_to(command);
   auto* devices =
       command.add_option("--devices", o->devices, "Run a worker on each of these GPUs (default: 0)")
           ->delimiter(',')

@@ -2,6 +2,7 @@
 
 #include "api/error.hpp"
 #include "commands.hpp"
+#include "deployment.hpp"
 #include "gpu/gpu_backend.hpp"
 #include "locations.hpp"
 #include "resolver/heuristic.hpp"
@@ -13,6 +14,7 @@ namespace {
 
 struct Options {
   std::string profile;
+  ModelOptions model;
   std::string tables;
   bool tables_only = false;
 };
@@ -38,8 +40,9 @@ std::vector<Entry> entries_to_run(const Table& table, std::vector<Problem> probl
 }
 
 ExitCode run(const Options& options) {
-  const std::vector<Problem> problems =
-      options.profile.empty() ? std::vector<Problem>{} : find_profile(options.profile).problems();
+  std::vector<Problem> problems;
+  if (!options.profile.empty() || !options.model.path.empty())
+    problems = options.model.profile(options.profile).problems();
   const Store store = tables_to_read(options.tables);
   const bool tables_pass = report(check_tables(store), "table entries");
   if (options.tables_only) return tables_pass ? kSuccess : kCheckFailed;
@@ -64,6 +67,7 @@ ExitCode run(const Options& options) {
 Action verify_command(CLI::App& command) {
   const auto o = std::make_shared<Options>();
   command.add_option("--profile", o->profile, "Run only this profile's shapes");
+  o->model.add_to(command);
   command.add_option("--tables", o->tables, kTablesHelp);
   command.add_flag("--tables-only", o->tables_only, "Check the tables and headers alone; no GPU");
   return [o] { return run(*o); };

@@ -3,13 +3,14 @@ add_library(chord_tuner STATIC
   gpu/buffer.cpp gpu/checks.cpp gpu/device_plan.cpp gpu/floor.cpp gpu/gemm_rig.cpp gpu/gpu_backend.cpp
   gpu/graph.cpp gpu/layer_operands.cpp gpu/layer_rig.cpp gpu/nvml.cpp gpu/operands.cpp gpu/sm_hold.cpp
   gpu/timer.cpp gpu/weights.cpp gpu/fill.cu gpu/read.cu gpu/reference.cu
-  search/journal.cpp search/progress.cpp search/space.cpp search/sweep.cpp search/tasks.cpp search/tune.cpp
+  search/coverage.cpp search/journal.cpp search/progress.cpp search/space.cpp search/sweep.cpp search/tasks.cpp search/tune.cpp
   tables/diff.cpp tables/explain.cpp tables/files.cpp tables/header.cpp tables/measurements.cpp
-  tables/replay.cpp tables/select.cpp tables/shards.cpp tables/store.cpp
-  trace/json_array.cpp trace/npy.cpp trace/trace.cpp
+  tables/replay.cpp tables/select.cpp tables/shards.cpp tables/store.cpp tables/update.cpp
+  trace/axes.cpp trace/json_array.cpp trace/npy.cpp trace/trace.cpp
   verify/kernel_checks.cpp verify/table_checks.cpp
   worker/channel.cpp worker/child.cpp worker/worker.cpp
-  workload/bench_case.cpp workload/model_config.cpp workload/plan.cpp workload/profile.cpp
+  workload/bench_case.cpp workload/expert_groups.cpp workload/model_config.cpp
+  workload/model_format.cpp workload/plan.cpp workload/profile.cpp
   workload/reference.cpp workload/routing.cpp workload/yaml_map.cpp)
 target_include_directories(chord_tuner PUBLIC .)
 target_link_libraries(chord_tuner PUBLIC chord_core PRIVATE chord_yaml Eigen3::Eigen ${CMAKE_DL_LIBS})

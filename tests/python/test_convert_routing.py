@@ -1,8 +1,10 @@
 """The engines' exports, through the converter and into the program."""
 
 import base64
+import contextlib
 import io
 import json
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -77,3 +79,66 @@ def test_a_response_without_routing_names_the_flag(convert, capsys):
     with pytest.raises(SystemExit, match="2"):
         convert("response.json")
     assert "--enable-return-routed-experts" in capsys.readouterr().err
+
+
+def test_numpy_archives(convert, capsys):
+    np.savez_compressed("one.npz", ids=IDS)
+    assert np.array_equal(convert("one.npz"), IDS)
+    np.savez("two.npz", ids=IDS, weights=IDS / 2)
+    with pytest.raises(SystemExit, match="2"):
+        convert("two.npz")
+    assert "['ids', 'weights']: choose one with --key" in capsys.readouterr().err
+    assert np.array_equal(convert("two.npz", "--key", "ids"), IDS)
+
+
+@pytest.mark.parametrize("name", ["broken.pt", "broken.npz"])
+@pytest.mark.parametrize("content", [b"", b"hello\n", b"PK\x03\x04 cut short", b"\x80\x02}q\x00(X"])
+def test_a_broken_file_is_named(name, content, convert, capsys):
+    Path(name).write_bytes(content)
+    with pytest.raises(SystemExit, match="2"):
+        convert(name)
+    assert f"{name}: " in capsys.readouterr().err
+
+
+def test_a_full_disk_leaves_the_old_output_whole(convert):
+    Path("response.json").write_text(json.dumps(vllm_response(IDS)))
+    Path("trace.npy").write_text("old")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (200, limits[1]))
+    try:
+        with contextlib.redirect_stderr(io.StringIO()), pytest.raises(SystemExit, match="2"):
+            convert("response.json")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert Path("trace.npy").read_text() == "old"
+    assert {path.name for path in Path().iterdir()} == {"response.json", "trace.npy"}
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "encoding"),
+    [
+        ("step,layer,slot,expert\n", "{0},{1},{2},{3}\n", "utf-8"),
+        ("My routes\r\n\r\nExpert ID;Weight;Layer;Token\r\n", '"{3}";0,5;{1};{0}\r\n', "utf-8-sig"),
+        ("token\tlayer\texpert\r", "{0}\t{1}.0\t {3}\r", "utf-16"),
+    ],
+)
+def test_csv_is_read_by_its_header(header, row, encoding, convert):
+    rows = (row.format(*place, expert) for place, expert in np.ndenumerate(IDS))
+    Path("routes.csv").write_bytes((header + "".join(rows)).encode(encoding))
+    assert np.array_equal(convert("routes.csv"), IDS)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("1,2,3\n4,5,6\n", "nor CSV with a header such as"),
+        ("layer,expert\n0,1\n", "no step or token column"),
+        ("step,expert\n0,1\n0,1.5\n", "line 3 lacks a whole number"),
+        ("step,slot,expert\n0,0,1\n0,0,2\n", "line 3 repeats slot 0"),
+    ],
+)
+def test_bad_csv_names_its_cause(text, cause, convert, capsys):
+    Path("routes.csv").write_text(text)
+    with pytest.raises(SystemExit, match="2"):
+        convert("routes.csv")
+    assert cause in capsys.readouterr().err

@@ -17,12 +17,117 @@ constexpr const char* kQwen = R"({"num_experts": 128, "num_experts_per_tok": 8, 
   "moe_intermediate_size": 1536,
   "quantization_config": {"quant_method": "gptq", "bits": 4, "group_size": 128, "sym": true, "desc_act": false}})";
 
-std::string down_of(const std::string& config, const Sharding& sharding) {
+constexpr const char* kSmall = R"("hidden_size": 1024, "moe_intermediate_size": 512, "num_experts": 64)";
+
+/// A small model with these keys too.
+std::string small(const std::string& keys) {
+  return fmt::format(R"({{{}, "num_experts_per_tok": 4, {}}})", kSmall, keys);
+}
+
+std::string quantised(const std::string& settings) {
+  return small(R"("quantization_config": {)" + settings + "}");
+}
+
+std::string group(const char* target, const char* type, int bits, bool symmetric = true, int size = 32) {
+  return fmt::format(
+      R"("{0}": {{"targets": ["{0}"], "weights": {{"type": "{1}", "num_bits": {2}, "symmetric": {3}, "group_size": {4}}}}})",
+      target, type, bits, symmetric, size);
+}
+
+std::string in_groups(const std::string& groups, const char* ignored = "lm_head") {
+  return quantised(fmt::format(
+      R"("quant_method": "compressed-tensors", "ignore": ["{}"], "config_groups": {{{}}})", ignored, groups));
+}
+
+std::string shape_of(const std::string& config, const Sharding& sharding, bool down,
+                     const char* side_file = nullptr) {
   const Scratch scratch;
+  if (side_file != nullptr) scratch.write("hf_quant_config.json", side_file);
   scratch.write("config.json", config);
   Profile profile;
   read_model_config(scratch.path(), sharding, profile);
-  return fmt::format("top {} {}", profile.top_k, name_of(profile.problem(CHORD_LAYOUT_INDEXED, true)));
+  return fmt::format("top {} {}", profile.top_k, name_of(profile.problem(CHORD_LAYOUT_INDEXED, down)));
+}
+
+std::string down_of(const std::string& config, const Sharding& sharding) {
+  return shape_of(config, sharding, true);
+}
+
+std::string up_of(const std::string& config) { return shape_of(config, {}, false); }
+
+TEST(ModelConfig, ALatentSizeReplacesTheHiddenOne) {
+  EXPECT_EQ(up_of(small(R"("routed_expert_hidden_size": 256)")), "top 4 indexed-e64-n1024-k256");
+  EXPECT_EQ(up_of(small(R"("moe_latent_size": 256, "mlp_hidden_act": "relu2")")),
+            "top 4 indexed-e64-n512-k256");
+  EXPECT_EQ(down_of(small(R"("routed_expert_hidden_size": 256, "model_type": "kimi_linear")"), {.tp = 8}),
+            "top 4 indexed-e64-n256-k256");  // vLLM pads the shard
+}
+
+TEST(ModelConfig, AModelWithNoGateHasHalfTheN) {
+  EXPECT_EQ(up_of(small(R"("mlp_hidden_act": "relu2")")), "top 4 indexed-e64-n512-k1024");
+}
+
+TEST(ModelConfig, ASideFileNamesTheFormat) {
+  EXPECT_THAT([] { shape_of(small(R"("a": 0)"), {}, true, R"({"quantization": {"quant_algo": "NVFP4"}})"); },
+              fails_with("its experts are NVFP4"));
+}
+
+TEST(ModelConfig, TheGroupThatTargetsTheExpertsCounts) {
+  const char* attention = "re:.*self_attn.*";
+  for (const char* experts : {"re:.*mlp.experts.*", "Linear", "model.layers.3.mlp.experts.0.up_proj"}) {
+    EXPECT_THAT([&] { up_of(in_groups(group(attention, "int", 4) + "," + group(experts, "int", 8))); },
+                fails_with("its experts are INT8"));
+    EXPECT_EQ(up_of(in_groups(group(attention, "int", 4, false) + "," + group(experts, "int", 4))),
+              "top 4 indexed-e64-n1024-k1024");
+  }
+  EXPECT_THAT([] { up_of(in_groups(group("Linear", "int", 4) + "," + group("re:.*experts.*", "float", 8))); },
+              fails_with("its experts are FP8"));
+  EXPECT_THAT([&] { up_of(in_groups(group(attention, "int", 4))); }, fails_with("none of its config_groups"));
+  EXPECT_THAT([] { up_of(in_groups(group("Linear", "int", 4), "re:.*[.]experts.*")); },
+              fails_with("unquantised"));
+  EXPECT_NO_THROW(up_of(in_groups(group("Linear", "int", 4), "re:.*shared_experts.*")));
+}
+
+TEST(ModelConfig, OtherNamesOfTheSizesAreRead) {
+  for (const char* key : {"num_experts_per_token", "top_k_experts", "moe_topk", "moe_top_k", "moe_k"})
+    EXPECT_EQ(up_of(fmt::format(R"({{{}, "{}": 6}})", kSmall, key)), "top 6 indexed-e64-n1024-k1024");
+  EXPECT_EQ(up_of(R"({"moe_num_experts": 16, "moe_topk": [2, 2], "hidden_size": 64, "intermediate_size": 4096,
+                      "expert_intermediate_size": 96})"),
+            "top 2 indexed-e16-n192-k64");
+}
+
+TEST(ModelConfig, PythonsFloatsAreRead) {
+  EXPECT_EQ(up_of(small(R"("a": [-Infinity, Infinity, NaN], "b": "\\\"NaN\\")")),
+            "top 4 indexed-e64-n1024-k1024");
+}
+
+TEST(ModelConfig, WhatVllmGivesToChordIsAccepted) {
+  EXPECT_EQ(down_of(kQwen, {.tp = 8}), "top 8 indexed-e128-n4096-k192");  // in groups of 64
+  EXPECT_EQ(
+      up_of(quantised(R"("quant_method": "auto-round", "packing_format": "auto_round:auto_gptq", "bits": 4,
+                               "group_size": 128, "sym": true)")),
+      "top 4 indexed-e64-n1024-k1024");
+}
+
+TEST(ModelConfig, ARefusalNamesTheFormatOfTheExperts) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {small(R"("expert_dtype": "fp4", "quantization_config": {"quant_method": "fp8"})"), "MXFP4"},
+      {quantised(R"("quant_method": "fp8", "expert_dtype": "fp4")"), "MXFP4"},
+      {small(R"("model_type": "deepseek_v4", "quantization_config": {"quant_method": "fp8"})"), "MXFP4"},
+      {quantised(R"("quant_method": "mxfp4")"), "MXFP4"},
+      {quantised(R"("quant_method": "modelopt", "quant_algo": "NVFP4")"), "NVFP4"},
+      {in_groups(group("Linear", "float", 4, true, 16)), "NVFP4"},
+      {replaced(kQwen, R"("num_experts": 128)", R"("num_experts": 128, "torch_dtype": "float16")"),
+       "not FP16"}};
+  for (const auto& bad : cases) EXPECT_THAT([&] { up_of(bad.first); }, fails_with(bad.second));
+}
+
+TEST(ModelConfig, AKeyThatMayChangeAShapeIsNotGuessedAt) {
+  EXPECT_THAT([] { up_of(small(R"("moe_latent_dim": 256)")); },
+              fails_with("does not know whether \"moe_latent_dim\""));
+  EXPECT_THAT(
+      [] { up_of(replaced(small(R"("intermediate_size": 4096)"), "moe_intermediate_size", "moe_ffn_size")); },
+      fails_with("does not know whether \"moe_ffn_size\""));
 }
 
 TEST(ModelConfig, EachFamilyGivesItsShapes) {
@@ -39,15 +144,17 @@ TEST(ModelConfig, EachFamilyGivesItsShapes) {
 
 TEST(ModelConfig, WhatChordCannotServeIsRefusedWithTheRule) {
   const std::vector<std::tuple<std::string, Sharding, std::string>> cases{
-      {kQwen, {.tp = 8}, "1536 over tp 8 splits a scale group of 128"},
+      {kKimi, {.tp = 128}, "2048 over tp 128 splits a scale group of 32"},
       {kKimi, {.ep = 5}, "5 GPUs cannot share 384 experts"},
-      {replaced(kKimi, "\"int\"", "\"float\""), {}, "of type \"float\""},
+      {replaced(kKimi, "\"int\"", "\"float\""), {}, "MXFP4"},
       {replaced(kKimi, "\"symmetric\": true", "\"symmetric\": false"), {}, "zero points"},
       {replaced(kKimi, "\"actorder\": null", R"("actorder": "group")"), {}, "act-order"},
-      {replaced(kKimi, "\"num_bits\": 4", "\"num_bits\": 8"), {}, "have 8 bits"},
+      {replaced(kKimi, "\"num_bits\": 4", "\"num_bits\": 8"), {}, "INT8"},
       {replaced(kQwen, "\"desc_act\": false", "\"desc_act\": true"), {}, "act-order"},
       {replaced(kQwen, "gptq", "awq"), {}, "zero points"},
-      {replaced(kQwen, "gptq", "fp8"), {}, "quant_method is fp8"},
+      {replaced(kQwen, "gptq", "fp8"), {}, "its experts are FP8"},
+      {replaced(kQwen, "gptq", "hqq"), {}, "quant_method is \"hqq\""},
+      {replaced(kKimi, "per_tok\": 8", "per_tok\": 22"), {}, "its top_k is 22"},
       {replaced(kQwen, "\"num_experts\"", "\"layers\""), {}, "config.json: it has no n_routed_experts or"},
       {"[1]", {}, "Mixture-of-Experts"}};
   for (const auto& bad : cases)

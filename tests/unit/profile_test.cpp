@@ -36,8 +36,8 @@ TEST(Profile, ReadsTheSameHoweverItWasSaved) {
   std::string utf16 = "\xff\xfe";
   for (const char c : std::string(kClean)) utf16 += {c, '\0'};
   for (const std::string& text :
-       {std::string(kClean), replaced(kClean, "\n", "\r\n"), std::string("\xef\xbb\xbf") + kClean, utf16,
-        replaced(kClean, "\n", "  # a comment\n\n"),
+       {std::string(kClean), replaced(kClean, "\n", "\r\n"), replaced(kClean, "\n", "\r"),
+        std::string("\xef\xbb\xbf") + kClean, utf16, replaced(kClean, "\n", "  # a comment\n\n"),
         replaced(replaced(kClean, "384", "\"384\""), "64,", "'64',"), replaced(kClean, "ep: 8", "ep: 08"),
         replaced(kClean, "h200", "NVIDIA H200"), std::string("---\n") + kClean + "---\n",
         replaced(kClean, "[64, 1, 8]", "\n- 64\n- 1\n- 8\n- 8")}) {
@@ -75,7 +75,7 @@ TEST(Profile, ErrorsNameTheFileTheLineAndTheKey) {
       {"[64, 1, 8]", "[]", "mine.yaml:10: tokens: the list is empty"},
       {"[64, 1, 8]", "[64, 1", "mine.yaml:"},
       {kClean, "", "is empty or all comments"},
-      {kClean, "# mine\rarch: sm90\r", "not in CR alone"}};
+      {kClean, "# mine\rarch: sm90\r", "card: missing"}};
   for (const auto& change : cases)
     EXPECT_THAT([&] { read(replaced(kClean, change[0], change[1])); }, fails_with(change[2]));
 }

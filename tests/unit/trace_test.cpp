@@ -93,7 +93,8 @@ TEST(Trace, ReadsTheSameHoweverItWasSaved) {
   const Scratch scratch;
   const auto read = [&](const std::string& bytes) {
     const Trace trace = read_trace(scratch.write("trace", bytes), model());
-    return std::pair(trace.describe(), trace.sample(model().draw(Traffic::kUniform, 7, 1)).counts);
+    return std::pair(trace.describe().substr(0, trace.describe().find('\n')),
+                     trace.sample(model().draw(Traffic::kUniform, 7, 1)).counts);
   };
   const auto clean = read("[[[0,0],[1,4]],[[0,0],[1,2]]]");
   EXPECT_THAT(clean.first, HasSubstr("4 routes, from 2 tokens and 1 MoE layers"));

@@ -107,7 +107,7 @@ TEST_F(Tuning, AnExhaustiveRunFindsWhatThePruningLeftOut) {
 TEST_F(Tuning, ALaterRunAddsToTheEarlierOne) {
   run(untuned_ep8({8, 16}));
   EXPECT_THAT(ranges(run(untuned_ep8({16, 1024, 32768}))),
-              ElementsAre(Pair(0, 11), Pair(12, 32), Pair(512, 2048), Pair(16384, CHORD_MAX_ROWS)));
+              ElementsAre(Pair(0, 11), Pair(12, 32), Pair(512, 2048), Pair(16384, 32768)));
 }
 
 TEST_F(Tuning, SizesWithOneKeyAreTunedOnce) {

@@ -7,6 +7,15 @@
 #include "api/error.hpp"
 
 namespace chord {
+namespace {
+
+void check_length(std::string_view card) {
+  constexpr size_t kMostBytes = 255;  // of a file's name, and of the driver's name for a GPU
+  if (card.size() > kMostBytes)
+    refuse("a card's name has {} characters, but the limit is {}", card.size(), kMostBytes);
+}
+
+}  // namespace
 
 const char* name_of(chord_layout layout) {
   constexpr std::array kNames{"indexed", "contiguous", "masked", "layer"};
@@ -39,6 +48,7 @@ std::string name_of(const Entry& e) {
 
 // The memory's size and kind do not make another card: the SXM H100 calls itself "H100 80GB HBM3".
 std::string card_of(std::string_view device_name) {
+  check_length(device_name);
   std::string lower(device_name);
   std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
   const std::regex word("[a-z0-9]+");
@@ -51,6 +61,7 @@ std::string card_of(std::string_view device_name) {
 }
 
 void check_card(std::string_view card) {
+  check_length(card);
   if (card.empty() ||
       card.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string_view::npos) {
     refuse("'{}' is not a card name such as h200 or h100-pcie", card);

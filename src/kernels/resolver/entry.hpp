@@ -39,6 +39,7 @@ struct BasicEntry {
   Schedule schedule;
   bool measured;
   bool from_environment = false;
+  int64_t only_raced_at = 0;  // its rows, if its range was assumed from a race at that one size
 };
 
 using Entry = BasicEntry<std::string>;

@@ -1,31 +1,102 @@
 #include "resolver/json_fields.hpp"
 
-#include <fstream>
-#include <sstream>
+#include <cstdio>
+#include <memory>
+#include <unordered_map>
 
 #include "api/arguments.hpp"
 
 namespace chord {
+namespace {
+
+/// nlohmann's own builders take quadratic time: the ordered one over an object's keys, and the one with a
+/// callback over a list's objects.
+class Builder : public nlohmann::json_sax<Json> {
+ public:
+  explicit Builder(Json& root) : place_(&root) {}
+
+  bool null() override { return put(nullptr); }
+  bool boolean(bool value) override { return put(value); }
+  bool number_integer(number_integer_t value) override { return put(value); }
+  bool number_unsigned(number_unsigned_t value) override { return put(value); }
+  bool number_float(number_float_t value, const string_t& /*text*/) override { return put(value); }
+  bool string(string_t& value) override { return put(std::move(value)); }
+  bool binary(binary_t& value) override { return put(std::move(value)); }
+  bool start_object(size_t /*size*/) override { return open(Json::object()); }
+  bool start_array(size_t /*size*/) override { return open(Json::array()); }
+  bool end_object() override { return close(); }
+  bool end_array() override { return close(); }
+
+  bool key(string_t& name) override {
+    auto& fields = open_.back().value->get_ref<Json::object_t&>();
+    const auto [position, is_new] = open_.back().positions.try_emplace(name, std::ssize(fields));
+    if (is_new) fields.emplace_back(name, nullptr);
+    place_ = &std::next(fields.begin(), position->second)->second;
+    return true;
+  }
+
+  bool parse_error(size_t /*position*/, const std::string& /*token*/, const Json::exception& error) override {
+    refuse("{}", error.what());
+  }
+
+ private:
+  struct Open {
+    Json* value;
+    std::unordered_map<std::string, ptrdiff_t> positions;
+  };
+
+  bool put(Json value) {
+    if (!open_.empty() && open_.back().value->is_array()) place_ = &open_.back().value->emplace_back();
+    *place_ = std::move(value);
+    return true;
+  }
+
+  bool open(Json empty) {
+    constexpr size_t kMaxDepth = 32;
+    if (open_.size() > kMaxDepth) refuse("the JSON is nested more than {} deep", kMaxDepth);
+    put(std::move(empty));
+    open_.push_back({place_, {}});
+    return true;
+  }
+
+  bool close() {
+    open_.pop_back();
+    return true;
+  }
+
+  Json* place_;
+  std::vector<Open> open_;
+};
+
+}  // namespace
 
 std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
-  const std::ifstream file(path, std::ios::binary);
-  if (!file) refuse("cannot read {}: {}", path.string(), std::generic_category().message(errno));
+  const auto fail = [&] {
+    refuse("cannot read {}: {}", path.string(), std::generic_category().message(errno));
+  };
+  const auto close_file = [](FILE* file) { std::fclose(file); };
+  const std::unique_ptr<FILE, decltype(close_file)> file(std::fopen(path.c_str(), "rb"));
+  if (!file) fail();
   if (std::filesystem::is_directory(path)) refuse("cannot read {}: it is a folder", path.string());
-  if (std::filesystem::is_regular_file(path) && std::filesystem::file_size(path) > max_bytes) {
-    refuse("{} has {} bytes, but the limit for such a file is {} MiB", path.string(),
-           std::filesystem::file_size(path), max_bytes / kMebibyte);
+
+  // A pipe has no size until it has been read.
+  const size_t known_bytes = std::filesystem::is_regular_file(path) ? std::filesystem::file_size(path) : 0;
+  std::string text;
+  std::string piece(size_t{1} << 16, '\0');
+  while (const size_t count = std::fread(piece.data(), 1, piece.size(), file.get())) {
+    if (std::max(known_bytes, text.size() + count) > max_bytes)
+      refuse("{} is over the limit for such a file, which is {} MiB", path.string(), max_bytes / kMebibyte);
+    text.append(piece, 0, count);
   }
-  std::ostringstream text;
-  text << file.rdbuf();
-  return std::move(text).str();
+  if (std::ferror(file.get()) != 0) fail();
+  return text;
 }
 
 Json parse_json(std::string_view text) {
-  static constexpr int kMaxDepth = 32;
-  return Json::parse(text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    if (depth > kMaxDepth) refuse("the JSON is nested more than {} deep", kMaxDepth);
-    return true;
-  });
+  Json root;
+  Builder builder(root);
+  Json::sax_parse(text, &builder);
+  return root;
 }
 
 const Json& field(const Json& object, const char* key) {

@@ -13,7 +13,7 @@ using Json = nlohmann::ordered_json;
 
 constexpr size_t kMebibyte = size_t{1} << 20;
 
-/// A file over `max_bytes` is refused before it is read.
+/// A file over `max_bytes` is refused.
 std::string read_file(const std::filesystem::path& path, size_t max_bytes = 256 * kMebibyte);
 
 /// Refuses nesting far deeper than any of chord's files, which could overflow the stack later.

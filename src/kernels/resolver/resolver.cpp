@@ -15,6 +15,8 @@ std::pair<bool, int> rank(const Entry& entry, const std::string& card) {
   return {!entry.measured, card.find(entry.card) != std::string::npos ? 1 : 2};
 }
 
+bool covers(const Entry& entry, int64_t rows) { return entry.rows_min <= rows && rows <= entry.rows_max; }
+
 }  // namespace
 
 Resolver::Resolver(Target target, const std::vector<Entry>& entries, Pins pins)
@@ -38,12 +40,21 @@ bool Resolver::has_measurements() const {
 }
 
 const Entry* Resolver::entry_for(const Problem& problem, int64_t rows) const {
-  if (const auto group = entries_.find(problem); group != entries_.end()) {
-    for (const Entry& entry : group->second) {
-      if (entry.rows_min <= rows && rows <= entry.rows_max) return &entry;
+  const auto group = entries_.find(problem);
+  if (group == entries_.end()) return nullptr;
+  const Entry* first = nullptr;
+  for (const Entry& entry : group->second) {
+    if (!covers(entry, rows)) continue;
+    if (first == nullptr) {
+      first = &entry;
+      if (first->only_raced_at == 0) break;
+    } else {
+      // A race at one size says nothing of the sizes for which the same card has another entry.
+      return entry.card == first->card && entry.measured && !covers(entry, first->only_raced_at) ? &entry
+                                                                                                 : first;
     }
   }
-  return nullptr;
+  return first;
 }
 
 const Entry* Resolver::best_entry(const Problem& problem, int64_t rows) const {

@@ -27,6 +27,11 @@ class Resolver {
   /// The entry that resolve() starts from, or null for the heuristic.
   [[nodiscard]] const Entry* best_entry(const Problem& problem, int64_t rows) const;
 
+  /// Whether it was measured on the target's own card, and so yields to no later entry.
+  [[nodiscard]] bool is_exact(const Entry& entry) const {
+    return entry.measured && entry.card == target_.card;
+  }
+
   /// Whether any entry was measured, and so any card of this architecture has run the kernels.
   [[nodiscard]] bool has_measurements() const;
 

@@ -28,7 +28,7 @@ inline constexpr std::array<TuningDraw, 6> kTuningDraws{{{Traffic::kUniform, Pla
                                                          {Traffic::kSkewed, Place::kHighEnd},
                                                          {Traffic::kSkewed, Place::kOwnSize}}};
 
-/// A point speaks for sizes within this factor of its own. Farther out, the heuristic is the safer guess.
+/// A point speaks for sizes within this factor of its own at most.
 constexpr int kReach = 2;
 
 /// Below this many rows per expert, the luck of a draw decides how many waves its tiles take, and calls are
@@ -48,6 +48,19 @@ constexpr size_t kFinalists = 4;
 constexpr double kFinalistSeconds = 0.08;
 constexpr int kRaceTurns = 10;
 constexpr double kFloorSeconds = 0.01;
+
+/// An entry's range is probed at sizes about 9% apart, and where an expert's rows just fill up to this many
+/// tiles.
+constexpr int kProbesPerDoubling = 8;
+constexpr int kMostTilesWithCliffs = 8;
+constexpr int kProbeDraws = 6;
+constexpr double kProbeSeconds = 0.015;
+
+/// A probe is lost if one draw loses more than this, and more than the mean gains.
+constexpr double kMostLossOnADraw = 0.02;
+
+/// No range is probed past this size, unless its own is larger: the buffers would take too much memory.
+constexpr int kMostProbeTokens = 32768;
 
 /// No finalist replaces the incumbent for a smaller gain, however quiet the race.
 constexpr double kLeastNoise = 0.005;

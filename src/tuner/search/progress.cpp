@@ -10,7 +10,7 @@ Progress::Progress(std::ostream& out, const std::vector<Task>& tasks, int arch)
   for (const Task& task : tasks) expected_left_ += expected_seconds(task, arch);
 }
 
-void Progress::finished(const Task& task, const SweepResult& result, bool resumed) {
+void Progress::finished(const Task& task, const SweepResult& result, const Schedule& chosen, bool resumed) {
   const std::lock_guard lock(mutex_);
   for (const TrialResult& trial : result.trials) {
     if (!trial.rejection.empty())
@@ -20,7 +20,7 @@ void Progress::finished(const Task& task, const SweepResult& result, bool resume
   const Scenario& scenario = task.unseen;
   const std::string place =
       fmt::format("{} {} {} rows", name_of(scenario.problem.layout), scenario.projection(), scenario.rows());
-  const Finalist winner = standings(result).front();
+  const Finalist& winner = *std::ranges::find(result.finalists, chosen, &Finalist::schedule);
   replaced_ += result.incumbent != winner.schedule ? 1 : 0;
   for (const Finalist& rival : result.finalists) {
     for (size_t draw = 0; draw < rival.us.size(); ++draw) {

@@ -15,7 +15,7 @@ class Progress {
   Progress(std::ostream& out, const std::vector<Task>& tasks, int arch);
 
   /// `resumed`: all of it came from the journal.
-  void finished(const Task& task, const SweepResult& result, bool resumed);
+  void finished(const Task& task, const SweepResult& result, const Schedule& chosen, bool resumed);
 
   /// Each kind of warning is given once.
   void check(const Clocks& clocks);

@@ -13,8 +13,6 @@
 namespace chord {
 namespace {
 
-double as_stored(double us) { return std::stod(fmt::format("{:.4g}", us)); }
-
 bool same_shape(Schedule a, const Schedule& b) {
   a.stages = b.stages;
   a.evict_first = b.evict_first;
@@ -104,6 +102,8 @@ double floor_of(Backend& backend) try {
 }
 
 }  // namespace
+
+double as_stored(double value) { return std::stod(fmt::format("{:.4g}", value)); }
 
 double geometric_mean(const Times& us) {
   double logs = 0;

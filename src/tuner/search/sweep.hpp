@@ -30,6 +30,9 @@ struct SweepResult {
   double floor_us = 0;  // the geometric mean over its draws; 0 if unknown
 };
 
+/// Rounded to four digits.
+double as_stored(double value);
+
 /// Every draw counts the same, however many of its routes were local.
 double geometric_mean(const Times& us);
 

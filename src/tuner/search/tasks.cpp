@@ -36,11 +36,41 @@ std::vector<Draw> draws_at(const Profile& profile, const Trace* trace, size_t i,
 
 }  // namespace
 
+int64_t Task::rows_of(int tokens) const {
+  const Draw& like = search.draws.front();
+  return Draw{like.traffic, tokens, like.top_k, like.total_experts, like.local_experts}.expected_rows();
+}
+
+std::array<int, 2> Task::tokens_around(int64_t rows) const {
+  const Draw& like = search.draws.front();
+  const int below =
+      std::max(1, static_cast<int>(rows * like.total_experts / (int64_t{like.top_k} * like.local_experts)));
+  return {below, rows_of(below) < rows ? below + 1 : below};
+}
+
+Scenario Task::probe(int tokens) const {
+  constexpr uint64_t kPastOtherSeeds = uint64_t{1} << 32;
+  const Draw& like = search.draws.front();
+  Scenario scenario{search.problem, search.down, {}};
+  for (int i = 0; i < kProbeDraws; ++i) {
+    // Neighbouring points probe the same sizes, and each needs a journal file of its own.
+    const Draw draw{i % 2 == 0 ? Traffic::kUniform : Traffic::kSkewed,
+                    tokens,
+                    like.top_k,
+                    like.total_experts,
+                    like.local_experts,
+                    like.seed * kPastOtherSeeds + uint64_t{kProbeDraws} * tokens + i};
+    scenario.draws.push_back(trace != nullptr ? trace->sample(draw) : draw);
+  }
+  return scenario;
+}
+
 std::vector<Task> tuning_tasks(const Profile& profile, const Trace* trace) {
   std::vector<Task> sizes;
   for (size_t i = 0; i < profile.sizes().size(); ++i) {
     Task task{{{}, false, draws_at(profile, trace, i, false)},
-              {{}, false, draws_at(profile, trace, i, true)}};
+              {{}, false, draws_at(profile, trace, i, true)},
+              trace};
     if (!sizes.empty() && sizes.back().search.rows() == task.search.rows()) sizes.pop_back();
     sizes.push_back(std::move(task));
   }
@@ -50,6 +80,7 @@ std::vector<Task> tuning_tasks(const Profile& profile, const Trace* trace) {
       for (Task task : sizes) {
         task.search.problem = task.unseen.problem = profile.problem(layout, down);
         task.search.down = task.unseen.down = down;
+        task.search.check_size();
         tasks.push_back(std::move(task));
       }
     }
@@ -61,6 +92,7 @@ double expected_seconds(const Task& task, int arch) {
   constexpr double kFlopsPerSecond = 5e14;
   constexpr double kWeightsPerSecond = 7e12;
   constexpr double kReferenceCalls = 60;  // drawing the routing and computing the reference
+  constexpr double kUsualProbes = 4;
   const Scenario& scenario = task.search;
   const Problem& p = scenario.problem;
   const auto rows = static_cast<double>(scenario.rows());
@@ -70,7 +102,8 @@ double expected_seconds(const Task& task, int arch) {
       weights * (std::min<double>(rows, p.experts) / kWeightsPerSecond + 2 * rows / kFlopsPerSecond);
   const auto trials = static_cast<double>(first_candidates(p, scenario.rows(), arch).size() + 3 * kRefined);
   return trials * (kTrialSeconds + static_cast<double>(scenario.draws.size() + 2) * call) +
-         kReferenceCalls * call + kHeatSize * kHeatSeconds + (kFinalists + 1) * kFinalistSeconds;
+         kReferenceCalls * call + kHeatSize * kHeatSeconds + (kFinalists + 1) * kFinalistSeconds +
+         kUsualProbes * std::max(2 * kProbeSeconds, 6 * kProbeDraws * call);
 }
 
 }  // namespace chord

@@ -10,6 +10,15 @@ namespace chord {
 struct Task {
   Scenario search;
   Scenario unseen;  // the same with other seeds, for the last race
+  const Trace* trace = nullptr;
+
+  [[nodiscard]] int64_t rows_of(int tokens) const;
+
+  /// The batches whose rows are nearest to `rows`, from below and from above.
+  [[nodiscard]] std::array<int, 2> tokens_around(int64_t rows) const;
+
+  /// Fresh draws of another size.
+  [[nodiscard]] Scenario probe(int tokens) const;
 };
 
 /// By problem, then by ascending size. Sizes with the same key are tuned once. `trace` may be null.

@@ -8,11 +8,10 @@
 #include <set>
 
 #include "api/error.hpp"
-#include "resolver/builtin.hpp"
-#include "resolver/resolver.hpp"
 #include "search/journal.hpp"
 #include "search/method.hpp"
 #include "search/progress.hpp"
+#include "tables/select.hpp"
 #include "tables/store.hpp"
 
 namespace chord {
@@ -37,14 +36,7 @@ Card common_card(const std::vector<Backend*>& backends, const Profile& profile, 
   return card;
 }
 
-/// What this card runs today, with the folder's table laid over the built-in one.
-Resolver incumbents(const Store& store, const Card& card) {
-  std::vector<Entry> entries = store.table(card.arch).plain_entries();
-  std::ranges::copy(builtin_entries(card.arch), std::back_inserter(entries));
-  return {{card.arch, card_of(card.device), card.sms}, entries};
-}
-
-Point point_of(const Task& task, const Card& card, SweepResult result) {
+Point point_of(const Task& task, const Card& card, SweepResult result, Coverage coverage) {
   const std::vector<Draw>& draws = task.unseen.draws;
   std::set<int> sizes;
   for (const Draw& draw : draws) sizes.insert(draw.tokens);
@@ -60,27 +52,33 @@ Point point_of(const Task& task, const Card& card, SweepResult result) {
                          {"driver", card.driver},
                          {"toolkit", card.toolkit},
                          {"kernel", kernel_hash()}},
-          .result = std::move(result)};
+          .result = std::move(result),
+          .coverage = std::move(coverage)};
 }
+
+using Sizes = std::map<Problem, std::vector<int64_t>>;
 
 class Run {
  public:
-  Run(std::vector<Task> tasks, const Store& store, const Card& card, bool exhaustive, std::ostream& out)
+  /// `sizes` has the rows of each problem's points: those of the whole run, and those in the folder.
+  Run(std::vector<Task> tasks, Sizes sizes, const Store& store, const Card& card, bool exhaustive,
+      std::ostream& out)
       : tasks_(std::move(tasks)),
         results_(tasks_.size()),
-        incumbents_(incumbents(store, card)),
+        probes_(tasks_.size()),
+        sizes_(std::move(sizes)),
+        incumbents_(resolver_over(store.table(card.arch), card_of(card.device))),
         card_(card),
         exhaustive_(exhaustive),
         progress_(out, tasks_, card.arch) {}
 
-  /// Takes tasks until none is left. A journal that is out of time may still hold later ones.
-  void work(Journal& journal) {
-    try {
-      for (size_t i = next_++; i < tasks_.size(); i = next_++) results_[i] = measure(journal, tasks_[i]);
-    } catch (...) {
-      next_ = tasks_.size();
-      throw;
-    }
+  /// Each journal has a GPU of its own.
+  void work_on(std::deque<Journal>& journals) {
+    std::vector<std::future<void>> workers;
+    workers.reserve(journals.size());
+    for (Journal& journal : journals)
+      workers.push_back(std::async(std::launch::async, &Run::work, this, std::ref(journal)));
+    for (std::future<void>& worker : workers) worker.get();
   }
 
   [[nodiscard]] size_t missing() const {
@@ -94,34 +92,60 @@ class Run {
       const Problem& problem = tasks_[i].search.problem;
       if (all.empty() || all.back().problem != problem)
         all.push_back({card_.arch, card_of(card_.device), problem, {}});
-      all.back().points.push_back(point_of(tasks_[i], card_, results_[i].value()));
+      all.back().points.push_back(results_[i].value());
     }
     return all;
   }
 
+  /// Once the results are stored.
+  void forget(const Journal& journal) const {
+    for (size_t i = 0; i < tasks_.size(); ++i) {
+      journal.forget(tasks_[i].search);
+      journal.forget(tasks_[i].unseen);
+      for (const Scenario& scenario : probes_[i]) journal.forget(scenario);
+    }
+  }
+
  private:
-  std::optional<SweepResult> measure(Journal& journal, const Task& task) try {
+  /// Takes tasks until none is left. A journal that is out of time may still hold later ones.
+  void work(Journal& journal) {
+    try {
+      for (size_t i = next_++; i < tasks_.size(); i = next_++)
+        results_[i] = measure(journal, tasks_[i], probes_[i]);
+    } catch (...) {
+      next_ = tasks_.size();
+      throw;
+    }
+  }
+
+  std::optional<Point> measure(Journal& journal, const Task& task, std::vector<Scenario>& probes) try {
     const Scenario& scenario = task.search;
     const size_t before = journal.measured();
     const SweepResult result =
         sweep(journal, task, card_.arch, incumbents_.resolve(scenario.problem, scenario.rows()).schedule,
               exhaustive_);
-    const bool resumed = journal.measured() == before;
-    progress_.finished(task, result, resumed);
     if (result.finalists.empty()) {
+      progress_.finished(task, result, {}, false);
       journal.forget(task.search);  // the fault is hardly the candidates', so a rerun tries them again
       journal.forget(task.unseen);
       throw Error(CHORD_INTERNAL_ERROR, fmt::format("every candidate failed on {} at {} rows",
                                                     name_of(scenario.problem), scenario.rows()));
     }
+    RowRange territory = territory_of(scenario.rows(), sizes_.at(scenario.problem));
+    territory.high = std::min(territory.high, std::max(scenario.rows(), task.rows_of(kMostProbeTokens)));
+    const Coverage coverage = probe_coverage(journal, task, result, incumbents_, territory, probes);
+    const bool resumed = journal.measured() == before;
+    progress_.finished(task, result, coverage.schedule, resumed);
     if (!resumed) progress_.check(journal.clocks());
-    return result;
+    return point_of(task, card_, result, coverage);
   } catch (const OutOfTime&) {
     return std::nullopt;
   }
 
   std::vector<Task> tasks_;
-  std::vector<std::optional<SweepResult>> results_;
+  std::vector<std::optional<Point>> results_;
+  std::vector<std::vector<Scenario>> probes_;
+  Sizes sizes_;
   std::atomic<size_t> next_ = 0;
   Resolver incumbents_;
   Card card_;
@@ -144,33 +168,42 @@ TuneResult tune(const std::vector<Backend*>& backends, const Profile& profile,
 
   std::vector<Task> tasks;
   std::vector<Scenario> whole_run;
+  Sizes sizes;
+  const Table table = store.table(conditions.card.arch);
+  for (const Problem& problem : profile.problems())
+    sizes[problem] = sizes_of(entries_of(table, result.card, problem));
   for (Task& task : tuning_tasks(profile, options.trace)) {
+    sizes[task.search.problem].push_back(task.search.rows());
     whole_run.push_back(task.search);
     if (!options.shard || options.shard->holds(whole_run.size() - 1)) tasks.push_back(std::move(task));
   }
-  Run run(tasks, store, conditions.card, options.exhaustive, out);
   std::deque<Journal> journals;
-  std::vector<std::future<void>> workers;
-  for (Backend* backend : backends) {
-    Journal& journal = journals.emplace_back(*backend, tables / "journal", conditions, deadline);
-    workers.push_back(std::async(std::launch::async, &Run::work, &run, std::ref(journal)));
-  }
-  for (std::future<void>& worker : workers) worker.get();
+  for (Backend* backend : backends) journals.emplace_back(*backend, tables / "journal", conditions, deadline);
   result.points = tasks.size();
-  result.missing = run.missing();
-  if (result.missing > 0) return result;
 
-  if (options.shard) {
-    // Nodes may differ in their driver.
-    const Conditions shared{conditions.kernel, {conditions.card.device, 0, 0, "", ""}, conditions.method};
-    result.shard_file = write_shard(tables, fingerprint(shared, whole_run), *options.shard, run.finish());
-  } else {
-    store.add(run.finish());
-  }
-  for (const Task& task : tasks) {
-    journals.front().forget(task.search);
-    journals.front().forget(task.unseen);
-  }
+  // Another tuner may change what a point has to beat. That point is then raced again.
+  constexpr size_t kMostRuns = 4;
+  std::deque<Run> runs;
+  std::vector<Unplaced> unplaced;
+  do {
+    Run& run = runs.emplace_back(tasks, sizes, store, conditions.card, options.exhaustive, out);
+    run.work_on(journals);
+    if (runs.size() == 1) result.missing = run.missing();
+    if (result.missing > 0) return result;
+    if (run.missing() > 0) break;
+    if (options.shard) {
+      // Nodes may differ in their driver.
+      const Conditions shared{conditions.kernel, {conditions.card.device, 0, 0, "", ""}, conditions.method};
+      result.shard_file = write_shard(tables, fingerprint(shared, whole_run), *options.shard, run.finish());
+    } else {
+      unplaced = store.add(run.finish());
+    }
+    std::erase_if(tasks, [&](const Task& task) {
+      return std::ranges::count(unplaced, Unplaced{task.search.problem, task.search.rows()}) == 0;
+    });
+  } while (!tasks.empty() && runs.size() < kMostRuns);
+  for (const Unplaced& point : unplaced) out << point.notice();
+  for (const Run& run : runs) run.forget(journals.front());
   return result;
 }
 

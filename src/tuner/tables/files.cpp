@@ -24,6 +24,12 @@ void create_folder(const std::filesystem::path& folder) {
   if (error) cannot_write(folder, error.value());
 }
 
+/// The last link may point to a file that does not exist yet.
+std::filesystem::path behind_links(std::filesystem::path path) {
+  while (std::filesystem::is_symlink(path)) path = path.parent_path() / std::filesystem::read_symlink(path);
+  return path;
+}
+
 /// Returns errno, or 0.
 int write_file(const std::filesystem::path& path, const char* mode, const std::string& text, bool to_disk) {
   create_folder(path.parent_path());
@@ -46,15 +52,22 @@ bool file_holds(const std::filesystem::path& path, const std::string& text) {
 void write_atomically(const std::vector<FileText>& files) {
   std::map<std::filesystem::path, std::filesystem::path> temporaries;
   try {
-    for (const auto& [path, text] : files) {
-      if (file_holds(path, text)) continue;
+    for (const auto& [given, text] : files) {
+      if (file_holds(given, text)) continue;
+      const std::filesystem::file_status old = std::filesystem::status(given);
+      if (exists(old) && !is_regular_file(old)) {  // such as /dev/stdout
+        if (const int error = write_file(given, "wb", text, false)) cannot_write(given, error);
+        continue;
+      }
+      const std::filesystem::path path = behind_links(given);
       temporaries[path] = fmt::format("{}.{}.tmp", path.string(), gettid());
-      if (const int error = write_file(temporaries[path], "wb", text, true)) cannot_write(path, error);
+      if (const int error = write_file(temporaries[path], "wb", text, true)) cannot_write(given, error);
+      if (exists(old)) std::filesystem::permissions(temporaries[path], old.permissions());
     }
     for (const auto& [path, temporary] : temporaries) {
       if (std::rename(temporary.c_str(), path.c_str()) != 0) cannot_write(path, errno);
     }
-  } catch (const Error&) {
+  } catch (const std::exception&) {
     for (const auto& [path, temporary] : temporaries) std::remove(temporary.c_str());
     throw;
   }

@@ -7,7 +7,8 @@
 
 namespace chord {
 
-/// The file is the old one or the new one, never a part. An unchanged file keeps its time stamp.
+/// The file is the old one or the new one, never a part. An unchanged file keeps its time stamp. A link stays
+/// a link, and a file keeps its mode.
 void write_atomically(const std::filesystem::path& path, const std::string& text);
 
 struct FileText {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "api/error.hpp"
 #include "kernel_hash.hpp"
@@ -9,7 +10,9 @@
 namespace chord {
 namespace {
 
-constexpr int kMeasurementsFormat = 1;
+constexpr int kMeasurementsFormat = 2;
+
+bool is_probed(const Point& point) { return point.coverage.has_value(); }
 
 /// A file spells each schedule once, and its points use short keys.
 class Aliases {
@@ -26,6 +29,19 @@ class Aliases {
   std::map<std::string, std::string> keys_;
 };
 
+Json record_of(const Coverage& coverage, Aliases& aliases) {
+  Json record{{"schedule", aliases.key_of(coverage.schedule)},
+              {"rows_min", coverage.range.low},
+              {"rows_max", coverage.range.high},
+              {"duels", Json::array()}};
+  for (const Duel& duel : coverage.duels) {
+    Json probes = Json::array();
+    for (const Probe& probe : duel.probes) probes.push_back({probe.rows, probe.mean, probe.worst});
+    record["duels"].push_back({{"rival", aliases.key_of(duel.rival)}, {"probes", probes}});
+  }
+  return record;
+}
+
 Json record_of(const Point& point, Aliases& aliases) {
   const SweepResult& result = point.result;
   Json record{{"rows", point.rows}};
@@ -33,6 +49,7 @@ Json record_of(const Point& point, Aliases& aliases) {
   if (result.floor_us > 0) record["floor_us"] = result.floor_us;
   if (result.incumbent)
     record.update({{"incumbent", aliases.key_of(*result.incumbent)}, {"noise", result.noise}});
+  if (point.coverage) record["coverage"] = record_of(*point.coverage, aliases);
   for (const Finalist& finalist : result.finalists)
     record["finalists"][aliases.key_of(finalist.schedule)] = finalist.us;
   for (const TrialResult& trial : result.heat) record["heat"][aliases.key_of(trial.schedule)] = trial.us;
@@ -47,10 +64,29 @@ double time_of(const Json& value) {
   return value;
 }
 
+Schedule schedule_named(const std::string& key, const Json& aliases) {
+  return parse_schedule(aliases.value(key, key));
+}
+
+Coverage parse_coverage(const Json& record, const Json& aliases) {
+  Coverage coverage{schedule_named(text_field(record, "schedule"), aliases),
+                    {integer_field(record, "rows_min", 0, CHORD_MAX_ROWS),
+                     integer_field(record, "rows_max", -1, CHORD_MAX_ROWS)},
+                    {}};
+  for (const Json& item : array_field(record, "duels")) {
+    Duel& duel = coverage.duels.emplace_back(Duel{schedule_named(text_field(item, "rival"), aliases), {}});
+    for (const Json& probe : array_field(item, "probes"))
+      duel.probes.push_back({probe.at(0), time_of(probe.at(1)), time_of(probe.at(2))});
+    std::ranges::sort(duel.probes, {}, &Probe::rows);
+  }
+  return coverage;
+}
+
 Point parse_point(const Json& record, const Json& aliases) {
-  const auto schedule_of = [&](const std::string& key) { return parse_schedule(aliases.value(key, key)); };
+  const auto schedule_of = [&](const std::string& key) { return schedule_named(key, aliases); };
   Point point{integer_field(record, "rows", 1, CHORD_MAX_ROWS), record, {}};
-  for (const char* key : {"rows", "floor_us", "incumbent", "noise", "finalists", "heat", "trials"})
+  for (const char* key :
+       {"rows", "floor_us", "incumbent", "noise", "coverage", "finalists", "heat", "trials"})
     point.provenance.erase(key);
   if (record.contains("floor_us")) point.result.floor_us = time_of(record["floor_us"]);
   if (record.contains("incumbent")) {
@@ -72,6 +108,11 @@ Point parse_point(const Json& record, const Json& aliases) {
     }
   }
   if (point.result.finalists.empty()) refuse("there is no finalist at {} rows", point.rows);
+  if (record.contains("coverage")) {
+    const Coverage& coverage = point.coverage.emplace(parse_coverage(record["coverage"], aliases));
+    if (std::ranges::count(point.result.finalists, coverage.schedule, &Finalist::schedule) == 0)
+      refuse("at {} rows, {} is not a finalist", point.rows, name_of(coverage.schedule));
+  }
   return point;
 }
 
@@ -79,11 +120,9 @@ Point parse_point(const Json& record, const Json& aliases) {
 
 const char* kernel_hash() { return CHORD_KERNEL_HASH; }
 
-void Measurements::update(const std::vector<Point>& newer) {
-  std::erase_if(points,
-                [&](const Point& point) { return std::ranges::count(newer, point.rows, &Point::rows) != 0; });
-  std::ranges::copy(newer, std::back_inserter(points));
-  std::ranges::sort(points, {}, &Point::rows);
+void put_in_order(std::vector<Point>& points) {
+  std::ranges::stable_sort(points, {},
+                           [](const Point& point) { return point.coverage ? INT64_MAX : point.rows; });
 }
 
 std::string format_listing(const Json& head, const char* key, const std::vector<Json>& items) {
@@ -96,13 +135,15 @@ std::string format_listing(const Json& head, const char* key, const std::vector<
 }
 
 std::string format_measurements(const Measurements& m) {
-  Json head{{"format", kMeasurementsFormat}, {"arch", arch_name(m.arch)}, {"card", m.card}};
+  const bool is_format_1 = m.inherited.empty() && std::ranges::none_of(m.points, is_probed);
+  Json head{{"format", is_format_1 ? 1 : kMeasurementsFormat}, {"arch", arch_name(m.arch)}, {"card", m.card}};
   set_problem_fields(head, m.problem);
   Aliases aliases;
   std::vector<Json> records;
   records.reserve(m.points.size());
   for (const Point& point : m.points) records.push_back(record_of(point, aliases));
   head["schedules"] = aliases.names;
+  for (const TableEntry& entry : m.inherited) head["inherited"].push_back(entry.record);
   return format_listing(head, "points", records);
 }
 
@@ -112,11 +153,16 @@ Measurements parse_measurements(const Json& document) {
       parse_arch(text_field(document, "arch")), text_field(document, "card"), problem_fields(document), {}};
   check_card(m.card);
   const Json aliases = document.value("schedules", Json::object());
+  std::set<int64_t> sizes;
   for (const Json& record : array_field(document, "points")) {
-    Point point = parse_point(record, aliases);
-    if (std::ranges::count(m.points, point.rows, &Point::rows) != 0)
-      refuse("two points have {} rows", point.rows);
-    m.update({std::move(point)});
+    const Point& point = m.points.emplace_back(parse_point(record, aliases));
+    if (!point.coverage && !sizes.insert(point.rows).second) refuse("two points have {} rows", point.rows);
+  }
+  put_in_order(m.points);
+  for (const Json& record : document.value("inherited", Json::array())) {
+    const Entry& entry = m.inherited.emplace_back(parse_entry(record)).entry;
+    if (entry.card != m.card || entry.problem != m.problem)
+      refuse("it inherits {}, of another key", name_of(entry));
   }
   return m;
 }

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "resolver/json_fields.hpp"
-#include "search/sweep.hpp"
+#include "resolver/table.hpp"
+#include "search/coverage.hpp"
 
 namespace chord {
 
@@ -17,17 +17,20 @@ struct Point {
   int64_t rows = 0;
   Json provenance;  // copied into the table's entry
   SweepResult result;
+  std::optional<Coverage>
+      coverage{};  // none in format 1, whose points got their ranges from their neighbours
 };
 
 struct Measurements {
   int arch = 0;
   std::string card;
   Problem problem{};
-  std::vector<Point> points;  // by ascending rows
-
-  /// Newer points replace those of the same size; the others stay.
-  void update(const std::vector<Point>& newer);
+  std::vector<Point> points;  // those with no coverage, by ascending rows; then the others, oldest first
+  std::vector<TableEntry> inherited{};  // entries that the table had before there were measurements
 };
+
+/// As in Measurements.
+void put_in_order(std::vector<Point>& points);
 
 std::string format_measurements(const Measurements& measurements);
 Measurements parse_measurements(const Json& document);

@@ -26,21 +26,21 @@ void write_from(const Store& from, const Store& to, const Profile& profile, int 
     }
     std::ranges::move(select(*found), std::back_inserter(entries));
   }
-  to.replace_entries(profile.arch, entries);
+  to.replace_entries(profile.arch, entries, from.folder() == to.folder());
 }
 
 }  // namespace
 
 size_t replay_all(const Store& from, const Store& to, std::optional<int> only_arch) {
-  std::map<int, std::vector<TableEntry>> entries_of;
+  std::map<int, std::vector<TableEntry>> by_arch;
   for (const Measurements& m : from.measurements()) {
     if (m.arch == only_arch.value_or(m.arch))
-      std::ranges::move(select_entries(m), std::back_inserter(entries_of[m.arch]));
+      std::ranges::move(select_entries(m), std::back_inserter(by_arch[m.arch]));
   }
-  if (entries_of.empty()) refuse("{} has no measurements to replay", from.folder().string());
+  if (by_arch.empty()) refuse("{} has no measurements to replay", from.folder().string());
   size_t count = 0;
-  for (const auto& [arch, entries] : entries_of) {
-    to.replace_entries(arch, entries);
+  for (const auto& [arch, entries] : by_arch) {
+    to.replace_entries(arch, entries, from.folder() == to.folder());
     count += entries.size();
   }
   return count;

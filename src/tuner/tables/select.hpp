@@ -6,8 +6,16 @@
 
 namespace chord {
 
-/// One entry for each point: the winner of its last race, for the sizes around it.
+/// Each point's entry lies over those of the points before it, and all lie over the inherited ones.
 std::vector<TableEntry> select_entries(const Measurements& measurements);
+
+std::vector<TableEntry> entries_of(const Table& table, const std::string& card, const Problem& problem);
+
+/// The sizes at which they were measured.
+std::vector<int64_t> sizes_of(const std::vector<TableEntry>& entries);
+
+/// In any order of their fields.
+bool are_same(const std::vector<TableEntry>& some, const std::vector<TableEntry>& others);
 
 /// Entries for a card that was not measured: each point's fastest mma.sync candidate, and no time.
 std::vector<TableEntry> estimate_entries(const Measurements& basis, const std::string& card);

@@ -23,11 +23,12 @@ class Merger {
       const Json document = parse_json(text);
       if (document.contains("entries"))
         refuse("it is a table, but only shards and measurements can be merged");
-      if (!document.contains("shard")) return add(parse_measurements(document), path);
+      if (!document.contains("shard")) return add(parse_measurements(document), path, false);
       check_format(document, kShardFormat);
       const Shard shard = parse_shard(text_field(document, "shard"));
       shards_[{text_field(document, "run"), shard.count}].insert(shard.index);
-      for (const Json& part : array_field(document, "measurements")) add(parse_measurements(part), path);
+      for (const Json& part : array_field(document, "measurements"))
+        add(parse_measurements(part), path, true);
     } catch (const std::exception& error) {
       refuse("{}: {}", path.string(), error.what());
     }
@@ -52,18 +53,25 @@ class Merger {
  private:
   using Key = std::tuple<int, std::string, Problem>;
 
-  void add(const Measurements& m, const std::filesystem::path& path) {
+  void add(const Measurements& m, const std::filesystem::path& path, bool is_shard) {
     const Key key{m.arch, m.card, m.problem};
-    for (const Point& point : m.points) {
-      const std::string content = format_measurements({m.arch, m.card, m.problem, {point}});
-      const auto& [first_content, first_path] =
-          sources_.try_emplace({key, point.rows}, content, path).first->second;
-      if (first_content != content) {
+    Measurements& all = merged_.try_emplace(key, Measurements{m.arch, m.card, m.problem, {}}).first->second;
+    if (!m.inherited.empty()) all.inherited = m.inherited;
+    std::map<int64_t, std::vector<Point>> sizes;
+    for (const Point& point : m.points) sizes[point.rows].push_back(point);
+    for (auto& [rows, points] : sizes) {
+      const std::string content = format_measurements({m.arch, m.card, m.problem, points});
+      const auto [first, is_new] = sources_.try_emplace({key, rows}, content, path);
+      if (first->second.first != content) {
         refuse("it and {} hold different measurements of {} {} at {} rows: leave one out",
-               first_path.string(), m.card, name_of(m.problem), point.rows);
+               first->second.second.string(), m.card, name_of(m.problem), rows);
       }
+      if (!is_new) points.clear();
     }
-    merged_.try_emplace(key, m).first->second.update(m.points);
+    std::ranges::copy_if(m.points, std::back_inserter(all.points),
+                         [&](const Point& point) { return !sizes[point.rows].empty(); });
+    // A measurements file keeps the order of its runs. The points of one run do not depend on each other.
+    if (is_shard) std::ranges::stable_sort(all.points, {}, &Point::rows);
   }
 
   std::map<Key, Measurements> merged_;

@@ -4,21 +4,11 @@
 #include <map>
 #include <set>
 
+#include "api/error.hpp"
 #include "tables/header.hpp"
 #include "tables/select.hpp"
 
 namespace chord {
-namespace {
-
-/// Whether `entries` has one of the same card and problem that passes `test`.
-template <class Test>
-bool has_sibling(const std::vector<TableEntry>& entries, const Entry& entry, Test test) {
-  return std::ranges::any_of(entries, [&](const TableEntry& other) {
-    return other.entry.card == entry.card && other.entry.problem == entry.problem && test(other.entry);
-  });
-}
-
-}  // namespace
 
 std::string format_table(const Table& table) {
   std::vector<Json> records(table.entries.size());
@@ -26,66 +16,93 @@ std::string format_table(const Table& table) {
   return format_listing({{"format", kTableFormat}, {"arch", arch_name(table.arch)}}, "entries", records);
 }
 
-std::filesystem::path Store::measurements_path(const std::string& card, const Problem& problem) const {
-  return folder_ / "measurements" / card / (name_of(problem) + ".json");
-}
-
-std::vector<Measurements> Store::measurements() const {
+Store::Files Store::measurement_files() const {
   if (!std::filesystem::is_directory(folder_ / "measurements")) return {};
   std::set<std::filesystem::path> paths;
   for (const auto& file : std::filesystem::recursive_directory_iterator(folder_ / "measurements")) {
     if (file.path().extension() == ".json" && !file.path().filename().string().starts_with('.'))
       paths.insert(file);
   }
-  std::vector<Measurements> all(paths.size());
-  std::ranges::transform(paths, all.begin(), read_measurements);
+  Files files;
+  for (const std::filesystem::path& path : paths) {
+    const Measurements m = read_measurements(path);
+    if (const auto [other, is_new] = files.try_emplace({m.card, m.problem}, File{path, m}); !is_new) {
+      refuse("{} and {} both hold {} {}: move one out of the folder", other->second.path.string(),
+             path.string(), m.card, name_of(m.problem));
+    }
+  }
+  return files;
+}
+
+std::vector<Measurements> Store::measurements() const {
+  std::vector<Measurements> all;
+  for (auto& [key, file] : measurement_files()) all.push_back(std::move(file.measurements));
   return all;
 }
 
-Measurements Store::recorded(int arch, const std::string& card, const Problem& problem) const {
-  const std::filesystem::path path = measurements_path(card, problem);
-  return std::filesystem::exists(path) ? read_measurements(path) : Measurements{arch, card, problem, {}};
+Store::File Store::recorded(const Files& files, const Table& current, const std::string& card,
+                            const Problem& problem) const {
+  std::vector<TableEntry> entries = entries_of(current, card, problem);
+  std::erase_if(entries, [](const TableEntry& e) { return !e.entry.measured; });
+  const auto found = files.find({card, problem});
+  if (found == files.end())
+    return {folder_ / "measurements" / card / (name_of(problem) + ".json"),
+            {current.arch, card, problem, {}, entries}};
+  if (!entries.empty() && !are_same(entries, select_entries(found->second.measurements))) {
+    refuse("the entries of {} {} in {} do not follow from {}: run chord tune --replay", card,
+           name_of(problem), table_path(folder_, current.arch).string(), found->second.path.string());
+  }
+  return found->second;
 }
 
 void Store::check_writable(int arch, const std::string& card, const std::vector<Problem>& problems) const {
   const FolderLock lock(folder_);
-  std::ignore = table(arch);
-  for (const Problem& problem : problems) std::ignore = recorded(arch, card, problem);
+  const Files files = measurement_files();
+  const Table current = table(arch);
+  for (const Problem& problem : problems) std::ignore = recorded(files, current, card, problem);
 }
 
-void Store::add(const std::vector<Measurements>& newer) const {
+std::vector<Unplaced> Store::add(const std::vector<Measurements>& newer) const {
   const FolderLock lock(folder_);
-  std::vector<FileText> files;
-  std::map<int, std::vector<TableEntry>> entries_of;
+  const Files files = measurement_files();
+  std::vector<FileText> texts;
+  std::map<int, Table> tables;
+  std::vector<Unplaced> unplaced;
   for (const Measurements& m : newer) {
-    Measurements all = recorded(m.arch, m.card, m.problem);
-    all.update(m.points);
-    files.push_back({measurements_path(all.card, all.problem), format_measurements(all)});
-    std::ranges::move(select_entries(all), std::back_inserter(entries_of[all.arch]));
+    if (!tables.contains(m.arch)) tables[m.arch] = table(m.arch);
+    File file = recorded(files, tables[m.arch], m.card, m.problem);
+    std::ranges::copy(add_points(m, file.measurements, tables[m.arch]), std::back_inserter(unplaced));
+    texts.push_back({file.path, format_measurements(file.measurements)});
   }
-  for (const auto& [arch, entries] : entries_of)
-    std::ranges::move(files_with(arch, entries), std::back_inserter(files));
-  write_atomically(files);
+  for (const auto& [arch, current] : tables) std::ranges::move(files_of(current), std::back_inserter(texts));
+  write_atomically(texts);
+  return unplaced;
 }
 
-void Store::replace_entries(int arch, const std::vector<TableEntry>& entries) const {
+void Store::replace_entries(int arch, const std::vector<TableEntry>& entries, bool from_here) const {
   const FolderLock lock(folder_);
-  write_atomically(files_with(arch, entries));
+  Table merged = table(arch);
+  std::map<std::pair<std::string, Problem>, std::vector<TableEntry>> groups;
+  for (const TableEntry& e : entries) groups[{e.entry.card, e.entry.problem}].push_back(e);
+  for (const auto& [key, group] : groups) {
+    const std::vector<TableEntry> old = entries_of(merged, key.first, key.second);
+    if (std::ranges::any_of(old, [](const TableEntry& e) { return e.entry.measured; })) {
+      if (!group.front().entry.measured) continue;
+      const std::vector<int64_t> sizes = sizes_of(group);
+      const auto stays = [&](int64_t size) { return std::ranges::count(sizes, size) != 0; };
+      if (from_here ? !std::ranges::all_of(sizes_of(old), stays) : !are_same(old, group)) {
+        refuse("{} has entries of {} {} that these measurements lack: move it away to replay without them",
+               table_path(folder_, arch).string(), key.first, name_of(key.second));
+      }
+    }
+    replace_in(merged, key.first, key.second, group);
+  }
+  write_atomically(files_of(merged));
 }
 
-std::vector<FileText> Store::files_with(int arch, std::vector<TableEntry> entries) const {
-  Table merged = table(arch);
-  std::erase_if(entries, [&](const TableEntry& e) {
-    return !e.entry.measured &&
-           has_sibling(merged.entries, e.entry, [](const Entry& old) { return old.measured; });
-  });
-  std::erase_if(merged.entries, [&](const TableEntry& old) {
-    return has_sibling(entries, old.entry, [](const Entry& /*newer*/) { return true; });
-  });
-  std::ranges::move(entries, std::back_inserter(merged.entries));
-  put_in_order(merged);
-  return {{table_path(folder_, arch), format_table(merged)},
-          {header_path(folder_, arch), format_header(merged)}};
+std::vector<FileText> Store::files_of(const Table& current) const {
+  return {{table_path(folder_, current.arch), format_table(current)},
+          {header_path(folder_, current.arch), format_header(current)}};
 }
 
 std::vector<std::filesystem::path> Store::stale_headers() const {

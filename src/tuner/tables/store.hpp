@@ -3,11 +3,12 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <vector>
 
 #include "resolver/table.hpp"
 #include "tables/files.hpp"
-#include "tables/measurements.hpp"
+#include "tables/update.hpp"
 
 namespace chord {
 
@@ -20,28 +21,39 @@ class Store {
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
   [[nodiscard]] Table table(int arch) const { return read_table(folder_, arch); }
 
-  /// Every measurements file, in the order of their paths.
+  /// Every measurements file, in the order of their paths. Two of one card and problem are refused.
   [[nodiscard]] std::vector<Measurements> measurements() const;
 
   /// Fails now, not after minutes of measuring, if these problems could not be stored.
   void check_writable(int arch, const std::string& card, const std::vector<Problem>& problems) const;
 
   /// Adds to what is recorded, and brings the tables and their headers up to date. Each problem comes once.
-  void add(const std::vector<Measurements>& newer) const;
+  // NOLINTNEXTLINE(modernize-use-nodiscard)
+  std::vector<Unplaced> add(const std::vector<Measurements>& newer) const;
 
   /// Replaces all entries of the cards and problems that `entries` has; no estimate replaces a measurement.
-  void replace_entries(int arch, const std::vector<TableEntry>& entries) const;
+  /// It refuses to drop a measured size. Unless `from_here`, it refuses to change a measured entry at all.
+  void replace_entries(int arch, const std::vector<TableEntry>& entries, bool from_here) const;
 
   /// The headers that differ from their tables.
   [[nodiscard]] std::vector<std::filesystem::path> stale_headers() const;
   void write_headers() const;
 
  private:
-  [[nodiscard]] Measurements recorded(int arch, const std::string& card, const Problem& problem) const;
-  [[nodiscard]] std::filesystem::path measurements_path(const std::string& card,
-                                                        const Problem& problem) const;
-  /// The table and its header, with these entries in place.
-  [[nodiscard]] std::vector<FileText> files_with(int arch, std::vector<TableEntry> entries) const;
+  struct File {
+    std::filesystem::path path;
+    Measurements measurements;
+  };
+  using Files = std::map<std::pair<std::string, Problem>, File>;
+
+  [[nodiscard]] Files measurement_files() const;
+
+  /// With no file yet, it inherits the table's measured entries.
+  [[nodiscard]] File recorded(const Files& files, const Table& current, const std::string& card,
+                              const Problem& problem) const;
+
+  /// The table and its header.
+  [[nodiscard]] std::vector<FileText> files_of(const Table& current) const;
 
   std::filesystem::path folder_;
 };

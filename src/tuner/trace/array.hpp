@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -20,6 +21,9 @@ IntegerArray parse_npy(std::string_view bytes);
 
 /// Nested lists, bare or as the one list in an object.
 IntegerArray parse_json_array(std::string_view text);
+
+/// As [steps, layers, width]. Each axis is named steps or tokens, layers, or experts or top_k.
+IntegerArray in_trace_order(const IntegerArray& array, const std::vector<std::string>& axes);
 
 /// Refuses a value that is not whole, or that 32 bits do not hold.
 int32_t whole_number(double value);

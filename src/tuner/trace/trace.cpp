@@ -33,6 +33,13 @@ std::vector<int> thin_out(std::vector<int64_t> pool, int64_t wanted, std::mt1993
   return counts;
 }
 
+/// JSON would have a bracket on the first line that has any separator.
+bool looks_like_a_table(std::string_view text) {
+  const size_t separator = text.find_first_of(",;\t[{");
+  return separator != std::string_view::npos && text[separator] != '[' && text[separator] != '{' &&
+         text.substr(0, separator).find_first_not_of(" \r\n\xef\xbb\xbf") != std::string_view::npos;
+}
+
 }  // namespace
 
 std::span<const int32_t> Trace::step_of(size_t step, size_t layer) const {
@@ -51,11 +58,19 @@ void Trace::for_each_route(size_t step, size_t layer, Visit visit) const {
   }
 }
 
-Trace::Trace(IntegerArray array, const Profile& profile)
-    : values_(std::move(array.values)), experts_(profile.experts), local_experts_(profile.local_experts()) {
+Trace::Trace(IntegerArray array, const Profile& profile, const std::vector<std::string>& axes)
+    : assumed_axes_(axes.empty() ? array.shape.size() : 0),
+      experts_(profile.experts),
+      local_experts_(profile.local_experts()) {
+  if (!axes.empty()) array = in_trace_order(array, axes);
+  values_ = std::move(array.values);
   const std::vector<size_t>& shape = array.shape;
   width_ = shape.back();
-  holds_ids_ = std::cmp_equal(width_, profile.top_k);
+  holds_ids_ = axes.empty() ? std::cmp_equal(width_, profile.top_k) : std::ranges::count(axes, "top_k") != 0;
+  if (!axes.empty() && std::cmp_not_equal(width_, holds_ids_ ? profile.top_k : experts_)) {
+    refuse("its {} axis has {} items, but the model has {}", holds_ids_ ? "top_k" : "experts", width_,
+           holds_ids_ ? profile.top_k : experts_);
+  }
   if (!holds_ids_ && std::cmp_not_equal(width_, experts_)) {
     refuse(
         "its shape is [{}], but the last size must be the model's top_k ({}) for ids, or its experts ({}) "
@@ -65,7 +80,7 @@ Trace::Trace(IntegerArray array, const Profile& profile)
   steps_ = shape.size() > 1 ? shape[0] : 1;
   if (shape.size() == 3) layers_ = shape[1];
   if (layers_ > kMaxLayers)
-    refuse("it has {} layers, but the limit is {}: are its sizes in another order?", layers_, kMaxLayers);
+    refuse("it has {} layers, but the limit is {}: name its axes with --routing-axes", layers_, kMaxLayers);
   if (values_.empty()) refuse("it holds no routes");
 
   totals_.assign(layers_, std::vector<int64_t>(experts_));
@@ -141,15 +156,30 @@ std::string Trace::describe() const {
       100.0 * static_cast<double>(busiest) / experts_);
   if (local_experts_ < experts_)
     text += fmt::format(", and the busiest rank {:.2f}x its share", busiest_rank / layers);
-  return text + ".\n";
+  text += ".\n";
+  if (assumed_axes_ < 2) return text;
+  const char* step = holds_ids_ ? "tokens" : "steps";
+  const char* last = holds_ids_ ? "top_k" : "experts";
+  const bool has_layers = assumed_axes_ == 3;
+  return text + fmt::format(
+                    "Its axes were read as {},{}{}. If the first is the layers, pass --routing-axes "
+                    "layers,{}{}{}.\n",
+                    step, has_layers ? "layers," : "", last, has_layers ? step : "", has_layers ? "," : "",
+                    last);
 }
 
-Trace read_trace(const std::filesystem::path& path, const Profile& profile) {
+Trace read_trace(const std::filesystem::path& path, const Profile& profile,
+                 const std::vector<std::string>& axes) {
   const std::string bytes = read_file(path, kMaxTraceBytes);
   try {
     if (bytes.starts_with("PK"))
       refuse("it is a torch file or a .npz archive: convert it with chord-convert-routing");
-    return {bytes.starts_with('\x93') ? parse_npy(bytes) : parse_json_array(bytes), profile};
+    if (bytes.starts_with('\x93')) return {parse_npy(bytes), profile, axes};
+    if (looks_like_a_table(bytes))
+      refuse(
+          "it looks like CSV: chord-convert-routing converts a file with a header and one row for each "
+          "route");
+    return {parse_json_array(bytes), profile, axes};
   } catch (const Error& error) {
     refuse("{}: {}", path.string(), error.what());
   }

@@ -14,7 +14,8 @@ namespace chord {
 class Trace {
  public:
   /// [steps, width] or [steps, layers, width]. A width of top_k means ids, and one of the experts counts.
-  Trace(IntegerArray array, const Profile& profile);
+  /// `axes`, if not empty, names the array's axes instead.
+  Trace(IntegerArray array, const Profile& profile, const std::vector<std::string>& axes = {});
 
   /// The draw with counts of its size, from consecutive steps of one layer on one rank. Its seed chooses
   /// them.
@@ -35,6 +36,7 @@ class Trace {
   size_t layers_ = 1;
   size_t width_ = 0;
   bool holds_ids_ = false;
+  size_t assumed_axes_ = 0;  // how many, if the user named none
   int experts_;
   int local_experts_;
   std::vector<std::vector<int64_t>> totals_;  // [layer][expert]
@@ -42,6 +44,7 @@ class Trace {
 };
 
 /// A .npy or JSON file. Errors name it.
-Trace read_trace(const std::filesystem::path& path, const Profile& profile);
+Trace read_trace(const std::filesystem::path& path, const Profile& profile,
+                 const std::vector<std::string>& axes = {});
 
 }  // namespace chord

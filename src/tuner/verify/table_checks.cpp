@@ -28,14 +28,7 @@ void check_entries(const Table& table, Findings& findings) {
 }
 
 void check_selection(const Table& table, const Measurements& measurements, Findings& findings) {
-  std::vector<TableEntry> stored;
-  std::ranges::copy_if(table.entries, std::back_inserter(stored), [&](const TableEntry& e) {
-    return e.entry.card == measurements.card && e.entry.problem == measurements.problem;
-  });
-  const auto same = [](const TableEntry& a, const TableEntry& b) {
-    return content(a.record) == content(b.record);
-  };
-  if (!std::ranges::equal(stored, select_entries(measurements), same)) {
+  if (!are_same(entries_of(table, measurements.card, measurements.problem), select_entries(measurements))) {
     findings.failures.push_back(
         fmt::format("the entries of {} {} do not follow from their measurements: run chord tune --replay",
                     measurements.card, name_of(measurements.problem)));

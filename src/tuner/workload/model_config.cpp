@@ -5,86 +5,146 @@
 #include <algorithm>
 
 #include "api/error.hpp"
-#include "packing/layout.hpp"
-#include "resolver/json_fields.hpp"
+#include "workload/model_format.hpp"
 
 namespace chord {
 namespace {
 
-bool has(const Json& object, const char* key) { return object.contains(key) && !object[key].is_null(); }
+namespace fs = std::filesystem;
+using Keys = std::initializer_list<const char*>;
 
-/// Families name the same number differently. The first key that is present counts.
-int first_of(const Json& object, std::initializer_list<const char*> keys, int most) {
+/// Python writes Infinity and NaN, which JSON lacks. No size is one of those, so they become null.
+std::string without_python_floats(std::string_view text) {
+  std::string result;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const std::string_view rest = text.substr(i);
+    const Keys words{"-Infinity", "Infinity", "NaN"};
+    const auto* word = std::ranges::find_if(words, [&](const char* w) { return rest.starts_with(w); });
+    if (!in_string && word != words.end()) {
+      result += "null";
+      i += std::string_view(*word).size() - 1;
+      continue;
+    }
+    if (text[i] == '"') in_string = !in_string;
+    result += text[i];
+    if (text[i] == '\\' && i + 1 < text.size()) result += text[++i];
+  }
+  return result;
+}
+
+Json read_config(const fs::path& file) {
+  const std::string text = read_file(file, 64 * kMebibyte);
+  try {
+    return parse_json(without_python_floats(text));
+  } catch (const std::exception& error) {
+    refuse("{}: {}", file.string(), error.what());
+  }
+}
+
+/// Families name the same thing differently. The first key that is present counts.
+const char* first_key(const Json& object, Keys keys) {
   const auto* key = std::ranges::find_if(keys, [&](const char* k) { return has(object, k); });
-  if (key == keys.end()) refuse("it has no {}: is this a Mixture-of-Experts model?", fmt::join(keys, " or "));
-  return static_cast<int>(integer_field(object, *key, 1, most));
+  return key == keys.end() ? nullptr : *key;
 }
 
-bool is(const Json& object, const char* key, const Json& value) {
-  return object.contains(key) && object[key] == value;
+/// Some configs repeat a size for each layer.
+int size_of(const Json& model, Keys keys, int most) {
+  const char* key = first_key(model, keys);
+  if (key == nullptr) refuse("it has no {}: is this a Mixture-of-Experts model?", fmt::join(keys, " or "));
+  const Json& value = model[key];
+  if (!value.is_array() || value.empty()) return static_cast<int>(integer_field(model, key, 1, most));
+  if (std::count(value.begin(), value.end(), value.front()) != std::ssize(value))
+    refuse("\"{}\" differs between layers: write a profile for each shape", key);
+  return static_cast<int>(integer_field({{key, value.front()}}, key, 1, most));
 }
 
-int checked_group(const Json& weights, const char* bits_key, bool symmetric, bool act_order) {
-  if (!is(weights, bits_key, 4))
-    refuse("its weights have {} bits, but chord serves 4", field(weights, bits_key).dump());
-  if (!symmetric) refuse("its weights have zero points, but chord serves symmetric ones");
-  if (act_order) refuse("its weights use act-order, which chord does not serve");
-  const Json& group = field(weights, "group_size");
-  if (group != 32 && group != 64 && group != 128)
-    refuse("its group_size is {}, but chord serves 32, 64 and 128", group.dump());
-  return group;
+/// A size of the dense layers stands for the experts' only if no other key may give theirs.
+int expert_size(const Json& model, Keys own, const char* dense, Keys telltales, int most) {
+  if (first_key(model, own) != nullptr) return size_of(model, own, most);
+  for (const auto& [key, value] : model.items()) {
+    const auto holds = [&, &name = key](const char* part) { return name.find(part) != std::string::npos; };
+    if (value.is_number_integer() && value > 1 && (holds("moe") || holds("expert")) && !holds("share") &&
+        std::ranges::any_of(telltales, holds))
+      refuse("chord does not know whether \"{}\" replaces \"{}\" in the experts: write a profile", key,
+             dense);
+  }
+  return size_of(model, {dense}, most);
 }
 
-/// The weights that share a scale.
-int group_of(const Json& quantisation) {
-  const std::string method = text_field(quantisation, "quant_method");
-  if (method == "gptq")
-    return checked_group(quantisation, "bits", !is(quantisation, "sym", false),
-                         is(quantisation, "desc_act", true));
-  if (method == "awq")
-    return checked_group(quantisation, "bits", is(quantisation, "zero_point", false), false);
-  if (method != "compressed-tensors") refuse("its quant_method is {}, but chord serves INT4", method);
-
-  // Other groups may hold the attention's weights in another format.
-  const Json& groups = field(quantisation, "config_groups");
-  if (groups.empty()) refuse("its config_groups is empty");
-  auto group = std::find_if(groups.begin(), groups.end(), [](const Json& g) {
-    return has(g, "weights") && is(g["weights"], "num_bits", 4);
-  });
-  if (group == groups.end()) group = groups.begin();
-  const Json& weights = field(*group, "weights");
-  if (!is(weights, "type", "int"))
-    refuse("its weights are of type {}, but chord serves INT4", field(weights, "type").dump());
-  if (has(*group, "input_activations")) refuse("its activations are quantised, but chord serves BF16");
-  const bool act_order =
-      is(weights, "actorder", "group") || is(weights, "actorder", "dynamic") || is(weights, "actorder", true);
-  return checked_group(weights, "num_bits", !is(weights, "symmetric", false), act_order);
-}
-
-void read(const Json& root, const Sharding& sharding, Profile& p) {
-  const Json& model = has(root, "text_config") ? root["text_config"] : root;
+void read_shapes(const Json& model, const Sharding& sharding, Profile& p) {
   const int experts =
-      first_of(model, {"n_routed_experts", "num_experts", "num_local_experts"}, 64 * CHORD_MAX_EXPERTS);
+      size_of(model, {"n_routed_experts", "num_experts", "num_local_experts", "moe_num_experts"},
+              64 * CHORD_MAX_EXPERTS);
   p.experts = experts + sharding.redundant_experts;
-  p.top_k = first_of(model, {"num_experts_per_tok"}, std::min(experts, CHORD_MAX_TOP_K));
-  p.hidden_size = first_of(model, {"hidden_size"}, CHORD_MAX_DIMENSION);
-  p.expert_width = first_of(model, {"moe_intermediate_size", "intermediate_size"}, CHORD_MAX_DIMENSION / 2);
+  p.top_k = size_of(model,
+                    {"num_experts_per_tok", "num_experts_per_token", "top_k_experts", "experts_per_token",
+                     "moe_topk", "moe_top_k", "moe_k"},
+                    experts);
+  if (p.top_k > CHORD_MAX_TOP_K)
+    refuse("its top_k is {}, but chord serves up to {}", p.top_k, CHORD_MAX_TOP_K);
+  p.expert_width =
+      expert_size(model, {"moe_intermediate_size", "expert_intermediate_size", "expert_ffn_hidden_size"},
+                  "intermediate_size", {"inter", "ffn", "width", "dim"}, CHORD_MAX_DIMENSION / 2);
+  p.hidden_size = expert_size(model, {"routed_expert_hidden_size", "moe_latent_size"}, "hidden_size",
+                              {"latent"}, CHORD_MAX_DIMENSION);
   p.ep = sharding.ep;
   p.tp = sharding.tp;
 
-  const Json& holder = has(model, "quantization_config") ? model : root;
-  const int group =
-      has(holder, "quantization_config") ? group_of(holder["quantization_config"]) : packed::kGroupK;
-  if (const auto fault = sharding_fault(p, group)) refuse("{}: {}", fault->key, fault->reason);
+  // Kimi K3 pads a narrow shard.
+  const std::string family = model.value("model_type", "");
+  if (p.tp > 1 && (family.starts_with("kimi_k3") || family == "kimi_linear") &&
+      has(model, "routed_expert_hidden_size"))
+    p.expert_width = std::max(p.expert_width, p.tp * model.value("min_moe_intermediate_per_partition", 256));
+}
+
+void read_activation(const Json& model, Profile& p) {
+  const std::string family = model.value("model_type", "");
+  p.gated = !has(model, "mlp_hidden_act") && !family.starts_with("nemotron");
+  const char* key = first_key(model, {"hidden_act", "hidden_activation"});
+  const bool is_silu = key == nullptr || model[key] == "silu" || model[key] == "swish";
+  const bool is_clamped = (has(model, "swiglu_limit") && model["swiglu_limit"] != 0) || family == "gpt_oss";
+  p.fusable = p.gated && is_silu && !is_clamped;
+}
+
+ExpertFormat read_format(const Json& root, const Json& model, const Json& side_file) {
+  ExpertFormat format{.notes = {"it names no quantisation, so chord takes only its shapes from it"}};
+  const Keys keys{"quantization_config", "compression_config"};
+  if (const Json& holder = first_key(model, keys) != nullptr ? model : root;
+      first_key(holder, keys) != nullptr) {
+    const Json& quantisation = holder[first_key(holder, keys)];
+    const bool points_aside = quantisation.value("quant_method", "") == "modelopt" && !side_file.is_null();
+    format = expert_format(points_aside ? side_file : quantisation, model);
+  } else if (!side_file.is_null()) {
+    format = expert_format(side_file, model);
+  }
+  for (const Json* part : {&model, &root}) {
+    if (const char* key = first_key(*part, {"dtype", "torch_dtype"})) {
+      if ((*part)[key] == "float16") refuse("its {} is float16, but chord serves BF16, not FP16", key);
+      break;
+    }
+  }
+  return format;
 }
 
 }  // namespace
 
-void read_model_config(const std::filesystem::path& path, const Sharding& sharding, Profile& profile) {
-  const std::filesystem::path file = std::filesystem::is_directory(path) ? path / "config.json" : path;
-  const std::string text = read_file(file, 64 * kMebibyte);
+std::vector<std::string> read_model_config(const fs::path& path, const Sharding& sharding, Profile& p) {
+  const fs::path file = fs::is_directory(path) ? path / "config.json" : path;
+  const fs::path side = file.parent_path() / "hf_quant_config.json";
+  const Json root = read_config(file);
+  const Json side_file = fs::exists(side) ? read_config(side) : Json();
   try {
-    read(parse_json(text), sharding, profile);
+    const char* part = first_key(root, {"text_config", "llm_config", "language_config"});
+    const Json& model = part != nullptr ? root[part] : root;
+    ExpertFormat format = read_format(root, model, side_file);
+    read_shapes(model, sharding, p);
+    read_activation(model, p);
+    while (format.may_halve && format.group > packed::kGroupK && sharding_fault(p, format.group))
+      format.group /= 2;
+    if (const auto fault = sharding_fault(p, format.group)) refuse("{}: {}", fault->key, fault->reason);
+    p.group_size = format.group;
+    return format.notes;
   } catch (const std::exception& error) {
     refuse("{}: {}", file.string(), error.what());
   }

@@ -11,8 +11,9 @@ struct Sharding {
   int redundant_experts = 0;  // spare copies over all GPUs, for load balancing
 };
 
-/// Sets the profile's model and sharding. `path` is the file or its folder. A quantisation that chord cannot
-/// serve is refused; a config with none is taken for its shapes.
-void read_model_config(const std::filesystem::path& path, const Sharding& sharding, Profile& profile);
+/// Sets the profile's model and sharding. `path` is the file or its folder. A model that chord cannot serve,
+/// or whose shapes are in doubt, is refused. Returns notes on what the config leaves unknown.
+std::vector<std::string> read_model_config(const std::filesystem::path& path, const Sharding& sharding,
+                                           Profile& profile);
 
 }  // namespace chord

@@ -14,22 +14,6 @@ namespace {
 constexpr std::array kDefaultTokens{1,    2,    4,    8,    16,   32,   64,   128,  256,   512,   768,  1024,
                                     1536, 2048, 2560, 3072, 4096, 5120, 6144, 8192, 12288, 16384, 32768};
 
-YAML::Node load_document(const std::filesystem::path& path) {
-  try {
-    std::vector<YAML::Node> documents = YAML::LoadAll(read_file(path, kMebibyte));
-    std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
-    if (documents.empty())
-      refuse("{}: is empty or all comments (its lines must end in LF or CRLF, not in CR alone)",
-             path.string());
-    if (documents.size() != 1) refuse("{}: holds {} profiles, not one", path.string(), documents.size());
-    return documents.front();
-  } catch (const YAML::Exception& error) {
-    if (error.msg == YAML::ErrorMsg::BAD_FILE) refuse("{}: the YAML is nested too deep", path.string());
-    refuse("{}:{}: not valid YAML: {} (look for tabs, non-breaking spaces and unclosed brackets)",
-           path.string(), error.mark.line + 1, error.msg);
-  }
-}
-
 void read_model(const YamlMap& root, Profile& p) {
   const YamlMap model = root.map("model", {"experts", "top_k", "hidden_size", "expert_width"});
   p.experts = model.integer("experts", 1, 64 * CHORD_MAX_EXPERTS);
@@ -62,8 +46,10 @@ void read_bench(const YamlMap& root, Profile& p) {
 }  // namespace
 
 Problem Profile::problem(chord_layout layout, bool down) const {
+  if (layout == CHORD_LAYOUT_LAYER && !fusable)
+    refuse("the layer layout needs plain SiLU(gate) x up, which is not this model's activation");
   const int width = expert_width / tp;
-  return {layout, local_experts(), down ? hidden_size : 2 * width, down ? width : hidden_size};
+  return {layout, local_experts(), down ? hidden_size : (gated ? 2 : 1) * width, down ? width : hidden_size};
 }
 
 std::vector<int> Profile::sizes() const {
@@ -111,11 +97,16 @@ std::vector<chord_layout> parse_layouts(const std::vector<std::string>& names) {
 
 Profile read_profile(const std::filesystem::path& path) {
   const YamlMap root(
-      path.string(), load_document(path),
+      path.string(), load_yaml(path),
       {"name", "card", "arch", "model", "ep", "tp", "layouts", "tokens", "capture_sizes", "bench"});
   Profile p;
   p.name = path.stem().string();
   if (root.has("name")) root.read("name", [&](const std::string& text) { p.name = text; });
+  try {
+    std::ignore = Json(p.name).dump();  // as the results will hold it
+  } catch (const Json::type_error&) {
+    root.fail("name", "it is not UTF-8: save the file in that encoding, or rename it");
+  }
   root.read("card", [&](const std::string& text) { p.card = card_of(text); });
   root.read("arch", [&](const std::string& text) { p.arch = parse_arch(text); });
   read_model(root, p);

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "api/arguments.hpp"
 #include "resolver/entry.hpp"
 #include "workload/plan.hpp"
 
@@ -15,6 +16,16 @@ struct Scenario {
 
   [[nodiscard]] int64_t rows() const { return draws.front().expected_rows(); }
   [[nodiscard]] const char* projection() const { return down ? "down" : "gate_up"; }
+
+  /// Refuses a batch that the library would.
+  void check_size() const {
+    for (const Draw& draw : draws) {
+      const int64_t routes =
+          is_grouped(problem.layout) ? draw.expected_rows() : int64_t{draw.tokens} * draw.top_k;
+      check_matrix(routes, std::max(problem.n, problem.k),
+                   fmt::format("the rows of {} tokens", draw.tokens).c_str());
+    }
+  }
 
   /// A `block_size` of 0 aligns as chord prefers.
   [[nodiscard]] Plan plan(const Draw& draw, int block_size = 0) const {

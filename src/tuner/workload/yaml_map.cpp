@@ -1,12 +1,16 @@
 #include "workload/yaml_map.hpp"
 
 #include <fmt/ranges.h>
+#include <yaml-cpp/emitfromevents.h>
 
 #include <algorithm>
 #include <charconv>
 #include <set>
+#include <sstream>
+#include <utility>
 
 #include "api/error.hpp"
+#include "resolver/json_fields.hpp"
 
 namespace chord {
 namespace {
@@ -22,7 +26,50 @@ int parse_integer(std::string_view text, int low, int high) {
 
 int line_of(const YAML::Node& node) { return std::max(node.Mark().line, 0) + 1; }
 
+/// yaml-cpp knows no CR alone. The zeros are those of UTF-16.
+std::string with_line_feeds(std::string text) {
+  for (size_t at = text.find('\r'); at != std::string::npos; at = text.find('\r', at + 1)) {
+    const size_t next = text.find_first_not_of('\0', at + 1);
+    if (next == std::string::npos || text[next] != '\n') text[at] = '\n';
+  }
+  return text;
+}
+
+/// At a stray comma, yaml-cpp starts one empty document after another, for ever.
+class StallDetector : public YAML::EmitFromEvents {
+ public:
+  using EmitFromEvents::EmitFromEvents;
+
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (std::exchange(position_, mark.pos) == mark.pos)
+      throw YAML::ParserException(mark, "a stray comma or bracket");
+  }
+
+ private:
+  int position_ = -1;
+};
+
 }  // namespace
+
+YAML::Node load_yaml(const std::filesystem::path& path) {
+  const std::string text = with_line_feeds(read_file(path, kMebibyte));
+  try {
+    std::istringstream stream(text);
+    YAML::Parser parser(stream);
+    YAML::Emitter unused;
+    for (StallDetector detector(unused); parser.HandleNextDocument(detector);) continue;
+
+    std::vector<YAML::Node> documents = YAML::LoadAll(text);
+    std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
+    if (documents.empty()) refuse("{}: is empty or all comments", path.string());
+    if (documents.size() != 1) refuse("{}: holds {} profiles, not one", path.string(), documents.size());
+    return documents.front();
+  } catch (const YAML::Exception& error) {
+    if (error.msg == YAML::ErrorMsg::BAD_FILE) refuse("{}: the YAML is nested too deep", path.string());
+    refuse("{}:{}: not valid YAML: {} (look for tabs, non-breaking spaces and unclosed brackets)",
+           path.string(), error.mark.line + 1, error.msg);
+  }
+}
 
 YamlMap::YamlMap(std::string file, const YAML::Node& node, std::initializer_list<std::string_view> known)
     : file_(std::move(file)), node_(node) {

@@ -3,6 +3,7 @@
 
 #include <yaml-cpp/yaml.h>
 
+#include <filesystem>
 #include <functional>
 #include <initializer_list>
 #include <string>
@@ -10,6 +11,9 @@
 #include <vector>
 
 namespace chord {
+
+/// The file's one document.
+YAML::Node load_yaml(const std::filesystem::path& path);
 
 class YamlMap {
  public:

@@ -176,7 +176,14 @@ def test_variables_choose_the_separate_gemms(variables, quantization, layout, mo
 
 
 @only_real
-@pytest.mark.parametrize("options", [{"swiglu_limit": 7.0}, {"moe": {"activation": "gelu"}}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"swiglu_limit": 7.0},
+        {"moe": {"activation": "gelu"}},
+        {"moe": {"activation": "relu2_no_mul"}, "ckpt_up_proj_name": None},
+    ],
+)
 def test_another_activation_keeps_the_separate_gemms(options):
     assert layout_of(**options) == "indexed"
 

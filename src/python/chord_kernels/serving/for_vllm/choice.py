@@ -42,7 +42,7 @@ def choose_layout(layer: Any, last_resort: bool) -> str:
         getattr(layer, name) is None for name in ("swiglu_limit", "swiglu_alpha", "swiglu_beta")
     )
     require(
-        plain_silu or (moe.is_act_and_mul and support.has_real_humming()),
+        plain_silu or support.has_real_humming(),
         "its activation is not a plain SiLU(gate) * up",
     )
     if is_batched(moe):

@@ -38,7 +38,14 @@ class ChordMoEMethod(FusedMoEMethodBase):
         experts, hidden = self.moe.num_local_experts, self.moe.hidden_dim
         width = self.moe.intermediate_size_per_partition
         self.projections = [
-            Projection("w13", self.checkpoint, experts, 2 * width, hidden, gated=self.layout == "layer"),
+            Projection(
+                "w13",
+                self.checkpoint,
+                experts,
+                (2 if self.moe.is_act_and_mul else 1) * width,
+                hidden,
+                gated=self.layout == "layer",
+            ),
             Projection("w2", self.checkpoint, experts, hidden, width, gated=False),
         ]
         try:

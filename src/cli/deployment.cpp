@@ -1,0 +1,67 @@
+#include "deployment.hpp"
+
+#include <iostream>
+
+#include "api/error.hpp"
+#include "locations.hpp"
+
+namespace chord::cli {
+namespace {
+
+/// Engines use the grouped layouts only under expert parallelism.
+Profile profile_for_any_card(const Sharding& sharding) {
+  Profile profile;
+  profile.name = "model";
+  profile.arch = 90;
+  profile.layouts = {CHORD_LAYOUT_INDEXED, CHORD_LAYOUT_LAYER};
+  if (sharding.ep > 1) profile.layouts.assign(kLayouts.begin(), kLayouts.end());
+  profile.tokens = default_tokens();
+  return profile;
+}
+
+}  // namespace
+
+void ModelOptions::add_to(CLI::App& command) {
+  auto* model =
+      command.add_option("--model", path, "Take the shapes from a checkpoint's config.json, or its folder");
+  command.add_option("--ep", sharding.ep, "GPUs that share the model's experts")
+      ->check(CLI::Range(1, 4096))
+      ->needs(model);
+  command.add_option("--tp", sharding.tp, "GPUs that share each expert's width")
+      ->check(CLI::Range(1, 4096))
+      ->needs(model);
+  command.add_option("--redundant-experts", sharding.redundant_experts, "Spare experts over all GPUs")
+      ->check(CLI::Range(0, 65536))
+      ->needs(model);
+}
+
+Profile ModelOptions::profile(const std::string& name) const {
+  if (name.empty() && path.empty()) refuse("--profile or --model is required");
+  Profile result = name.empty() ? profile_for_any_card(sharding) : find_profile(name);
+  if (path.empty()) return result;
+  for (const std::string& note : read_model_config(path, sharding, result))
+    std::cerr << fmt::format("notice: {}: {}\n", path, note);
+  if (!result.fusable) {
+    std::erase(result.layouts, CHORD_LAYOUT_LAYER);
+    std::erase_if(result.bench, [](const BenchGroup& group) { return group.layout == CHORD_LAYOUT_LAYER; });
+  }
+  return result;
+}
+
+CLI::Option* RoutingOptions::add_to(CLI::App& command) {
+  auto* routing = command.add_option("--routing", path, "Recorded expert ids or counts, as .npy or JSON");
+  command
+      .add_option("--routing-axes", axes, "What its axes are, such as layers,experts or layers,tokens,top_k")
+      ->delimiter(',')
+      ->needs(routing);
+  return routing;
+}
+
+std::optional<Trace> RoutingOptions::trace(const Profile& profile) const {
+  if (path.empty()) return std::nullopt;
+  Trace result = read_trace(path, profile, axes);
+  std::cerr << result.describe();
+  return result;
+}
+
+}  // namespace chord::cli

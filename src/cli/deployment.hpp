@@ -1,0 +1,34 @@
+// The options that several commands share: which model is meant, how it is sharded, and its traffic.
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <optional>
+
+#include "trace/trace.hpp"
+#include "workload/model_config.hpp"
+
+namespace chord::cli {
+
+/// --model and its sharding.
+struct ModelOptions {
+  std::string path;
+  Sharding sharding;
+
+  void add_to(CLI::App& command);
+
+  /// The named profile, with the model in place of its own if one is given. Either may be missing.
+  [[nodiscard]] Profile profile(const std::string& name) const;
+};
+
+/// --routing and --routing-axes.
+struct RoutingOptions {
+  std::string path;
+  std::vector<std::string> axes;
+
+  CLI::Option* add_to(CLI::App& command);
+
+  /// Says what it has read.
+  [[nodiscard]] std::optional<Trace> trace(const Profile& profile) const;
+};
+
+}  // namespace chord::cli

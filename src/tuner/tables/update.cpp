@@ -1,0 +1,86 @@
+#include "tables/update.hpp"
+
+#include <algorithm>
+
+#include "resolver/builtin.hpp"
+#include "tables/select.hpp"
+
+namespace chord {
+namespace {
+
+bool holds(const Measurements& m, Point point) {
+  return std::ranges::any_of(m.points, [&](const Point& held) {
+    if (held.rows != point.rows || !held.coverage || !point.coverage) return false;
+    point.coverage->range = held.coverage->range;
+    return format_measurements({m.arch, m.card, m.problem, {held}}) ==
+           format_measurements({m.arch, m.card, m.problem, {point}});
+  });
+}
+
+/// An earlier point of the newest one's size stays as long as it serves any rows.
+void drop_superseded(Measurements& m) {
+  const std::vector<TableEntry> entries = select_entries(m);
+  for (auto i = std::ssize(m.points) - 2; i >= 0; --i) {
+    if (m.points[i].rows != m.points.back().rows) continue;
+    Measurements without = m;
+    without.points.erase(without.points.begin() + i);
+    if (are_same(select_entries(without), entries)) m = std::move(without);
+  }
+}
+
+}  // namespace
+
+std::string Unplaced::notice() const {
+  return fmt::format("notice: {} at {} rows has not beaten what runs there now, so it gets no entry\n",
+                     name_of(problem), rows);
+}
+
+Resolver resolver_over(const Table& table, const std::string& card) {
+  std::vector<Entry> entries = table.plain_entries();
+  std::ranges::copy(builtin_entries(table.arch), std::back_inserter(entries));
+  return {{table.arch, card, 0}, entries};
+}
+
+void replace_in(Table& table, const std::string& card, const Problem& problem,
+                std::vector<TableEntry> entries) {
+  std::erase_if(table.entries,
+                [&](const TableEntry& e) { return e.entry.card == card && e.entry.problem == problem; });
+  std::ranges::move(entries, std::back_inserter(table.entries));
+  put_in_order(table);
+}
+
+std::vector<Unplaced> add_points(const Measurements& newer, Measurements& recorded, Table& table) {
+  const std::string& card = recorded.card;
+  const Problem& problem = recorded.problem;
+  const auto update_table = [&] { replace_in(table, card, problem, select_entries(recorded)); };
+  if (recorded.points.empty() && recorded.inherited.empty()) recorded.inherited = newer.inherited;
+  if (!recorded.points.empty() || !recorded.inherited.empty()) update_table();
+
+  std::vector<Unplaced> unplaced;
+  std::vector<Point> unprobed;
+  std::ranges::copy_if(newer.points, std::back_inserter(unprobed),
+                       [](const Point& p) { return !p.coverage; });
+  if (!unprobed.empty()) {
+    std::erase_if(recorded.points, [&](const Point& p) {
+      return !p.coverage && std::ranges::count(unprobed, p.rows, &Point::rows) != 0;
+    });
+    std::ranges::move(unprobed, std::back_inserter(recorded.points));
+    put_in_order(recorded.points);
+    update_table();
+  }
+  for (Point point : newer.points) {
+    if (!point.coverage || holds(recorded, point)) continue;
+    RowRange& range = point.coverage->range;
+    const RowRange territory = territory_of(point.rows, sizes_of(entries_of(table, card, problem)));
+    range = {std::max(range.low, territory.low), std::min(range.high, territory.high)};
+    range = proven_range(*point.coverage, point.result, resolver_over(table, card), problem, point.rows);
+    if (range.empty()) unplaced.push_back({problem, point.rows});
+    recorded.points.push_back(std::move(point));
+    drop_superseded(recorded);
+    if (const std::vector<TableEntry> entries = select_entries(recorded); !entries.empty())
+      replace_in(table, card, problem, entries);
+  }
+  return unplaced;
+}
+
+}  // namespace chord

@@ -1,0 +1,131 @@
+#include "workload/model_format.hpp"
+
+#include <algorithm>
+
+#include "api/error.hpp"
+#include "workload/expert_groups.hpp"
+
+namespace chord {
+namespace {
+
+bool is(const Json& object, const char* key, const Json& value) {
+  return object.contains(key) && object[key] == value;
+}
+
+/// "" if it is absent.
+std::string upper_text(const Json& object, const char* key) {
+  std::string text = has(object, key) ? text_field(object, key) : "";
+  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::toupper(c); });
+  return text;
+}
+
+[[noreturn]] void refuse_format(const std::string& name) {
+  refuse("its experts are {}, but chord serves symmetric INT4", name);
+}
+
+ExpertFormat int4(const Json& weights, const char* bits_key, bool symmetric, bool act_order) {
+  if (!is(weights, bits_key, 4)) refuse_format("INT" + field(weights, bits_key).dump());
+  if (!symmetric) refuse_format("INT4 with zero points");
+  if (act_order) refuse("its weights use act-order, which chord does not serve");
+  const Json group = weights.value("group_size", Json());
+  if (group != 32 && group != 64 && group != 128)
+    refuse("its group_size is {}, but chord serves 32, 64 and 128", group.dump());
+  return {.group = group};
+}
+
+ExpertFormat of_group(const Json& group) {
+  const Json& weights = field(group, "weights");
+  if (is(weights, "type", "float")) {
+    if (!is(weights, "num_bits", 4)) refuse_format("FP" + field(weights, "num_bits").dump());
+    refuse_format(is(weights, "group_size", 16) ? "NVFP4" : "MXFP4");
+  }
+  const bool act_order =
+      is(weights, "actorder", "group") || is(weights, "actorder", "dynamic") || is(weights, "actorder", true);
+  ExpertFormat format = int4(weights, "num_bits", !is(weights, "symmetric", false), act_order);
+  if (has(group, "input_activations")) {
+    const Json& inputs = group["input_activations"];
+    refuse("its activations are quantised to {}{}, but chord serves BF16",
+           is(inputs, "type", "float") ? "FP" : "INT", inputs.value("num_bits", Json(8)).dump());
+  }
+  return format;
+}
+
+/// Layers may differ. The engine gives chord those that it can serve.
+ExpertFormat of_compressed_tensors(const Json& quantisation, const Json& model) {
+  std::optional<ExpertFormat> served;
+  std::string first_refusal;
+  for (const Json* group : groups_of_experts(quantisation, model)) {
+    try {
+      served = served.value_or(of_group(*group));
+    } catch (const Error& error) {
+      if (first_refusal.empty()) first_refusal = error.what();
+    }
+  }
+  if (!served) refuse("{}", first_refusal);
+  if (!first_refusal.empty()) served->notes.push_back("in some layers, " + first_refusal);
+  return *served;
+}
+
+/// `overrides` is the key under which single layers may get other settings.
+ExpertFormat of_gptq(const Json& quantisation, const char* overrides) {
+  ExpertFormat format =
+      int4(quantisation, "bits", !is(quantisation, "sym", false), is(quantisation, "desc_act", true));
+  format.may_halve = true;
+  if (has(quantisation, overrides) && !quantisation[overrides].empty())
+    format.notes.push_back(
+        fmt::format("\"{}\" gives some layers other settings, which chord does not read", overrides));
+  return format;
+}
+
+ExpertFormat of_auto_round(const Json& quantisation) {
+  const std::string type = upper_text(quantisation, "data_type");
+  if (type.starts_with("MX_FP")) refuse_format("MXFP" + field(quantisation, "bits").dump());
+  if (type.starts_with("NV_FP")) refuse_format("NVFP4");
+  if (!type.empty() && !type.starts_with("INT")) refuse_format(type);
+  if (upper_text(quantisation, "packing_format").find("AWQ") != std::string::npos)
+    refuse_format("in AWQ's layout");
+  return of_gptq(quantisation, "extra_config");
+}
+
+std::string name_in_modelopt(const Json& quantisation) {
+  const Json& settings = has(quantisation, "quantization") ? quantisation["quantization"] : quantisation;
+  if (has(settings, "quantized_layers")) {
+    for (const auto& [name, layer] : settings["quantized_layers"].items()) {
+      if (name.find(".experts") != std::string::npos) return upper_text(layer, "quant_algo");
+    }
+  }
+  return has(settings, "quant_algo") ? upper_text(settings, "quant_algo") : "in a format of ModelOpt's";
+}
+
+/// DeepSeek V4 calls itself FP8 after its dense layers, and has FP4 experts unless it says otherwise.
+std::string name_under_fp8(const Json& quantisation, const Json& model) {
+  if (has(quantisation, "moe_quant_algo")) return upper_text(quantisation, "moe_quant_algo");
+  const std::string type =
+      upper_text(has(quantisation, "expert_dtype") ? quantisation : model, "expert_dtype");
+  const bool is_v4 = upper_text(model, "model_type").starts_with("DEEPSEEK_V4");
+  return type == "FP4" || (type.empty() && is_v4) ? "MXFP4" : "FP8";
+}
+
+}  // namespace
+
+bool has(const Json& object, const char* key) { return object.contains(key) && !object[key].is_null(); }
+
+ExpertFormat expert_format(const Json& quantisation, const Json& model) {
+  std::string method = upper_text(quantisation, "quant_method");
+  std::ranges::replace(method, '_', '-');
+  if (method == "COMPRESSED-TENSORS") return of_compressed_tensors(quantisation, model);
+  if (method == "GPTQ") return of_gptq(quantisation, "dynamic");
+  if (method == "AUTO-ROUND") return of_auto_round(quantisation);
+  if (method == "AWQ") {
+    ExpertFormat format = int4(quantisation, "bits", is(quantisation, "zero_point", false), false);
+    format.notes.emplace_back("vLLM does not give AWQ layers to chord");
+    return format;
+  }
+  if (method.starts_with("MODELOPT") || has(quantisation, "quantization") || has(quantisation, "quant_algo"))
+    refuse_format(name_in_modelopt(quantisation));
+  if (method == "FP8") refuse_format(name_under_fp8(quantisation, model));
+  if (method.ends_with("MXFP4")) refuse_format("MXFP4");
+  refuse("its quant_method is {}, which chord does not know", field(quantisation, "quant_method").dump());
+}
+
+}  // namespace chord

@@ -1,0 +1,24 @@
+// The format of a checkpoint's experts, as its config describes it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "resolver/json_fields.hpp"
+
+namespace chord {
+
+/// Symmetric INT4, the one format that chord serves.
+struct ExpertFormat {
+  int group = 32;                    // weights that share a scale
+  bool may_halve = false;            // vLLM halves the group until it divides a shard
+  std::vector<std::string> notes{};  // what the config leaves unknown
+};
+
+/// Whether the object has the key, and its value is not null.
+bool has(const Json& object, const char* key);
+
+/// `model` is the part of the config with the language model's keys. Any other format is refused by its name.
+ExpertFormat expert_format(const Json& quantisation, const Json& model);
+
+}  // namespace chord
