@@ -95,9 +95,9 @@ def _read(path: Path, options: argparse.Namespace) -> list[Array]:
 def _save(array: Array, path: Path) -> None:
     """An old file stays whole until the new one is."""
     partial = path.with_name(f"{path.name}.partial")
+    np.save(content := io.BytesIO(), array)  # given a file, NumPy can miss a failed write
     try:
-        with partial.open("wb") as file:
-            np.save(file, array)
+        partial.write_bytes(content.getbuffer())
         if path.exists():
             shutil.copymode(path, partial)
         partial.replace(path)
