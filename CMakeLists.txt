@@ -10,8 +10,14 @@ option(CHORD_RACECHECK "Build for compute-sanitizer's racecheck: every lane arri
 
 execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE known_archs)
 string(REGEX MATCHALL "[0-9]+" known_archs "${known_archs}")
-list(FILTER known_archs INCLUDE REGEX "^(90|100|103)$")
-set(CHORD_ARCHS "${known_archs}" CACHE STRING "GPU architectures, out of 90, 100 and 103")
+file(STRINGS src/kernels/base/architectures.hpp arch_rows REGEX "Architecture{[0-9]+,")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/kernels/base/architectures.hpp)
+list(TRANSFORM arch_rows REPLACE ".*{([0-9]+), ([a-z]+).*" "\\1" OUTPUT_VARIABLE all_archs)
+list(FILTER arch_rows INCLUDE REGEX "{[0-9]+, true")
+list(TRANSFORM arch_rows REPLACE ".*{([0-9]+),.*" "\\1a-real" OUTPUT_VARIABLE wgmma_architectures)
+list(JOIN all_archs "|" all_archs)
+list(FILTER known_archs INCLUDE REGEX "^(${all_archs})$")
+set(CHORD_ARCHS "${known_archs}" CACHE STRING "GPU architectures, out of ${all_archs}")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -41,3 +41,8 @@ prepare_python() {
   .venv/bin/pip install --quiet -r tests/python/requirements.txt
   .venv/bin/pip install --quiet --no-deps -r tests/python/hosts.txt
 }
+
+# On a machine with a GPU, a test that cannot use it must fail, not skip. CHORD_REQUIRE_GPU=0 overrides this.
+require_gpu_if_present() {
+  if nvidia-smi -L 2>/dev/null | grep -q '^GPU '; then export CHORD_REQUIRE_GPU=${CHORD_REQUIRE_GPU:-1}; fi
+}

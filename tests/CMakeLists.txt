@@ -11,8 +11,9 @@ add_library(chord_test_kernels OBJECT gpu/helpers.cu)
 target_link_libraries(chord_test_kernels PRIVATE chord_warnings)
 
 chord_test_program(chord_gpu_tests
-  gpu/arguments_test.cpp gpu/harness.cpp gpu/large_test.cpp gpu/layer_test.cpp gpu/packing_test.cpp
-  gpu/routing_test.cpp gpu/streams_test.cpp gpu/tiles_test.cpp gpu/tuner_test.cpp $<TARGET_OBJECTS:chord_test_kernels>)
+  gpu/arguments_test.cpp gpu/bench_test.cpp gpu/harness.cpp gpu/large_test.cpp gpu/layer_test.cpp gpu/packing_test.cpp
+  gpu/routing_test.cpp gpu/rows_test.cpp gpu/streams_test.cpp gpu/tiles_test.cpp gpu/tuner_test.cpp
+  $<TARGET_OBJECTS:chord_test_kernels>)
 chord_test_program(chord_faulty_worker gpu/faulty_worker.cpp $<TARGET_OBJECTS:chord_test_kernels>)
 add_dependencies(chord_gpu_tests chord_faulty_worker)
 gtest_discover_tests(chord_gpu_tests NO_PRETTY_VALUES PROPERTIES LABELS gpu RESOURCE_LOCK gpu TIMEOUT 300)
@@ -20,7 +21,8 @@ gtest_discover_tests(chord_gpu_tests NO_PRETTY_VALUES PROPERTIES LABELS gpu RESO
 chord_test_program(chord_unit_tests
   unit/arguments_test.cpp unit/bench_test.cpp unit/diff_test.cpp unit/journal_test.cpp unit/layout_test.cpp
   unit/model_config_test.cpp unit/never_slower_test.cpp unit/profile_test.cpp unit/resolver_test.cpp
-  unit/shards_test.cpp unit/tables_test.cpp unit/trace_test.cpp unit/tuner_test.cpp unit/workload_test.cpp)
+  unit/shards_test.cpp unit/structs_test.cpp unit/tables_test.cpp unit/trace_test.cpp unit/tuner_test.cpp
+  unit/workload_test.cpp)
 chord_test_program(chord_fake_worker support/fake_worker.cpp)
 target_compile_definitions(chord_unit_tests PRIVATE
   CHORD_SOURCE_DIR="${PROJECT_SOURCE_DIR}" CHORD_FAKE_WORKER="$<TARGET_FILE:chord_fake_worker>")
@@ -33,8 +35,18 @@ foreach(case usage dry_run model no_gpu no_peer replay estimate explain merge ro
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/cli_test.sh $<TARGET_FILE:chord_program> ${PROJECT_SOURCE_DIR} ${case})
 endforeach()
 
-foreach(case build run)
-  add_test(NAME Installed.${case}
-    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR} ${case})
+function(chord_gpu_command name)
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/needs_gpu.sh ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS gpu RESOURCE_LOCK gpu SKIP_RETURN_CODE 77)
+endfunction()
+
+set(install_test ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR})
+add_test(NAME Installed.build COMMAND ${install_test} build)
+chord_gpu_command(Installed.run ${install_test} run)
+
+foreach(case code_hash circles required_gpu)
+  add_test(NAME Build.${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/build_test.sh
+    ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR} ${CMAKE_CUDA_COMPILER} ${case})
 endforeach()
-set_tests_properties(Installed.run PROPERTIES LABELS gpu RESOURCE_LOCK gpu SKIP_RETURN_CODE 77)
+
+add_subdirectory(promises)

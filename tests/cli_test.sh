@@ -71,7 +71,8 @@ no_peer() {
     bench --profile h200_ep8 --compare humming --python bare/bin/python --json out.json
   grep -q "pip install" output
   [[ ! -e out.json ]]
-  expect 2 "marlin" bench --compare marlin
+  expect 3 "pip install vllm" bench --profile h200_ep8 --compare marlin --python bare/bin/python
+  expect 2 "use humming or marlin" bench --profile h200_ep8 --compare humming,triton
 }
 
 replay() {
@@ -90,7 +91,7 @@ estimate() {
   expect 0 "estimated" tune --arch sm103 --profile b300_ep8 --estimate
   [[ $(cat tables/sm10?.json) != *[_\"]us\"* ]]
   expect 0 "0 failures" verify --tables-only
-  expect 2 "--estimate is for sm100" tune --profile h200_ep8 --estimate
+  expect 2 "--estimate is for other architectures" tune --profile h200_ep8 --estimate
 }
 
 explain() {

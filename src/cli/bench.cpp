@@ -1,6 +1,7 @@
+#include <future>
 #include <iostream>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "bench/plot.hpp"
 #include "bench/printers.hpp"
 #include "commands.hpp"
@@ -12,7 +13,7 @@
 namespace chord::cli {
 namespace {
 
-struct Options {
+struct BenchFlags {
   std::vector<std::string> profiles;
   std::vector<std::string> layouts;
   std::vector<std::string> traffic{"uniform"};
@@ -21,13 +22,13 @@ struct Options {
   std::string schedule;
   std::string json;
   std::string plot;
-  std::string peer;
+  std::vector<std::string> peers;
   std::string python = "python3";
   CaseFilter filter;
   BenchOptions bench;
 };
 
-std::vector<Profile> profiles_of(const Options& options) {
+std::vector<Profile> profiles_of(const BenchFlags& options) {
   std::vector<Profile> profiles;
   for (const std::string& name : options.profiles) profiles.push_back(options.model.profile(name));
   if (profiles.empty() && !options.model.path.empty()) profiles.push_back(options.model.profile(""));
@@ -44,15 +45,15 @@ struct Case {
   Draw draw;
 };
 
-std::vector<Case> cases_of(const Options& options) {
-  if (!options.peer.empty() && std::ranges::count(options.filter.layouts, CHORD_LAYOUT_LAYER) != 0)
-    refuse("--compare times the GEMMs alone: Humming has no call for the whole layer");
+std::vector<Case> cases_of(const BenchFlags& options) {
+  if (!options.peers.empty() && std::ranges::count(options.filter.layouts, CHORD_LAYOUT_LAYER) != 0)
+    refuse("--compare times the GEMMs alone: its drivers have no call for the whole layer");
   std::vector<Case> cases;
   for (const Profile& profile : profiles_of(options)) {
     const std::optional<Trace> trace = options.routing.trace(profile);
     for (const std::string& traffic : options.traffic) {
       for (const BenchCase& bench_case : select_cases(profile, options.filter)) {
-        if (!options.peer.empty() && bench_case.layout == CHORD_LAYOUT_LAYER) continue;
+        if (!options.peers.empty() && bench_case.layout == CHORD_LAYOUT_LAYER) continue;
         const Draw draw = draw_of(profile, bench_case, parse_traffic(traffic));
         for (const bool down : {false, true})
           Scenario{profile.problem(bench_case.layout, down), down, {draw}}.check_size();
@@ -63,21 +64,40 @@ std::vector<Case> cases_of(const Options& options) {
   return cases;
 }
 
-ExitCode run(Options options) {
+void prepare_all(std::deque<Peer>& peers, const std::vector<Case>& cases) {
+  std::vector<Scenario> scenarios;
+  for (const auto& [profile, bench_case, draw] : cases) {
+    for (const bool down : {false, true})
+      scenarios.push_back({profile.problem(bench_case.layout, down), down, {draw}});
+  }
+  std::vector<std::future<void>> preparing;
+  preparing.reserve(peers.size());
+  for (Peer& peer : peers)
+    preparing.push_back(std::async(std::launch::async, &Peer::prepare, &peer, scenarios));
+  for (std::future<void>& one : preparing) one.get();
+}
+
+ExitCode run(BenchFlags options) {
+  std::vector<PeerKind> kinds;
+  for (const std::string& name : options.peers) {
+    if (std::ranges::count(kinds, name, &PeerKind::name) == 0) kinds.push_back(peer_named(name));
+  }
   options.filter.layouts = parse_layouts(options.layouts);
   if (!options.schedule.empty()) options.bench.schedule = parse_schedule(options.schedule);
   std::ranges::for_each(options.filter.phases, check_phase);
   const std::vector<Case> cases = cases_of(options);
   if (cases.empty()) refuse("no benchmark case has that layout and phase");
 
-  std::optional<Humming> humming;
-  if (!options.peer.empty()) humming.emplace(std::vector{options.python, peer_driver(options.peer)});
-  Bench bench(options.bench, humming ? &*humming : nullptr);
+  std::deque<Peer> peers;
+  for (const PeerKind& kind : kinds)
+    peers.emplace_back(kind, std::vector{options.python, peer_driver(kind.name)});
+  prepare_all(peers, cases);
+  Bench bench(options.bench, peers);
   std::cout << format_heading(bench.report());
   for (const auto& [profile, bench_case, draw] : cases) {
-    std::cout << format_case(bench.run(profile, bench_case, draw)) << std::flush;
+    std::cout << format_case(bench.run(profile, bench_case, draw), bench.report().peers) << std::flush;
     const Clocks clocks = read_clocks();
-    std::cerr << throttle_warning(clocks) << sharing_warning(clocks, humming ? 2 : 1);
+    std::cerr << throttle_warning(clocks) << sharing_warning(clocks, 1 + peers.size());
     const std::string json = format_json(bench.report());
     if (!options.json.empty()) write_atomically(options.json, json);
     if (!options.plot.empty()) write_atomically(options.plot, plot_svg(parse_json(json)));
@@ -89,7 +109,7 @@ ExitCode run(Options options) {
 }  // namespace
 
 Action bench_command(CLI::App& command) {
-  const auto o = std::make_shared<Options>();
+  const auto o = std::make_shared<BenchFlags>();
   command.add_option("--profile", o->profiles,
                      std::string(kProfileHelp) + "; may be repeated (default: this card's)");
   command.add_option("--layout", o->layouts, "Only these layouts")->delimiter(',');
@@ -106,14 +126,15 @@ Action bench_command(CLI::App& command) {
   o->routing.add_to(command)->excludes(traffic);
   command.add_flag("--sweep", o->bench.sweep,
                    "Also try every candidate, and report how far the choice is from the best");
+  command.add_flag("--untuned", o->bench.untuned, "Also time the schedule that would run with no table");
   command.add_option("--schedule", o->schedule, "Run this schedule in place of the resolver's");
   command.add_option("--seconds", o->bench.seconds, "Time each projection for this long (default: 1)")
       ->check(CLI::Range(0.001, 60.0));
   command.add_option("--json", o->json, "Also write the results to this file");
   command.add_option("--plot", o->plot, "Also draw the results in this SVG file");
-  command.add_option("--compare", o->peer, "Also time this installed library")
-      ->check(CLI::IsMember({"humming"}));
-  command.add_option("--python", o->python, "The Python that has it (default: python3)")
+  command.add_option("--compare", o->peers, "Also time these installed libraries: humming, marlin")
+      ->delimiter(',');
+  command.add_option("--python", o->python, "The Python that has them (default: python3)")
       ->envname("CHORD_PYTHON");
   return [o] { return run(*o); };
 }

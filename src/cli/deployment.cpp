@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "locations.hpp"
 
 namespace chord::cli {

@@ -10,7 +10,7 @@
 namespace chord::cli {
 namespace {
 
-struct Options {
+struct ExplainFlags {
   std::string profile;
   ModelOptions model;
   std::string layout = "indexed";
@@ -19,7 +19,7 @@ struct Options {
   int tokens = 0;
 };
 
-ExitCode run(const Options& options) {
+ExitCode run(const ExplainFlags& options) {
   const Profile profile = options.model.profile(options.profile);
   const chord_layout layout = parse_layout(options.layout);
   const std::string usual_card = profile.card.empty() ? "h200" : profile.card;
@@ -44,7 +44,7 @@ ExitCode run(const Options& options) {
 }  // namespace
 
 Action explain_command(CLI::App& command) {
-  const auto o = std::make_shared<Options>();
+  const auto o = std::make_shared<ExplainFlags>();
   command.add_option("--profile", o->profile, kProfileHelp);
   o->model.add_to(command);
   command.add_option("--layout", o->layout, "indexed (the default), contiguous, masked or layer");

@@ -1,18 +1,18 @@
 #include <iostream>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "commands.hpp"
 #include "locations.hpp"
 
 namespace chord::cli {
 namespace {
 
-struct Options {
+struct GenerateFlags {
   std::string tables;
   bool check = false;
 };
 
-ExitCode run(const Options& options) {
+ExitCode run(const GenerateFlags& options) {
   const Store store = options.check ? tables_to_read(options.tables) : tables_to_write(options.tables);
   if (std::ranges::none_of(kArchs, [&](int arch) { return exists(table_path(store.folder(), arch)); })) {
     refuse("{} holds no table", store.folder().string());
@@ -28,7 +28,7 @@ ExitCode run(const Options& options) {
 }  // namespace
 
 Action generate_command(CLI::App& command) {
-  const auto o = std::make_shared<Options>();
+  const auto o = std::make_shared<GenerateFlags>();
   command.add_option("--tables", o->tables, kTablesHelp);
   command.add_flag("--check", o->check, "Write nothing; fail if a header is stale");
   return [o] { return run(*o); };

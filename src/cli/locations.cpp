@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 
 namespace chord::cli {
 namespace {

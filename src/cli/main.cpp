@@ -1,6 +1,6 @@
 #include <iostream>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "commands.hpp"
 #include "gpu/gpu_backend.hpp"
 #include "gpu/sm_hold.hpp"

@@ -7,12 +7,12 @@
 namespace chord::cli {
 namespace {
 
-struct Options {
+struct MergeFlags {
   std::vector<std::string> files;
   std::string tables;
 };
 
-ExitCode run(const Options& options) {
+ExitCode run(const MergeFlags& options) {
   const std::vector<Measurements> all = merge_files({options.files.begin(), options.files.end()}, std::cerr);
   const Store store = tables_to_write(options.tables);
   for (const Unplaced& point : store.add(all)) std::cerr << point.notice();
@@ -25,7 +25,7 @@ ExitCode run(const Options& options) {
 }  // namespace
 
 Action merge_command(CLI::App& command) {
-  const auto o = std::make_shared<Options>();
+  const auto o = std::make_shared<MergeFlags>();
   command.add_option("files", o->files, "Shards from chord tune --shard, or measurement files")->required();
   command.add_option("--tables", o->tables, kTablesHelp);
   return [o] { return run(*o); };

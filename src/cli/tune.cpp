@@ -4,7 +4,7 @@
 #include <iostream>
 #include <utility>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "commands.hpp"
 #include "deployment.hpp"
 #include "locations.hpp"
@@ -15,7 +15,7 @@
 namespace chord::cli {
 namespace {
 
-struct Options {
+struct TuneFlags {
   std::string arch;
   std::string profile;
   ModelOptions model;
@@ -33,7 +33,7 @@ struct Options {
   bool estimate = false;
 };
 
-Profile profile_of(const Options& options) {
+Profile profile_of(const TuneFlags& options) {
   Profile profile = options.model.profile(options.profile);
   if (!options.arch.empty()) profile.arch = parse_arch(options.arch);
   if (!options.layouts.empty()) profile.layouts = parse_layouts(options.layouts);
@@ -49,7 +49,9 @@ void print_plan(const Profile& profile, const std::optional<Shard>& shard, size_
   double seconds = 0;
   size_t point = 0;
   Problem shown{};
-  fmt::print("Weights: int4 in groups of {}; activations: bf16.\n", profile.group_size);
+  const FormatInfo& format = kFormats.at(profile.format);
+  fmt::print("Weights: {} in groups of {}; activations: {}.\n", format.weights, profile.group_size,
+             format.activations);
   for (const Task& task : tuning_tasks(profile)) {
     if (shard && !shard->holds(point++)) continue;
     const Scenario& scenario = task.search;
@@ -64,7 +66,7 @@ void print_plan(const Profile& profile, const std::optional<Shard>& shard, size_
   fmt::print("Expected duration: about {:.0f} s (an estimate).\n", seconds / static_cast<double>(devices));
 }
 
-TuneResult measure(const Options& options, const Profile& profile, const Store& store,
+TuneResult measure(const TuneFlags& options, const Profile& profile, const Store& store,
                    const TuneOptions& settings) {
   std::deque<WorkerBackend> workers;
   std::vector<Backend*> backends;
@@ -87,7 +89,7 @@ void print_entries(const Store& store, int arch, const std::string& card,
   }
 }
 
-ExitCode run(const Options& options) {
+ExitCode run(const TuneFlags& options) {
   const Store store = tables_to_write(options.tables);
   if (options.profile.empty() && !options.model.path.empty() && (options.replay || options.estimate))
     refuse("with --replay or --estimate, --model needs a --profile that names the card");
@@ -140,7 +142,7 @@ ExitCode run(const Options& options) {
 }  // namespace
 
 Action tune_command(CLI::App& command) {
-  const auto o = std::make_shared<Options>();
+  const auto o = std::make_shared<TuneFlags>();
   command.add_option("--profile", o->profile, kProfileHelp);
   o->model.add_to(command);
   command.add_option("--arch", o->arch, "sm90, sm100 or sm103 (default: the profile's, or sm90)");

@@ -1,6 +1,6 @@
 #include <iostream>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "commands.hpp"
 #include "deployment.hpp"
 #include "gpu/gpu_backend.hpp"
@@ -12,7 +12,7 @@
 namespace chord::cli {
 namespace {
 
-struct Options {
+struct VerifyFlags {
   std::string profile;
   ModelOptions model;
   std::string tables;
@@ -39,7 +39,7 @@ std::vector<Entry> entries_to_run(const Table& table, std::vector<Problem> probl
   return entries;
 }
 
-ExitCode run(const Options& options) {
+ExitCode run(const VerifyFlags& options) {
   std::vector<Problem> problems;
   if (!options.profile.empty() || !options.model.path.empty())
     problems = options.model.profile(options.profile).problems();
@@ -65,7 +65,7 @@ ExitCode run(const Options& options) {
 }  // namespace
 
 Action verify_command(CLI::App& command) {
-  const auto o = std::make_shared<Options>();
+  const auto o = std::make_shared<VerifyFlags>();
   command.add_option("--profile", o->profile, "Run only this profile's shapes");
   o->model.add_to(command);
   command.add_option("--tables", o->tables, kTablesHelp);

@@ -6,31 +6,72 @@ target_include_directories(chord_device_headers INTERFACE . include ${CMAKE_CURR
 target_compile_definitions(chord_device_headers INTERFACE $<$<BOOL:${CHORD_RACECHECK}>:CHORD_RACECHECK>)
 target_link_libraries(chord_device_headers INTERFACE chord_warnings)
 
+# The weight formats. Each is a struct of this name, in the header of its lower-case name in formats/.
+set(formats Int4)
+
+list(TRANSFORM formats TOLOWER OUTPUT_VARIABLE includes)
+list(TRANSFORM includes REPLACE "(.+)" "#include \"formats/\\1.hpp\"\n")
+list(JOIN includes "" includes)
+list(JOIN formats ", " types)
+file(CONFIGURE OUTPUT format_list.hpp CONTENT
+  "${includes}namespace chord {\nusing FormatList = std::tuple<${types}>;\n}\n")
+
+file(GLOB table_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tables/generated/sm*.hpp)
+list(TRANSFORM table_headers REPLACE ".*/(sm[0-9]+.hpp)" "#include \"generated/\\1\"\n" OUTPUT_VARIABLE includes)
+list(TRANSFORM table_headers REPLACE ".*/sm([0-9]+).hpp" "Listed{\\1, kSm\\1}" OUTPUT_VARIABLE tables)
+list(JOIN includes "" includes)
+list(JOIN tables ", " tables)
+file(CONFIGURE OUTPUT builtin_tables.hpp CONTENT "#include <span>\n${includes}namespace chord::generated {
+using Listed = std::pair<int, std::span<const BuiltinEntry>>;
+inline constexpr std::array kTables{${tables}};\n}\n")
+
 # Everything in libchord, for the tuner and the tests to link statically.
 add_library(chord_core STATIC
-  api/arguments.cpp api/device.cpp api/error.cpp api/gemm.cpp api/kernel_launch.cpp api/launch.cpp
-  api/layer.cpp api/layer_steps.cpp api/map_rows.cpp api/pack.cpp api/routing_check.cpp
-  layer/sort_routes.cu layer/sum_routes.cu packing/pack.cu rows/map_rows.cu
-  resolver/builtin.cpp resolver/entry.cpp resolver/environment.cpp resolver/heuristic.cpp
-  resolver/json_fields.cpp resolver/pins.cpp resolver/resolver.cpp resolver/schedule.cpp resolver/table.cpp)
+  api/arguments.cpp api/device.cpp api/frozen.cpp api/gemm.cpp api/gemm_launch.cpp api/launch_policy.cpp
+  api/layer.cpp api/layer_steps.cpp api/map_rows.cpp api/pack.cpp api/routing_check.cpp api/support.cpp
+  base/cuda_launch.cpp base/error.cpp base/read_file.cpp packing/pack.cu rows/map_rows.cu
+  resolver/builtin.cpp resolver/entry.cpp resolver/environment.cpp resolver/heuristic.cpp resolver/json_fields.cpp
+  resolver/pins.cpp resolver/problem.cpp resolver/resolver.cpp resolver/schedule.cpp resolver/table.cpp)
 list(JOIN CHORD_ARCHS "," built_archs)
-set_source_files_properties(api/device.cpp PROPERTIES COMPILE_DEFINITIONS CHORD_BUILT_ARCHS=${built_archs})
-set_source_files_properties(api/error.cpp PROPERTIES COMPILE_DEFINITIONS CHORD_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(chord_core PRIVATE CHORD_VERSION="${PROJECT_VERSION}"
+  $<$<COMPILE_LANGUAGE:CXX>:CHORD_BUILT_ARCHS=${built_archs}>) # nvcc would split it at the commas
 target_include_directories(chord_core PRIVATE ${PROJECT_SOURCE_DIR}/tables)
 target_link_libraries(chord_core PUBLIC
   chord_device_headers CUDA::cudart_static fmt::fmt-header-only nlohmann_json::nlohmann_json)
 
-# One translation unit for each entry of kVariants in gemm/variants.hpp.
+# Kernels that table entries time. nvcc leaves their machine code in a folder of `part`, to be hashed.
+# It names a cubin after its architecture only where there are several, so the folder's name has the first.
+string(REPLACE ";" "-" cubins "${CMAKE_CURRENT_BINARY_DIR}/cubins-${CHORD_ARCHS}")
+function(chord_timed_kernel part name source architectures)
+  set(target chord_${part}_${name})
+  string(REGEX MATCH "[0-9]+a" first "${architectures}")
+  set(folder ${cubins}/${part}/${name}_${first})
+  file(MAKE_DIRECTORY ${folder})
+  add_library(${target} OBJECT ${source})
+  set_target_properties(${target} PROPERTIES CUDA_ARCHITECTURES "${architectures}")
+  target_compile_options(${target} PRIVATE --save-temps --keep-dir=${folder})
+  target_link_libraries(${target} PRIVATE chord_device_headers)
+  target_sources(chord_core PRIVATE $<TARGET_OBJECTS:${target}>)
+  set(timed_folders ${timed_folders} ${folder} PARENT_SCOPE)
+  set(timed_targets ${timed_targets} ${target} $<TARGET_OBJECTS:${target}> PARENT_SCOPE)
+endfunction()
+
+chord_timed_kernel(layer sort layer/sort_routes.cu "${CMAKE_CUDA_ARCHITECTURES}")
+chord_timed_kernel(layer sum layer/sum_routes.cu "${CMAKE_CUDA_ARCHITECTURES}")
+
+# One translation unit for each format, and each entry of kVariants in pipeline/variants.hpp.
 set(wgmma_variants 0 1 2 3)
 set(mma_variants 4 5 6)
-foreach(index IN LISTS wgmma_variants mma_variants)
-  add_library(chord_variant_${index} OBJECT gemm/instance.cu)
-  target_compile_definitions(chord_variant_${index} PRIVATE CHORD_VARIANT=${index})
-  target_link_libraries(chord_variant_${index} PRIVATE chord_device_headers)
-  if(index IN_LIST wgmma_variants)
-    set_target_properties(chord_variant_${index} PROPERTIES CUDA_ARCHITECTURES 90a-real)
-  endif()
-  target_sources(chord_core PRIVATE $<TARGET_OBJECTS:chord_variant_${index}>)
+foreach(format IN LISTS formats)
+  list(FIND formats ${format} number)
+  foreach(variant IN LISTS wgmma_variants mma_variants)
+    set(architectures ${CMAKE_CUDA_ARCHITECTURES})
+    if(variant IN_LIST wgmma_variants)
+      set(architectures ${wgmma_architectures})
+    endif()
+    chord_timed_kernel(${number} ${variant} gemm/instance.cu "${architectures}")
+    target_compile_definitions(chord_${number}_${variant} PRIVATE CHORD_FORMAT=${number} CHORD_VARIANT=${variant})
+  endforeach()
 endforeach()
 
 file(CONFIGURE OUTPUT empty.cpp CONTENT "")
@@ -42,11 +83,9 @@ target_include_directories(chord INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 set_target_properties(chord PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
-file(GLOB kernel_sources CONFIGURE_DEPENDS
-  epilogue/* gemm/* loaders/* math/* ptx/* routing/* scheduler/* packing/layout.hpp)
 set(hash_script ${PROJECT_SOURCE_DIR}/cmake/KernelHash.cmake)
-add_custom_command(OUTPUT kernel_hash.hpp
-  COMMAND ${CMAKE_COMMAND} "-DSOURCES=${kernel_sources}" -DOUTPUT=kernel_hash.hpp -P ${hash_script}
-  DEPENDS ${kernel_sources} ${hash_script}
+add_custom_command(OUTPUT machine_code.inc
+  COMMAND ${CMAKE_COMMAND} "-DFOLDERS=${timed_folders}" -DOUTPUT=machine_code.inc -P ${hash_script}
+  DEPENDS ${timed_targets} ${hash_script}
   VERBATIM)
-add_custom_target(chord_kernel_hash DEPENDS kernel_hash.hpp)
+add_custom_target(chord_kernel_hash DEPENDS machine_code.inc)

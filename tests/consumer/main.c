@@ -30,14 +30,17 @@ int main(void) {
   for (int i = 0; i < kExperts * kN * kK; ++i) codes[i] = i < kN * kK ? 9 : 6; /* weights of 1, then of -2 */
   for (int i = 0; i < kTokens * kK; ++i) ones[i] = kOne;
 
-  chord_gemm gemm = {.weights = {.experts = kExperts, .n = kN, .k = kK}};
-  check(chord_packed_bytes(kExperts, kN, kK, &gemm.weights.bytes));
-  check(chord_workspace_bytes(kTokens, 1, &gemm.workspace_bytes));
-  gemm.weights.data = on_gpu(NULL, gemm.weights.bytes);
-  gemm.workspace = on_gpu(NULL, gemm.workspace_bytes);
-  gemm.x = on_gpu(ones, sizeof ones);
-  gemm.out = on_gpu(NULL, sizeof out);
-  check(chord_pack_codes(&gemm.weights, on_gpu(codes, sizeof codes), on_gpu(ones, sizeof ones), 32, NULL));
+  chord_packed weights = {.size = sizeof weights, .experts = kExperts, .n = kN, .k = kK};
+  chord_context context = {.size = sizeof context};
+  check(chord_packed_size(&weights, &weights.bytes));
+  check(chord_workspace_bytes(kTokens, 1, &context.workspace_bytes));
+  weights.data = on_gpu(NULL, weights.bytes);
+  context.workspace = on_gpu(NULL, context.workspace_bytes);
+  const chord_source source = {.size = sizeof source,
+                               .codes = on_gpu(codes, sizeof codes),
+                               .scales = on_gpu(ones, sizeof ones),
+                               .group_size = 32};
+  check(chord_pack(&weights, &source, NULL));
 
   /* Tokens 0 and 2 go to expert 0, and token 1 to expert 1. An id of 3 is padding. */
   const int32_t sorted_ids[2 * kBlock] = {0, 2, 3, 3, 3, 3, 3, 3, 1, 3, 3, 3, 3, 3, 3, 3};
@@ -51,7 +54,11 @@ int main(void) {
                                          .expert_ids = on_gpu(expert_ids, sizeof expert_ids),
                                          .expert_ids_count = 2,
                                          .num_tokens_padded = on_gpu(&padded, sizeof padded)};
-  check(chord_indexed(&gemm, &routing));
+  const chord_gemm_args gemm = {.size = sizeof gemm,
+                                .x = on_gpu(ones, sizeof ones),
+                                .out = on_gpu(NULL, sizeof out),
+                                .indexed = &routing};
+  check(chord_run_gemm(&weights, &gemm, &context));
 
   if (cudaMemcpy(out, gemm.out, sizeof out, cudaMemcpyDeviceToHost) != cudaSuccess) return 1;
   int wrong = 0;

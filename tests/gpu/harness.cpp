@@ -6,7 +6,12 @@
 namespace chord {
 
 void GpuTest::SetUp() {
-  if (guarded(current_device) == CHORD_UNSUPPORTED_DEVICE) GTEST_SKIP() << chord_last_error();
+  if (guarded(current_device) == CHORD_UNSUPPORTED_DEVICE) {
+    const char* required = std::getenv("CHORD_REQUIRE_GPU");
+    if (required != nullptr && std::string_view(required) == "1")
+      FAIL() << "CHORD_REQUIRE_GPU is set: " << chord_last_error();
+    GTEST_SKIP() << chord_last_error();
+  }
   if (std::getenv("CHORD_TEST_NO_GUARDS") != nullptr) DeviceBuffer::disable_guards();
 }
 
@@ -18,7 +23,7 @@ std::vector<Schedule> each_kernel(int experts) {
     if (!runs_on(v.math, current_device().target.arch)) continue;
     for (const int stream_k : {0, 1}) {
       Schedule s{v.math, v.max_block_m, v.block_n, 0, v.ctas_per_sm, 1, stream_k, stream_k};
-      s.stages = deepest_stages(s, experts);
+      s.stages = deepest_stages(s, {CHORD_LAYOUT_INDEXED, experts, 0, 0}, current_device().target.arch);
       schedules.push_back(s);
     }
   }

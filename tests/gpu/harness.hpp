@@ -6,14 +6,14 @@
 
 #include <vector>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "gpu/checks.hpp"
 #include "gpu/graph.hpp"
 #include "resolver/schedule.hpp"
 
 namespace chord {
 
-/// Skips where there is no GPU.
+/// Skips where no kernel can run, or fails there if CHORD_REQUIRE_GPU is 1.
 class GpuTest : public testing::Test {
  protected:
   void SetUp() override;

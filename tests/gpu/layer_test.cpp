@@ -3,6 +3,7 @@
 #include <climits>
 #include <random>
 
+#include "api/frozen.hpp"
 #include "api/layer_steps.hpp"
 #include "gpu/layer_operands.hpp"
 #include "harness.hpp"
@@ -172,7 +173,7 @@ TEST_F(Layering, TheSortIsStableAtEverySize) {
     Layer layer({local, 32, 32}, host, total);
     const LayerScratch layout(host.expert_of_route.size(), 32, 32);
     const DeviceBuffer scratch(layout.bytes);
-    LayerSteps(layer.call, scratch.data(), current_device()).sort();
+    LayerSteps(upgraded(layer.call), scratch.data(), current_device()).sort();
     std::vector<int64_t> offsets{0};
     std::vector<int> routes;
     for (const std::vector<int>& rows : layer.routing.plan(true).rows_of_experts()) {

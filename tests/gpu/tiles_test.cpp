@@ -17,7 +17,7 @@ TEST_P(Tiles, EveryCandidateAtTheEdgesOfItsTile) {
     const Problem problem{CHORD_LAYOUT_INDEXED, 5, 520, k};
     for (const Schedule& s : unpruned_candidates(problem, 1, arch())) {
       by_height[s.block_m].push_back(s);
-      std::ranges::copy(variations(s, problem), std::back_inserter(by_height[s.block_m]));
+      std::ranges::copy(variations(s, problem, arch()), std::back_inserter(by_height[s.block_m]));
     }
     for (const auto& [m, schedules] : by_height) {
       SCOPED_TRACE(k);
@@ -82,7 +82,7 @@ TEST_P(Tiles, RandomShapesRoutingsAndSchedules) {
     std::vector<Schedule> schedules = each_kernel(experts);
     for (Schedule& s : schedules) {
       s.block_m = kRowGroup * between(1, s.block_m / kRowGroup);
-      s.stages = between(2, deepest_stages(s, experts));
+      s.stages = between(2, deepest_stages(s, {CHORD_LAYOUT_INDEXED, experts, 0, 0}, arch()));
       s.panels_per_item = between(1, 10);
     }
     SCOPED_TRACE(fmt::format("round {}: {} experts of {} x {}, {} tokens", round, experts, weights.packed().n,

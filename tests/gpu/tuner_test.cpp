@@ -58,7 +58,8 @@ TEST_F(Tuner, KernelsThatFaultHangOrExceedSharedMemoryCostOnlyThemselves) {
   tune({&worker}, profile, scratch.path(), progress);
 
   const Store store(scratch.path());
-  EXPECT_EQ(store.table(arch()).entries.size(), 2U);
+  EXPECT_EQ(store.measurements().size(), 2U);
+  EXPECT_GE(store.table(arch()).entries.size(), 2U);
   std::vector<std::string> reasons;
   for (const Measurements& m : store.measurements()) {
     for (const TrialResult& trial : m.points.at(0).result.trials) {

@@ -122,7 +122,7 @@ def chord_lines(folder, name):
         ("separate", ["HummingIndexedExperts"], "is serving indexed"),
         ("lora", MARLIN, "it has LoRA adapters"),
         ("asymmetric", MARLIN, "zero points"),
-        ("int8", MARLIN, "INT8, not INT4"),
+        ("int8", MARLIN, "its experts are INT8"),
     ],
 )
 def test_who_serves_and_its_logprobs(name, experts, says, run, marlin, folder):

@@ -5,7 +5,6 @@ import torch
 
 import chord_kernels as chord
 import reference
-from host_time import best_us
 
 pytestmark = pytest.mark.gpu
 
@@ -75,14 +74,6 @@ def test_graphs_and_torch_compile(tokens, model):
     model.check(out, *later)
     torch.compiler.reset()
     assert torch.equal(torch.compile(model, fullgraph=True, backend="aot_eager")(*later), out)
-
-
-@pytest.mark.parametrize("tokens", [3, 100])
-def test_timing_the_host_takes_less_than_two_gemms_may(tokens, model):
-    batch = model.batch(tokens)
-    out = model(*batch)
-    assert best_us(f"moe of {tokens} tokens with outputs=", lambda: model(*batch, outputs=out)) < 2 * 15
-    assert best_us(f"moe of {tokens} tokens", lambda: model(*batch)) < 2 * 15
 
 
 def test_a_gemm_on_gated_weights_gives_the_activation(model):

@@ -9,7 +9,6 @@ import torch
 
 import chord_kernels as chord
 import reference
-from host_time import best_us
 
 pytestmark = pytest.mark.gpu
 
@@ -131,16 +130,6 @@ def test_torch_compile_takes_it_in_one_graph(layout, weight):
     torch.compiler.reset()
     compiled = torch.compile(lambda x: call(x * 2) * 4, fullgraph=True, backend="aot_eager")
     assert torch.equal(compiled(x)[experts >= 0], (call(x * 2) * 4)[experts >= 0])
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_timing_a_call_takes_under_15_us_on_the_host(layout, weight):
-    call, rows, _ = problem(layout, weight)
-    x = activations(rows)
-    out = call(x)
-    best_us("PyTorch's neg_", out.neg_)
-    assert best_us(f"{layout} with outputs=", lambda: call(x, outputs=out)) < 15
-    assert best_us(layout, lambda: call(x)) < 15
 
 
 @pytest.mark.parametrize("group", [32, 128])

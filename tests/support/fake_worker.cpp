@@ -3,7 +3,7 @@
 
 #include <csignal>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "support/fake_backend.hpp"
 #include "worker/worker.hpp"
 

@@ -8,7 +8,7 @@
 #include <fstream>
 #include <string>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 
 namespace chord {
 

@@ -6,7 +6,8 @@
 #include <set>
 
 #include "api/workspace.hpp"
-#include "scheduler/partition.hpp"
+#include "pipeline/partition.hpp"
+#include "resolver/schedule.hpp"
 #include "support/unpack.hpp"
 
 namespace chord {
@@ -14,27 +15,26 @@ namespace {
 
 TEST(PackedLayout, EveryWeightAndScaleOfABrickHasOnePlace) {
   std::set<std::pair<int, int>> codes;
-  for (int nibble = 0; nibble < 2 * packed::kBrickCodeBytes; ++nibble) {
-    const packed::Position p = packed::code_position(nibble / 8, nibble % 8);
+  for (int nibble = 0; nibble < 2 * Int4::kBrickCodeBytes; ++nibble) {
+    const packed::Position p = Int4::code_position(nibble / 8, nibble % 8);
     codes.emplace(p.channel, p.k);
   }
   EXPECT_EQ(codes.size(), 128U * 128);
   EXPECT_EQ(*codes.rbegin(), std::pair(127, 127));
 
   std::set<std::pair<int, int>> scales;
-  for (int i = 0; i < 512; ++i)
-    scales.emplace(packed::scale_position(i).channel, packed::scale_position(i).k);
+  for (int i = 0; i < 512; ++i) scales.emplace(Int4::scale_position(i).channel, Int4::scale_position(i).k);
   EXPECT_EQ(scales.size(), 512U);
   EXPECT_EQ(*scales.rbegin(), std::pair(127, 96));
 }
 
 TEST(PackedLayout, AThreadsNibblesMeetTheirOwnScales) {
-  for (int word = 0; word < packed::kBrickCodeBytes / 4; ++word) {
+  for (int word = 0; word < Int4::kBrickCodeBytes / 4; ++word) {
     const int thread = word / 4 % 128;
     const int scale_word = word / 1024 * 128 + thread / 4 * 4 + word / 512 % 2 * 2 + word % 2;
     for (int nibble = 0; nibble < 8; ++nibble) {
-      const packed::Position code = packed::code_position(word, nibble);
-      const packed::Position scale = packed::scale_position(2 * scale_word + nibble % 2);
+      const packed::Position code = Int4::code_position(word, nibble);
+      const packed::Position scale = Int4::scale_position(2 * scale_word + nibble % 2);
       ASSERT_EQ(code.channel, scale.channel);
       ASSERT_EQ(code.k / 32 * 32, scale.k);
       ASSERT_EQ(code.channel / 4, thread / 4);
@@ -42,16 +42,16 @@ TEST(PackedLayout, AThreadsNibblesMeetTheirOwnScales) {
   }
 }
 
-TEST(PackedLayout, AnExpertIsOneSliceAndAPanelOneStream) {
+TEST(PackedLayout, AnExpertIsOneSliceAndAStripOneStream) {
   const auto extent = packed::Extent::of(4096, 7168);
-  EXPECT_EQ(extent.expert_bytes(), 4096 * 7168 * 9 / 16);
-  EXPECT_EQ(extent.offset(383, 0, 0), 383 * extent.expert_bytes());
-  EXPECT_EQ(extent.offset(0, 5, 8) - extent.offset(0, 4, 7), 3 * packed::kBrickBytes);
-  EXPECT_EQ(packed::Extent::of(8, 32).expert_bytes(), packed::kPanelStepBytes);
+  EXPECT_EQ(expert_bytes(0, 4096, 7168), 4096 * 7168 * 9 / 16);
+  EXPECT_EQ(extent.index(383, 0, 0), 383 * extent.expert_bricks());
+  EXPECT_EQ(extent.index(0, 5, 8) - extent.index(0, 4, 7), 3);
+  EXPECT_EQ(packed::Extent::of(8, 32).expert_bricks(), packed::kStripBricks);
 }
 
 TEST(PackedLayout, TheFirstWordHoldsAnAFragment) {
-  std::vector<uint8_t> bytes(packed::kPanelStepBytes);
+  std::vector<uint8_t> bytes(expert_bytes(0, 8, 32));
   std::ranges::copy(std::array<uint8_t, 4>{0x21, 0x43, 0x65, 0x87}, bytes.begin());
   const HostExpert expert = unpack(bytes, packed::Extent::of(8, 32), 0);
   EXPECT_EQ(expert.words[0], 0x51U);   // channel 0, k 0 and 1
@@ -122,11 +122,12 @@ TEST(Partition, DealsTheLastWaveOfLargeItemsInQuarters) {
 
 TEST(Rings, AShortKSpendsSpareMemoryOnWeights) {
   const chord_schedule tallest{CHORD_MATH_WGMMA, 184, 256, 2, 1, 28, 1, 0};
-  const Rings short_k = Rings::of(kVariants[1], tallest, 2, 384);
+  const int limit = shared_bytes_limit(90, 1);
+  const Rings short_k = Rings::of(kVariants[1], tallest, 2, 384, Int4::kBrickBytes, limit);
   EXPECT_EQ(std::tuple(short_k.stages, short_k.row_stages, short_k.panels_loading_rows), std::tuple(6, 2, 1));
   EXPECT_EQ(short_k.shared_bytes, short_k.experts_offset + 384 * static_cast<int>(sizeof(ExpertSpan)));
-  EXPECT_LE(short_k.shared_bytes, shared_bytes_limit(1));
-  EXPECT_EQ(Rings::of(kVariants[1], tallest, 56, 384).stages, 2);
+  EXPECT_LE(short_k.shared_bytes, limit);
+  EXPECT_EQ(Rings::of(kVariants[1], tallest, 56, 384, Int4::kBrickBytes, limit).stages, 2);
 }
 
 TEST(Workspace, NeverShrinksAsRowsGrowAndIsBounded) {

@@ -118,7 +118,7 @@ TEST(ModelConfig, ARefusalNamesTheFormatOfTheExperts) {
       {quantised(R"("quant_method": "modelopt", "quant_algo": "NVFP4")"), "NVFP4"},
       {in_groups(group("Linear", "float", 4, true, 16)), "NVFP4"},
       {replaced(kQwen, R"("num_experts": 128)", R"("num_experts": 128, "torch_dtype": "float16")"),
-       "not FP16"}};
+       "its activations are FP16"}};
   for (const auto& bad : cases) EXPECT_THAT([&] { up_of(bad.first); }, fails_with(bad.second));
 }
 

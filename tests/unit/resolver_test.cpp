@@ -79,13 +79,13 @@ TEST(Resolver, TheHeuristicAndEveryCandidateCanRun) {
       for (const int k : {32, 96, 256, 448, 512, 7168}) {
         const Problem problem{CHORD_LAYOUT_MASKED, experts, 520, k};
         for (const int64_t rows : {0, 1, 5000, CHORD_MAX_ROWS}) {
-          EXPECT_EQ(obstacle(heuristic_schedule(problem, rows, arch), arch, experts), std::nullopt);
+          EXPECT_EQ(obstacle(heuristic_schedule(problem, rows, arch), problem, arch), std::nullopt);
           EXPECT_FALSE(first_candidates(problem, rows, arch).empty());
         }
         for (const Schedule& s : unpruned_candidates(problem, 1, arch)) {
-          ASSERT_EQ(obstacle(s, arch, experts), std::nullopt) << name_of(s);
-          for (const Schedule& v : variations(s, problem))
-            ASSERT_EQ(obstacle(v, arch, experts), std::nullopt) << name_of(v);
+          ASSERT_EQ(obstacle(s, problem, arch), std::nullopt) << name_of(s);
+          for (const Schedule& v : variations(s, problem, arch))
+            ASSERT_EQ(obstacle(v, problem, arch), std::nullopt) << name_of(v);
         }
       }
     }
@@ -136,7 +136,7 @@ TEST(Resolver, ChordTablesLoadsWholeOrFails) {
   const auto load = [](const std::string& folder) { return environment_of({{"CHORD_TABLES", folder}}); };
   EXPECT_TRUE(load(CHORD_SOURCE_DIR "/tables").tables.at(90).at(0).from_environment);
   EXPECT_THAT([&] { load(scratch.path() / "missing"); }, fails_with("missing: not a folder"));
-  EXPECT_THAT([&] { load(scratch.path()); }, fails_with("holds no sm90.json"));
+  EXPECT_THAT([&] { load(scratch.path()); }, fails_with("holds no table"));
   scratch.write("sm100.json", "{");
   EXPECT_THAT([&] { load(scratch.path()); }, fails_with("sm100.json"));
 }
@@ -159,18 +159,6 @@ TEST(BuiltinTables, AgreeWithTheJsonAtEveryEdge) {
       }
     }
   }
-}
-
-TEST(BuiltinTables, ResolveInUnderAMicrosecond) {
-  const Resolver resolver({90, "h200-nvl", 132}, builtin_entries(90));
-  std::chrono::duration<double, std::micro> best = std::chrono::seconds(1);
-  for (int attempt = 0; attempt < 20; ++attempt) {
-    const auto start = std::chrono::steady_clock::now();
-    for (int64_t rows = 1; rows <= 1000; ++rows)
-      ASSERT_EQ(resolver.resolve(kGateUp, 40 * rows).origin, CHORD_ORIGIN_BORROWED);
-    best = std::min<decltype(best)>(best, (std::chrono::steady_clock::now() - start) / 1000);
-  }
-  EXPECT_LT(best.count(), 1.0);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <sstream>
 #include <thread>
 
+#include "results/code_hash.hpp"
 #include "search/tune.hpp"
 #include "support/fake_backend.hpp"
 #include "support/files.hpp"
@@ -68,12 +69,11 @@ TEST_F(Tables, ABadTableIsRefusedWithItsCause) {
   const std::string good = read_file(scratch.path() / "sm90.json");
   const std::vector<std::pair<std::string, std::string>> cases{
       {good.substr(0, good.size() / 2), "parse error at line"},
-      {replaced(good, "\"format\": 1", "\"format\": 2"), "format 2"},
+      {replaced(good, "\"format\": 2", "\"format\": 3"), "format 3"},
       {replaced(good, "\"rows_min\":12", "\"rows_min\":11"), "overlaps"},
       {replaced(good, "\"rows_min\":12", "\"rows_min\":12.5"), "entry 2: \"rows_min\" is 12.5"},
       {replaced(good, "\"card\":\"h200\"", R"("card":"h200\" */ ../x")"), "is not a card name"},
       {replaced(good, "\"sm90\"", "\"sm100\""), "\"arch\" is sm100"},
-      {replaced(good, "wgmma-m32", "tcgen-m32"), "is not a schedule"},
       {replaced(good, "\"source\"", "\"sauce\""), "\"source\" is missing"},
       {std::string(100000, '['), "nested"}};
   for (const auto& [text, cause] : cases) {
@@ -96,12 +96,42 @@ TEST_F(Tables, VerifyFailsOnAnEditedTableAndAStaleHeader) {
       ElementsAre(HasSubstr("do not follow"), HasSubstr("do not follow"), HasSubstr("sm90.hpp is stale")));
 }
 
-TEST_F(Tables, OtherKernelSourceIsOnlyAWarning) {
+TEST_F(Tables, OtherKernelCodeIsOnlyAWarning) {
   EXPECT_THAT(check_tables(store).warnings, IsEmpty());
-  edit(kMeasurements, kernel_hash(), "0123456789ab");
+  edit(kMeasurements, code_hash(90, 0, false), "0123456789ab");
   replay_all(store, store, std::nullopt);
   EXPECT_THAT(check_tables(store).warnings, ElementsAre(HasSubstr("2 of the 4 entries")));
   EXPECT_THAT(check_tables(store).failures, IsEmpty());
+}
+
+TEST_F(Tables, EntriesOfALaterReleaseAreSkippedWithANoticeAndKept) {
+  Json document = parse_json(read_file(scratch.path() / "sm90.json"));
+  Json other_format = document["entries"][0];
+  other_format["weights"] = "fp3";
+  Json other_schedule = document["entries"][0];
+  other_schedule["card"] = "h300";
+  other_schedule["schedule"] = "warp9-m8";
+  document["entries"].insert(document["entries"].end(), {other_format, other_schedule});
+  scratch.write("sm90.json", document.dump());
+  EXPECT_EQ(store.table(90).entries.size(), 4U);
+  EXPECT_THAT(store.table(90).notices(), ElementsAre(HasSubstr("fp3"), HasSubstr("warp9")));
+
+  fake_tune(untuned_ep8({4096}), scratch);
+  const Json entries = parse_json(read_file(scratch.path() / "sm90.json"))["entries"];
+  EXPECT_THAT(entries, testing::IsSupersetOf({other_format, other_schedule}));
+}
+
+TEST(CodeHash, TheLayersCoversMoreThanTheGemms) {
+  EXPECT_NE(code_hash(90, 0, true), code_hash(90, 0, false));
+}
+
+TEST(CodeHash, TheFirstReleasesSourceHashStandsForTheCodeOfOneToolkit) {
+  const Table released = Store(CHORD_SOURCE_DIR "/tests/promises/4062f1a/stored/tables").table(90);
+  TableEntry gemm = released.entries.front();
+  EXPECT_EQ(timed_hash(gemm, 90), "dc332aef2c9c");
+  EXPECT_EQ(timed_hash(released.entries.back(), 90), "d007503b565f");
+  gemm.record["toolkit"] = "12.9";
+  EXPECT_TRUE(is_stale(gemm, 90));
 }
 
 TEST_F(Tables, TunersAtOnceLoseNoEntries) {
@@ -121,7 +151,7 @@ TEST_F(Tables, EstimatesSaySoAndHoldNoTime) {
   const Table table = store.table(100);
   ASSERT_EQ(table.entries.size(), 4U);
   for (const auto& [entry, record] : table.entries) {
-    EXPECT_EQ(obstacle(entry.schedule, 100, 48), std::nullopt);
+    EXPECT_EQ(obstacle(entry.schedule, entry.problem, 100), std::nullopt);
     EXPECT_EQ(name_of(entry.schedule), "mma-m32-n128-s6-c2-p1-k0-e1");
     EXPECT_EQ(record["source"], "estimated");
     EXPECT_FALSE(record.contains("us"));
@@ -138,7 +168,9 @@ TEST_F(Tables, ABlackwellCardsMeasurementsReplaceItsEstimatesForGood) {
   estimate(store, store, b200);
   FakeBackend backend;
   backend.fake_card = {"NVIDIA B200", 100, 148, "580.1", "13.0"};
-  backend.check = [](const Schedule& s) { return obstacle(s, 100, 48).value_or(""); };
+  backend.check = [](const Schedule& s) {
+    return obstacle(s, {CHORD_LAYOUT_INDEXED, 48, 0, 0}, 100).value_or("");
+  };
   std::ostringstream progress;
   tune({&backend}, b200, scratch.path(), progress);
   estimate(store, store, b200);

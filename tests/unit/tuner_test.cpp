@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "resolver/resolver.hpp"
+#include "search/sweep.hpp"
 #include "search/tune.hpp"
 #include "support/fake_backend.hpp"
 #include "support/files.hpp"

@@ -2,25 +2,7 @@
 
 #include <algorithm>
 
-#include "packing/layout.hpp"
-
 namespace chord {
-
-void check_range(int64_t value, int64_t low, int64_t high, const char* name) {
-  if (value < low || value > high) refuse("{} is {}, but must be from {} to {}", name, value, low, high);
-}
-
-void check_multiple(int64_t value, int64_t unit, int64_t limit, const char* name) {
-  if (value < unit || value > limit || value % unit != 0) {
-    refuse("{} is {}, but must be a multiple of {} from {} to {}", name, value, unit, unit, limit);
-  }
-}
-
-void check_shape(int experts, int n, int k) {
-  check_range(experts, 1, CHORD_MAX_EXPERTS, "experts");
-  check_multiple(n, 8, CHORD_MAX_DIMENSION, "n");
-  check_multiple(k, packed::kGroupK, CHORD_MAX_DIMENSION, "k");
-}
 
 int checked_routes(int64_t tokens, int top_k) {
   check_range(top_k, 1, CHORD_MAX_TOP_K, "top_k");
@@ -42,12 +24,28 @@ void check_layer(int experts, int hidden, int width, int top_k, int64_t tokens) 
   check_matrix(checked_routes(tokens, top_k), std::max(hidden, 2 * width), "the routes' outputs");
 }
 
-int64_t packed_bytes(const chord_weights& weights) {
-  return weights.experts * packed::Extent::of(weights.n, weights.k).expert_bytes();
+Problem problem_of(chord_layout layout, const chord_packed& weights) {
+  check_shape(weights.experts, weights.n, weights.k);
+  check_range(weights.format, 0, kFormatCount - 1, "format");
+  return {layout, weights.experts, weights.n, weights.k, static_cast<int>(weights.format)};
 }
 
-void check_weights(const chord_weights& weights) {
-  check_shape(weights.experts, weights.n, weights.k);
+chord_options options_of(const chord_context& context, const chord_schedule* schedule) {
+  return {context.sm_limit, context.batch_invariant, context.check_routing, schedule, context.trust_pointers};
+}
+
+void* borrow(const chord_context& context, size_t bytes) {
+  void* memory = context.allocate(context.owner, bytes);
+  check_pointers({{memory, 256, "the result of allocate", 0}});
+  return memory;
+}
+
+int64_t packed_bytes(const chord_packed& weights) {
+  return weights.experts * expert_bytes(static_cast<int>(weights.format), weights.n, weights.k);
+}
+
+void check_weights(const chord_packed& weights) {
+  problem_of(CHORD_LAYOUT_INDEXED, weights);
   if (weights.gated != 0) check_multiple(weights.n, 16, CHORD_MAX_DIMENSION, "n of gated weights");
   if (const auto needed = static_cast<size_t>(packed_bytes(weights)); weights.bytes < needed) {
     refuse("weights.bytes is {}, but {} experts of {} x {} take {}", weights.bytes, weights.experts,

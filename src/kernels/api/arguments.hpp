@@ -4,19 +4,10 @@
 #include <cstdint>
 #include <initializer_list>
 
-#include "api/error.hpp"
+#include "base/checks.hpp"
+#include "resolver/problem.hpp"
 
 namespace chord {
-
-template <class T>
-T& require(T* pointer, const char* name) {
-  if (pointer == nullptr) refuse("{} is null", name);
-  return *pointer;
-}
-
-void check_range(int64_t value, int64_t low, int64_t high, const char* name);
-void check_multiple(int64_t value, int64_t unit, int64_t limit, const char* name);
-void check_shape(int experts, int n, int k);
 
 /// tokens * top_k, if both are within the limits.
 int checked_routes(int64_t tokens, int top_k);
@@ -30,11 +21,24 @@ void check_layer(int experts, int hidden, int width, int top_k, int64_t tokens);
 /// A hint is never wrong, only unhelpful.
 constexpr int64_t hint_or(int64_t hint, int64_t most) { return hint > 0 && hint < most ? hint : most; }
 
+constexpr int output_columns(const chord_packed& weights) {
+  return weights.gated != 0 ? weights.n / 2 : weights.n;
+}
+
+/// Checks the shape and the format.
+Problem problem_of(chord_layout layout, const chord_packed& weights);
+
+/// What the resolver needs of a context.
+chord_options options_of(const chord_context& context, const chord_schedule* schedule);
+
+/// From the context's `allocate`.
+void* borrow(const chord_context& context, size_t bytes);
+
 /// The bytes of packed weights of this shape.
-int64_t packed_bytes(const chord_weights& weights);
+int64_t packed_bytes(const chord_packed& weights);
 
 /// The shape, and the size of the buffer.
-void check_weights(const chord_weights& weights);
+void check_weights(const chord_packed& weights);
 
 struct Buffer {
   const void* pointer;

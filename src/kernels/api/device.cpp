@@ -7,8 +7,9 @@
 #include <map>
 #include <mutex>
 
-#include "api/error.hpp"
-#include "api/launch.hpp"
+#include "api/gemm_launch.hpp"
+#include "api/structs.hpp"
+#include "api/workspace.hpp"
 #include "resolver/builtin.hpp"
 #include "resolver/environment.hpp"
 
@@ -29,7 +30,9 @@ Device open_device(int ordinal) {
   std::vector<Entry> entries = overlay == settings.tables.end() ? std::vector<Entry>{} : overlay->second;
   std::ranges::copy(builtin_entries(target.arch), std::back_inserter(entries));
   Resolver resolver(target, entries, settings.pins);
-  if (const std::vector<std::string>& notices = resolver.notices(); !notices.empty()) {
+  std::vector<std::string> notices = settings.skipped;
+  std::ranges::copy(resolver.notices(), std::back_inserter(notices));
+  if (!notices.empty()) {
     fmt::print(stderr, "chord: {}{}\n", notices.front(),
                notices.size() > 1 ? fmt::format("; likewise for {} more entries", notices.size() - 1) : "");
   }
@@ -62,3 +65,13 @@ const Device& current_device() {
 }
 
 }  // namespace chord
+
+chord_status chord_describe_device(chord_device* device) {
+  return chord::guarded([&] {
+    chord::check_size(device, "device");
+    const chord::Device& d = chord::current_device();
+    chord::hand_back<chord_device>({0, d.name.c_str(), d.target.arch, d.resolver.has_measurements() ? 1 : 0,
+                                    chord::WorkspaceLayout(d.target.sms, 1).partials_offset},
+                                   device, "device");
+  });
+}

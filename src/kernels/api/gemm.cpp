@@ -1,33 +1,33 @@
 // The C API's GEMM calls: check the arguments, resolve a schedule, launch.
-#include "api/gemm.hpp"
-
 #include <algorithm>
 
 #include "api/arguments.hpp"
 #include "api/device.hpp"
-#include "api/launch.hpp"
+#include "api/gemm_launch.hpp"
 #include "api/routing_check.hpp"
+#include "api/structs.hpp"
+#include "api/workspace.hpp"
 
 namespace chord {
 namespace {
 
 using Kind = RoutingParams::Kind;
 
-void check_gemm(const chord_gemm& gemm) {
+void check_gemm(const GemmCall& gemm) {
   check_weights(gemm.weights);
-  check_range(gemm.options.sm_limit, 0, INT32_MAX, "options.sm_limit");
+  check_range(gemm.context.sm_limit, 0, INT32_MAX, "options.sm_limit");
 }
 
-void run(const chord_gemm& gemm, chord_layout layout, const RoutedRows& rows,
-         std::initializer_list<Buffer> routing, const Allocate& allocate) {
+void check_and_launch(const GemmCall& gemm, chord_layout layout, const RoutedRows& rows,
+                      std::initializer_list<Buffer> routing) {
   if (rows.output_rows == 0) return;
-  const chord_weights& weights = gemm.weights;
+  const chord_packed& weights = gemm.weights;
   check_matrix(rows.input_rows, weights.k, "x");
   check_matrix(rows.output_rows, output_columns(weights), "out");
   const Buffer data{weights.data, 16, "weights.data", packed_bytes(weights)};
   const Buffer x{gemm.x, 16, "x", int64_t{2} * rows.input_rows * weights.k};
   const Buffer out{gemm.out, 16, "out", int64_t{2} * rows.output_rows * output_columns(weights)};
-  Buffer workspace{gemm.workspace, 16, "workspace", 0};
+  Buffer workspace{gemm.context.workspace, 16, "workspace", 0};
   check_pointers({data, x, out, workspace});
   check_pointers(routing);
   check_apart(out, {data, x});
@@ -35,30 +35,31 @@ void run(const chord_gemm& gemm, chord_layout layout, const RoutedRows& rows,
 
   const Device& device = current_device();
   const int sms = device.target.sms;
-  if (gemm.options.trust_pointers == 0) {
+  if (gemm.context.trust_pointers == 0) {
     check_residence({data, x, out, workspace}, device.ordinal);
     check_residence(routing, device.ordinal);
   }
+  const bool allocates = gemm.context.allocate != nullptr;
   const WorkspaceLayout parts(sms, rows.output_rows);
-  const size_t needed = allocate ? parts.partials_offset : parts.bytes;
-  if (gemm.workspace_bytes < needed) {
-    refuse("workspace_bytes is {}, but {} output rows need {}", gemm.workspace_bytes, rows.output_rows,
-           needed);
+  const size_t needed = allocates ? parts.partials_offset : parts.bytes;
+  if (gemm.context.workspace_bytes < needed) {
+    refuse("workspace_bytes is {}, but {} output rows need {}", gemm.context.workspace_bytes,
+           rows.output_rows, needed);
   }
   workspace.bytes = static_cast<int64_t>(needed);
   check_apart(workspace, {data, x, out});
   check_apart(workspace, routing);
-  if (gemm.options.check_routing != 0) check_routing(rows, weights.experts, copy_after(gemm.stream));
+  if (gemm.context.check_routing != 0) check_routing(rows, weights.experts, copy_after(gemm.context.stream));
 
-  const Problem problem{layout, weights.experts, weights.n, weights.k};
-  const Schedule schedule = device.resolver.resolve(problem, rows.expected_rows, gemm.options).schedule;
-  const size_t partials = allocate ? partials_bytes(schedule, rows.output_rows, sms) : 0;
-  launch(gemm, rows, schedule, sms, Link::kAlone, partials > 0 ? allocate(partials) : nullptr);
+  const chord_options options = options_of(gemm.context, gemm.context.schedule);
+  const Schedule schedule =
+      device.resolver.resolve(problem_of(layout, weights), rows.expected_rows, options).schedule;
+  const size_t partials = allocates ? partials_bytes(schedule, rows.output_rows, sms) : 0;
+  launch(gemm, rows, schedule, device.target, Link::kAlone,
+         partials > 0 ? borrow(gemm.context, partials) : nullptr);
 }
 
-}  // namespace
-
-void run_gemm(const chord_gemm& gemm, const chord_indexed_routing& in, const Allocate& allocate) {
+void run_gemm(const GemmCall& gemm, const chord_indexed_routing& in) {
   check_gemm(gemm);
   const int rows = checked_routes(in.tokens, in.top_k);
   if (rows == 0) return;
@@ -75,14 +76,14 @@ void run_gemm(const chord_gemm& gemm, const chord_indexed_routing& in, const All
   r.used_slots = in.num_tokens_padded;
   r.top_k = Divisor::of(in.top_k);
   r.gathers = r.scatters = true;
-  run(gemm, CHORD_LAYOUT_INDEXED, {r, static_cast<int>(in.tokens), rows, hint_or(in.expected_rows, rows)},
-      {{in.sorted_ids, 4, "sorted_ids", int64_t{4} * r.slots},
-       {in.expert_ids, 4, "expert_ids", int64_t{4} * r.label_count},
-       {in.num_tokens_padded, 4, "num_tokens_padded", 4}},
-      allocate);
+  check_and_launch(gemm, CHORD_LAYOUT_INDEXED,
+                   {r, static_cast<int>(in.tokens), rows, hint_or(in.expected_rows, rows)},
+                   {{in.sorted_ids, 4, "sorted_ids", int64_t{4} * r.slots},
+                    {in.expert_ids, 4, "expert_ids", int64_t{4} * r.label_count},
+                    {in.num_tokens_padded, 4, "num_tokens_padded", 4}});
 }
 
-void run_gemm(const chord_gemm& gemm, const chord_contiguous_routing& in, const Allocate& allocate) {
+void run_gemm(const GemmCall& gemm, const chord_contiguous_routing& in) {
   check_gemm(gemm);
   check_range(in.rows, 0, CHORD_MAX_ROWS, "rows");
   if (in.rows == 0) return;
@@ -104,11 +105,11 @@ void run_gemm(const chord_gemm& gemm, const chord_contiguous_routing& in, const 
                                      : Buffer{in.offsets64, 8, "offsets64", 8 * count};
     r.bounds = buffer.pointer;
   }
-  run(gemm, CHORD_LAYOUT_CONTIGUOUS, {r, r.slots, r.slots, hint_or(in.expected_rows, in.rows)}, {buffer},
-      allocate);
+  check_and_launch(gemm, CHORD_LAYOUT_CONTIGUOUS, {r, r.slots, r.slots, hint_or(in.expected_rows, in.rows)},
+                   {buffer});
 }
 
-void run_gemm(const chord_gemm& gemm, const chord_masked_routing& in, const Allocate& allocate) {
+void run_gemm(const GemmCall& gemm, const chord_masked_routing& in) {
   check_gemm(gemm);
   const int experts = gemm.weights.experts;
   check_range(in.max_m, 0, CHORD_MAX_ROWS / experts, "max_m");
@@ -117,25 +118,30 @@ void run_gemm(const chord_gemm& gemm, const chord_masked_routing& in, const Allo
   r.max_m = static_cast<int>(in.max_m);
   r.slots = experts * r.max_m;
   r.bounds = in.masked_m;
-  run(gemm, CHORD_LAYOUT_MASKED, {r, r.slots, r.slots, experts * hint_or(in.expected_m, in.max_m)},
-      {{in.masked_m, 4, "masked_m", int64_t{4} * experts}}, allocate);
+  check_and_launch(gemm, CHORD_LAYOUT_MASKED,
+                   {r, r.slots, r.slots, experts * hint_or(in.expected_m, in.max_m)},
+                   {{in.masked_m, 4, "masked_m", int64_t{4} * experts}});
 }
 
+}  // namespace
 }  // namespace chord
 
+using chord::accept;
 using chord::guarded;
 using chord::require;
 
-chord_status chord_indexed(const chord_gemm* gemm, const chord_indexed_routing* routing) {
-  return guarded([&] { chord::run_gemm(require(gemm, "gemm"), require(routing, "routing")); });
-}
-
-chord_status chord_contiguous(const chord_gemm* gemm, const chord_contiguous_routing* routing) {
-  return guarded([&] { chord::run_gemm(require(gemm, "gemm"), require(routing, "routing")); });
-}
-
-chord_status chord_masked(const chord_gemm* gemm, const chord_masked_routing* routing) {
-  return guarded([&] { chord::run_gemm(require(gemm, "gemm"), require(routing, "routing")); });
+chord_status chord_run_gemm(const chord_packed* weights, const chord_gemm_args* args,
+                            const chord_context* context) {
+  return guarded([&] {
+    const chord_gemm_args a = accept(args, "args");
+    const chord::GemmCall gemm{accept(weights, "weights"), a.x, a.out, accept(context, "context")};
+    if (std::ranges::count(std::initializer_list<const void*>{a.indexed, a.contiguous, a.masked}, nullptr) !=
+        2)
+      chord::refuse("give exactly one of indexed, contiguous and masked");
+    if (a.indexed != nullptr) chord::run_gemm(gemm, *a.indexed);
+    if (a.contiguous != nullptr) chord::run_gemm(gemm, *a.contiguous);
+    if (a.masked != nullptr) chord::run_gemm(gemm, *a.masked);
+  });
 }
 
 // Every CTA reads all the blocks' experts, and each expert's last block: this keeps both short.
@@ -152,15 +158,15 @@ chord_status chord_workspace_bytes(int64_t max_tokens, int32_t top_k, size_t* by
   });
 }
 
-chord_status chord_resolve(chord_layout layout, const chord_weights* weights, int64_t rows,
-                           const chord_options* options, chord_resolution* resolution) {
+chord_status chord_choose(chord_layout layout, const chord_packed* weights, int64_t rows,
+                          const chord_context* context, chord_resolution* resolution) {
   return guarded([&] {
-    const chord_weights& w = require(weights, "weights");
+    const chord::Problem problem = chord::problem_of(layout, accept(weights, "weights"));
+    const chord_context settings = context != nullptr ? accept(context, "context") : chord_context{};
     chord_resolution& result = require(resolution, "resolution");
-    chord::check_shape(w.experts, w.n, w.k);
     chord::check_range(layout, CHORD_LAYOUT_INDEXED, CHORD_LAYOUT_LAYER, "layout");
     chord::check_range(rows, 0, CHORD_MAX_ROWS, "rows");
-    result = chord::current_device().resolver.resolve({layout, w.experts, w.n, w.k}, rows,
-                                                      options != nullptr ? *options : chord_options{});
+    result = chord::current_device().resolver.resolve(problem, rows,
+                                                      chord::options_of(settings, settings.schedule));
   });
 }

@@ -1,22 +1,24 @@
 // The C API's layer calls: check the arguments, resolve both schedules, launch.
 #include "api/arguments.hpp"
 #include "api/layer_steps.hpp"
+#include "api/structs.hpp"
 
 namespace chord {
 namespace {
 
-void check_shapes(const chord_layer& layer) {
-  const chord_weights& first = layer.gate_up;
-  const chord_weights& second = layer.down;
+void check_shapes(const LayerCall& layer) {
+  const chord_packed& first = layer.gate_up;
+  const chord_packed& second = layer.down;
   check_weights(first);
   check_weights(second);
+  if (first.format != second.format) refuse("gate_up and down must have the same format");
   if (first.gated == 0) refuse("gate_up must be packed as gated");
   if (second.gated != 0) refuse("down must not be packed as gated");
   if (second.experts != first.experts || second.n != first.k || 2 * second.k != first.n) {
     refuse("down is {} experts of {} x {}, but gate_up needs {} of {} x {}", second.experts, second.n,
            second.k, first.experts, first.k, first.n / 2);
   }
-  check_range(layer.options.sm_limit, 0, INT32_MAX, "options.sm_limit");
+  check_range(layer.context.sm_limit, 0, INT32_MAX, "options.sm_limit");
   if (layer.expert_map != nullptr) check_range(layer.global_experts, 1, INT32_MAX, "global_experts");
 }
 
@@ -26,7 +28,7 @@ size_t workspace_bytes(int sms, int routes, int hidden, int width) {
          LayerScratch(routes, hidden, width).bytes;
 }
 
-const Device& checked_device(const chord_layer& layer, int routes, bool allocates) {
+const Device& checked_device(const LayerCall& layer, int routes, bool allocates) {
   if ((layer.topk_ids == nullptr) == (layer.topk_ids64 == nullptr))
     refuse("give exactly one of topk_ids and topk_ids64");
   const Buffer ids = layer.topk_ids != nullptr
@@ -35,7 +37,7 @@ const Device& checked_device(const chord_layer& layer, int routes, bool allocate
   const Buffer map{layer.expert_map, 4, "expert_map", int64_t{4} * layer.global_experts};
   const Buffer x{layer.x, 16, "x", 2 * layer.tokens * layer.down.n};
   const Buffer out{layer.out, 16, "out", x.bytes};
-  Buffer workspace{layer.workspace, 16, "workspace", 0};
+  Buffer workspace{layer.context.workspace, 16, "workspace", 0};
   const std::initializer_list<Buffer> inputs{
       {layer.gate_up.data, 16, "gate_up.data", packed_bytes(layer.gate_up)},
       {layer.down.data, 16, "down.data", packed_bytes(layer.down)},
@@ -47,55 +49,53 @@ const Device& checked_device(const chord_layer& layer, int routes, bool allocate
   check_apart(out, inputs);  // x has been read by the time that out is written
 
   const Device& device = current_device();
-  if (layer.options.trust_pointers == 0) {
+  if (layer.context.trust_pointers == 0) {
     check_residence({x, out, workspace}, device.ordinal);
     check_residence(inputs, device.ordinal);
   }
   const int sms = device.target.sms;
   const size_t needed = allocates ? WorkspaceLayout(sms, routes).partials_offset
                                   : workspace_bytes(sms, routes, layer.down.n, layer.down.k);
-  if (layer.workspace_bytes < needed)
-    refuse("workspace_bytes is {}, but {} routes need {}", layer.workspace_bytes, routes, needed);
+  if (layer.context.workspace_bytes < needed)
+    refuse("workspace_bytes is {}, but {} routes need {}", layer.context.workspace_bytes, routes, needed);
   workspace.bytes = static_cast<int64_t>(needed);
   check_apart(workspace, {x, out});
   check_apart(workspace, inputs);
   return device;
 }
 
-}  // namespace
-
-void run_layer(const chord_layer& layer, const Allocate& allocate) {
+void run_layer(const LayerCall& layer) {
   check_shapes(layer);
   const int routes = checked_routes(layer.tokens, layer.top_k);
   if (routes == 0) return;
   const int hidden = layer.down.n;
   const int width = layer.down.k;
   check_matrix(routes, std::max(hidden, width), "the routes' outputs");
-  const Device& device = checked_device(layer, routes, allocate != nullptr);
+  const Device& device = checked_device(layer, routes, layer.context.allocate != nullptr);
   const int sms = device.target.sms;
 
-  const auto schedule_of = [&](const chord_weights& weights, const chord_schedule* given) {
-    chord_options options = layer.options;
-    options.schedule = given;
+  const auto schedule_of = [&](const chord_packed& weights, const chord_schedule* given) {
     return device.resolver
-        .resolve({CHORD_LAYOUT_LAYER, weights.experts, weights.n, weights.k}, expected_rows(layer), options)
+        .resolve(problem_of(CHORD_LAYOUT_LAYER, weights), expected_rows(layer),
+                 options_of(layer.context, given))
         .schedule;
   };
-  const Schedule first = schedule_of(layer.gate_up, layer.options.schedule);
-  const Schedule second = schedule_of(layer.down, layer.down_schedule);
+  const Schedule first = schedule_of(layer.gate_up, layer.context.schedule);
+  const Schedule second = schedule_of(layer.down, layer.context.down_schedule);
 
-  if (allocate) {
+  if (layer.context.allocate != nullptr) {
     const size_t rows = LayerScratch::aligned(LayerScratch(routes, hidden, width).bytes);
     const size_t partials = std::max(partials_bytes(first, routes, sms), partials_bytes(second, routes, sms));
-    auto* memory = static_cast<uint8_t*>(allocate(rows + partials));
+    auto* memory = static_cast<uint8_t*>(borrow(layer.context, rows + partials));
     LayerSteps(layer, memory, device, memory + rows).run(first, second);
   } else {
-    const auto start = reinterpret_cast<uintptr_t>(layer.workspace);
+    const auto start = reinterpret_cast<uintptr_t>(layer.context.workspace);
     const size_t offset = LayerScratch::aligned(start + WorkspaceLayout(sms, routes).bytes) - start;
-    LayerSteps(layer, static_cast<uint8_t*>(layer.workspace) + offset, device).run(first, second);
+    LayerSteps(layer, static_cast<uint8_t*>(layer.context.workspace) + offset, device).run(first, second);
   }
 }
 
+}  // namespace
 }  // namespace chord
 
 chord_status chord_moe_workspace_bytes(int64_t max_tokens, int32_t top_k, int32_t hidden, int32_t width,
@@ -109,6 +109,11 @@ chord_status chord_moe_workspace_bytes(int64_t max_tokens, int32_t top_k, int32_
   });
 }
 
-chord_status chord_moe(const chord_layer* layer) {
-  return chord::guarded([&] { chord::run_layer(chord::require(layer, "layer")); });
+chord_status chord_run_layer(const chord_packed* gate_up, const chord_packed* down,
+                             const chord_layer_args* args, const chord_context* context) {
+  using chord::accept;
+  return chord::guarded([&] {
+    chord::run_layer(
+        {accept(args, "args"), accept(gate_up, "gate_up"), accept(down, "down"), accept(context, "context")});
+  });
 }

@@ -1,21 +1,19 @@
 #include "api/layer_steps.hpp"
 
-#include <algorithm>
-#include <bit>
-
 #include "api/arguments.hpp"
-#include "api/kernel_launch.hpp"
+#include "api/launch_policy.hpp"
+#include "base/cuda_launch.hpp"
 #include "layer/kernels.hpp"
 
 namespace chord {
 
-int64_t expected_rows(const chord_layer& layer) {
+int64_t expected_rows(const LayerCall& layer) {
   const int64_t routes = layer.tokens * layer.top_k;
   if (layer.expected_rows > 0 || layer.expert_map == nullptr) return hint_or(layer.expected_rows, routes);
   return hint_or((routes * layer.down.experts + layer.global_experts - 1) / layer.global_experts, routes);
 }
 
-LayerSteps::LayerSteps(const chord_layer& layer, void* scratch, const Device& device, void* partials)
+LayerSteps::LayerSteps(const LayerCall& layer, void* scratch, const Device& device, void* partials)
     : layer_(layer),
       routes_(static_cast<int>(layer.tokens * layer.top_k)),
       choices_{layer.topk_ids, layer.topk_ids64, layer.expert_map,
@@ -23,7 +21,7 @@ LayerSteps::LayerSteps(const chord_layer& layer, void* scratch, const Device& de
       layout_(routes_, layer.down.n, layer.down.k),
       scratch_(static_cast<uint8_t*>(scratch)),
       partials_(partials),
-      sms_(device.target.sms) {}
+      target_(&device.target) {}
 
 void LayerSteps::run(const Schedule& gate_up_schedule, const Schedule& down_schedule) const {
   const bool sorted = routes_ > kSmallBatchRows;
@@ -34,12 +32,10 @@ void LayerSteps::run(const Schedule& gate_up_schedule, const Schedule& down_sche
 }
 
 void LayerSteps::sort() const {
-  constexpr int kMostBlocks = 64;  // each reads all the routes
-  const unsigned per_warp =
-      std::bit_ceil<unsigned>(std::max(32, ceil_div(routes_, kMostBlocks * SortParams::kPlacingWarps)));
-  SortParams params{choices_, routes_, std::countr_zero(per_warp), offsets(), sorted_ids()};
-  const int blocks = ceil_div(routes_, static_cast<int>(per_warp) * SortParams::kPlacingWarps);
-  launch_kernel({sort_routes_entry(), blocks, SortParams::kThreads, 0, layer_.stream, false}, &params);
+  const auto [blocks, warp_shift] = sort_grid(routes_);
+  SortParams params{choices_, routes_, warp_shift, offsets(), sorted_ids()};
+  launch_kernel({sort_routes_entry(), blocks, SortParams::kThreads, 0, layer_.context.stream, false},
+                &params);
 }
 
 void LayerSteps::gate_up(const Schedule& schedule, void* out, bool sorted, Link link) const {
@@ -47,13 +43,13 @@ void LayerSteps::gate_up(const Schedule& schedule, void* out, bool sorted, Link 
   routed.input_rows = static_cast<int>(layer_.tokens);
   routed.routing.top_k = Divisor::of(layer_.top_k);
   routed.routing.gathers = true;
-  launch(gemm(layer_.gate_up, layer_.x, out), routed, schedule, sms_, link, partials_);
+  launch(gemm(layer_.gate_up, layer_.x, out), routed, schedule, *target_, link, partials_);
 }
 
 void LayerSteps::down(const Schedule& schedule, bool sorted, Link link) const {
   RoutedRows routed = rows(sorted);
   routed.routing.scatters = true;
-  launch(gemm(layer_.down, activations(), route_outputs()), routed, schedule, sms_, link, partials_);
+  launch(gemm(layer_.down, activations(), route_outputs()), routed, schedule, *target_, link, partials_);
 }
 
 void LayerSteps::sum(bool starts_early) const {
@@ -66,7 +62,8 @@ void LayerSteps::sum(bool starts_early) const {
                    chunks,
                    ceil_div(chunks, SumParams::kThreads)};
   const int blocks = static_cast<int>(layer_.tokens) * params.blocks_per_token;
-  launch_kernel({sum_routes_entry(), blocks, SumParams::kThreads, 0, layer_.stream, starts_early}, &params);
+  launch_kernel({sum_routes_entry(), blocks, SumParams::kThreads, 0, layer_.context.stream, starts_early},
+                &params);
 }
 
 RoutedRows LayerSteps::rows(bool sorted) const {
@@ -79,8 +76,8 @@ RoutedRows LayerSteps::rows(bool sorted) const {
   return {r, routes_, routes_, expected_rows(layer_)};
 }
 
-chord_gemm LayerSteps::gemm(const chord_weights& weights, const void* x, void* out) const {
-  return {weights, x, out, layer_.workspace, layer_.workspace_bytes, layer_.stream, layer_.options};
+GemmCall LayerSteps::gemm(const chord_packed& weights, const void* x, void* out) const {
+  return {weights, x, out, layer_.context};
 }
 
 }  // namespace chord

@@ -2,10 +2,16 @@
 #pragma once
 
 #include "api/device.hpp"
-#include "api/launch.hpp"
+#include "api/gemm_launch.hpp"
 #include "api/workspace.hpp"
 
 namespace chord {
+
+struct LayerCall : chord_layer_args {
+  chord_packed gate_up;
+  chord_packed down;
+  chord_context context;
+};
 
 /// What a layer needs beside the GEMMs' workspace. It holds nothing from one call to the next.
 struct LayerScratch {
@@ -24,12 +30,12 @@ struct LayerScratch {
 };
 
 /// The caller's estimate of the local routed rows, or else this GPU's even share, rounded up.
-int64_t expected_rows(const chord_layer& layer);
+int64_t expected_rows(const LayerCall& layer);
 
 class LayerSteps {
  public:
   /// `partials` is null to take them from the workspace.
-  LayerSteps(const chord_layer& layer, void* scratch, const Device& device, void* partials = nullptr);
+  LayerSteps(const LayerCall& layer, void* scratch, const Device& device, void* partials = nullptr);
 
   /// Every step, chained.
   void run(const Schedule& gate_up_schedule, const Schedule& down_schedule) const;
@@ -49,18 +55,15 @@ class LayerSteps {
   }
   [[nodiscard]] void* route_outputs() const { return scratch_ + layout_.route_outputs; }
   [[nodiscard]] RoutedRows rows(bool sorted) const;
-  [[nodiscard]] chord_gemm gemm(const chord_weights& weights, const void* x, void* out) const;
+  [[nodiscard]] GemmCall gemm(const chord_packed& weights, const void* x, void* out) const;
 
-  chord_layer layer_;
+  LayerCall layer_;
   int routes_;
   Choices choices_;
   LayerScratch layout_;
   uint8_t* scratch_;
   void* partials_;
-  int sms_;
+  const Target* target_;
 };
-
-/// chord_moe(), for callers that may also lend memory.
-void run_layer(const chord_layer& layer, const Allocate& allocate = {});
 
 }  // namespace chord

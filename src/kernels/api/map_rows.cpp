@@ -4,11 +4,12 @@
 
 #include "api/arguments.hpp"
 #include "api/device.hpp"
+#include "api/structs.hpp"
 
 namespace chord {
 namespace {
 
-void map_rows(const chord_row_map& map) {
+void map_rows(const chord_row_args& map, chord_stream stream) {
   check_range(map.rows, 0, CHORD_MAX_ROWS, "rows");
   check_range(map.out_rows, map.scatter != nullptr ? 0 : map.rows, CHORD_MAX_ROWS, "out_rows");
   check_multiple(map.width, 8, CHORD_MAX_DIMENSION, "width");
@@ -33,13 +34,13 @@ void map_rows(const chord_row_map& map) {
     check_pointers({optional});
     check_residence({optional}, device.ordinal);
   }
-  launch_map_rows(map, device.target.sms);
+  launch_map_rows(map, device.target.sms, stream);
   check_cuda(cudaGetLastError(), "launching the row map");
 }
 
 }  // namespace
 }  // namespace chord
 
-chord_status chord_map_rows(const chord_row_map* map) {
-  return chord::guarded([&] { chord::map_rows(chord::require(map, "map")); });
+chord_status chord_run_rows(const chord_row_args* args, chord_stream stream) {
+  return chord::guarded([&] { chord::map_rows(chord::accept(args, "args"), stream); });
 }

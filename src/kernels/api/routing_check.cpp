@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 
 namespace chord {
 namespace {

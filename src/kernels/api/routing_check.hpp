@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "api/launch.hpp"
+#include "api/gemm_launch.hpp"
 
 namespace chord {
 

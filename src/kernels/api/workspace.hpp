@@ -4,16 +4,11 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 
-#include "gemm/params.hpp"
-#include "gemm/variants.hpp"
+#include "pipeline/params.hpp"
+#include "pipeline/variants.hpp"
 
 namespace chord {
-
-/// Gives memory of any content, 256-byte aligned, that the call may use on its stream. With one of these, the
-/// workspace holds only the counters. A call asks at most once.
-using Allocate = std::function<void*(size_t bytes)>;
 
 /// A small batch needs no tall tiles, which keeps its workspace small.
 constexpr int effective_block_m(int block_m, int64_t output_rows) {

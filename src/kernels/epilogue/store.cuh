@@ -3,19 +3,19 @@
 
 #include <climits>
 
-#include "math/activation.cuh"
 #include "math/main_loop.cuh"
 #include "ptx/global.cuh"
 
 namespace chord {
 
-/// With gated weights, a thread's four channels are two gates and their two ups, and give two outputs.
-template <class C, bool kGated>
+/// An Activation turns a thread's four sums of a row into its stored values: see activations.cuh.
+template <class C, class Activation>
 class OutputWriter {
  public:
   CHORD_DEVICE OutputWriter(const GemmParams& p, int panel, const int32_t* row_starts)
       : starts_(reinterpret_cast<const uint2*>(row_starts) + ptx::lane() % 4) {
-    constexpr int kChannelsPerColumn = kGated ? 2 : 1, kPanelColumns = C::kBlockN / kChannelsPerColumn;
+    constexpr int kChannelsPerColumn = Activation::kChannelsPerColumn,
+                  kPanelColumns = C::kBlockN / kChannelsPerColumn;
     const uint32_t in_panel =
         static_cast<uint32_t>(consumer_thread()) / 4 * (packed::kThreadChannels / kChannelsPerColumn);
     const int column = panel * kPanelColumns + in_panel;
@@ -33,14 +33,8 @@ class OutputWriter {
 
  private:
   CHORD_DEVICE void store_row(uint32_t start, float2 slab0, float2 slab1) const {
-    if constexpr (kGated) {
-      const uint32_t pair = as_word(__floats2bfloat162_rn(silu_mul(unfold(slab0.x), unfold(slab1.x)),
-                                                          silu_mul(unfold(slab0.y), unfold(slab1.y))));
-      ptx::store_if(start < start_limit_, ptx::chunk_address(first_, start), pair);
-    } else {
-      const uint2 pairs{round_and_unfold(slab0.x, slab0.y), round_and_unfold(slab1.x, slab1.y)};
-      ptx::store_if(start < start_limit_, ptx::chunk_address(first_, start), pairs);
-    }
+    const auto values = Activation::template apply<typename C::Format>(slab0, slab1);
+    ptx::store_if(start < start_limit_, ptx::chunk_address(first_, start), values);
   }
 
   const uint2* starts_;
@@ -53,20 +47,10 @@ CHORD_DEVICE float4 row_group(const float (&slab)[kCount], int group) {
   return {slab[4 * group], slab[4 * group + 1], slab[4 * group + 2], slab[4 * group + 3]};
 }
 
-/// Calls `body(writer)` with the writer that this launch needs.
-template <class C, class Body>
-CHORD_DEVICE void with_writer(const GemmParams& p, int panel, const int32_t* row_starts, Body body) {
-  if (p.gated) {
-    body(OutputWriter<C, true>(p, panel, row_starts));
-  } else {
-    body(OutputWriter<C, false>(p, panel, row_starts));
-  }
-}
-
 template <class C, int kRows>
 CHORD_DEVICE void store_outputs(const GemmParams& p, int panel, const int32_t* row_starts,
                                 const Accumulators<kRows>& sums) {
-  with_writer<C>(p, panel, row_starts, [&](const auto& writer) CHORD_INLINE {
+  C::Epilogue::template with_writer<C>(p, panel, row_starts, [&](const auto& writer) CHORD_INLINE {
 #pragma unroll
     for (int j = 0; j < kRows / kRowGroup; ++j) writer.store(j, row_group(sums[0], j), row_group(sums[1], j));
   });

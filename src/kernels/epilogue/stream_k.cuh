@@ -45,7 +45,7 @@ CHORD_DEVICE void operator+=(float4& sum, const float4& term) {
 
 template <class C>
 CHORD_DEVICE void finish_split_unit(const GemmParams& p, const Job& job, const int32_t* row_starts) {
-  constexpr int kInFlight = C::kConsumerRegisters > 112 ? 8 : 6;
+  constexpr int kInFlight = C::kConsumerRegisters > kFewRegisters ? 8 : 6;
   if (!arrives_last<C>(p, job.segment)) return;
   const int pieces = job.segment.pieces, first_share = job.segment.first_share,
             panel = job.segment.first_panel;
@@ -64,8 +64,8 @@ CHORD_DEVICE void finish_split_unit(const GemmParams& p, const Job& job, const i
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) sums[0] += terms[i][0], sums[1] += terms[i][1];
     }
-    with_writer<C>(p, panel, row_starts,
-                   [&](const auto& writer) CHORD_INLINE { writer.store(j, sums[0], sums[1]); });
+    C::Epilogue::template with_writer<C>(
+        p, panel, row_starts, [&](const auto& writer) CHORD_INLINE { writer.store(j, sums[0], sums[1]); });
   }
 }
 

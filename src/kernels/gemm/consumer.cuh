@@ -2,8 +2,8 @@
 #pragma once
 
 #include "epilogue/stream_k.cuh"
-#include "gemm/widths.cuh"
 #include "math/main_loop.cuh"
+#include "pipeline/widths.cuh"
 
 namespace chord {
 

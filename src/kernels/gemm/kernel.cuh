@@ -5,7 +5,7 @@
 #include "loaders/adjacent_rows.cuh"
 #include "loaders/gather.cuh"
 #include "loaders/warm_up.cuh"
-#include "loaders/weight_loader.cuh"
+#include "loaders/weight_warp.cuh"
 #include "routing/small_batch.cuh"
 #include "scheduler/scheduler.cuh"
 

@@ -1,7 +1,7 @@
 // The kernels before and after a layer's GEMMs.
 #pragma once
 
-#include "routing/choices.hpp"
+#include "pipeline/choices.hpp"
 
 namespace chord {
 

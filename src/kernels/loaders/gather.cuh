@@ -1,8 +1,8 @@
 // The two warps that gather scattered activation rows into the 128-byte swizzle, eight rows a pass.
 #pragma once
 
-#include "gemm/widths.cuh"
 #include "loaders/job_steps.cuh"
+#include "pipeline/widths.cuh"
 #include "ptx/copy.cuh"
 #include "ptx/global.cuh"
 

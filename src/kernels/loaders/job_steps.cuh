@@ -2,7 +2,7 @@
 // instructions costs about ten cycles.
 #pragma once
 
-#include "gemm/pipeline.cuh"
+#include "pipeline/pipeline.cuh"
 
 namespace chord {
 

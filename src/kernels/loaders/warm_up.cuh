@@ -1,7 +1,7 @@
 // Prefetches that shorten the chain of cache misses from the launch to the first MMA.
 #pragma once
 
-#include "gemm/params.hpp"
+#include "pipeline/params.hpp"
 #include "ptx/copy.cuh"
 
 namespace chord {

@@ -1,8 +1,8 @@
-// A consumer warpgroup's loop over a job: one batch is dequantised while the one before is multiplied.
+// A consumer warpgroup's loop over a job: one batch is unpacked while the one before is multiplied.
 #pragma once
 
-#include "gemm/pipeline.cuh"
 #include "math/fragments.cuh"
+#include "pipeline/pipeline.cuh"
 
 namespace chord {
 
@@ -54,10 +54,8 @@ class MainLoop {
   static constexpr bool kReadsAhead = Math::template kReadsAhead<kRows, C::kConsumerRegisters>;
 
   CHORD_DEVICE void load_band(int band) {
-    const uint32_t brick = static_cast<uint32_t>(consumer_thread()) / kWarpgroupThreads * packed::kBrickBytes;
-    const uint32_t thread = threadIdx.x % kWarpgroupThreads;
-    const uint32_t codes = brick + thread * 16, scales = brick + packed::kBrickCodeBytes + thread / 4 * 16;
-    words_.load(weights_ + codes, weights_ + scales, band);
+    const uint32_t brick = static_cast<uint32_t>(consumer_thread()) / kWarpgroupThreads * C::kBrickBytes;
+    words_.load(weights_, brick, threadIdx.x % kWarpgroupThreads, band);
   }
 
   /// Waits for the ring's stage, and unpacks its first batch.
@@ -88,7 +86,7 @@ class MainLoop {
   Ring& ring_;
   uint32_t weights_;
   decltype(Math::rows_handle(0)) rows_;
-  BandWords words_;
+  typename C::Format::Band words_;
   Batch<kSlices> batches_[2];
 };
 

@@ -7,17 +7,23 @@
 namespace chord {
 
 struct WgmmaPolicy {
-  /// WGMMA operands start at R24, and two batches are live at once. The widest tiles halve the batch.
+  // A thread's registers. Its sums take one for each row.
+  static constexpr int kFirstOperandRegister = 24;  // WGMMA operands start at R24
+  static constexpr int kSliceRegisters = 4 * packed::kSlabs;
+  static constexpr int kEpilogueRegisters = 88;  // with a batch and its words beside it
+
+  /// Two batches are live at once. The widest tiles halve the batch.
   template <int kRows, int kRegisters>
-  static constexpr int kBatchSlices = 24 + kRows + 32 < kRegisters ? 2 : 1;
+  static constexpr int kBatchSlices =
+      kFirstOperandRegister + kRows + 2 * 2 * kSliceRegisters < kRegisters ? 2 : 1;
 
   /// While the next batch is unpacked. ptxas starts a third batch early, and gives up if that does not fit.
   template <int kRows, int kRegisters>
-  static constexpr int kBatchesInFlight = 24 + kRows + 24 < kRegisters ? 1 : 0;
+  static constexpr int kBatchesInFlight =
+      kFirstOperandRegister + kRows + 3 * kSliceRegisters < kRegisters ? 1 : 0;
 
-  /// Whether a batch and its words fit beside the epilogue.
   template <int kRows, int kRegisters>
-  static constexpr bool kReadsAhead = kRegisters > 112 && kRows + 88 <= kRegisters;
+  static constexpr bool kReadsAhead = kRegisters > kFewRegisters&& kRows + kEpilogueRegisters <= kRegisters;
 
   /// Descriptors count in units of 16 bytes.
   CHORD_DEVICE static uint64_t rows_handle(uint32_t address) {

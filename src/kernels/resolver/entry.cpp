@@ -1,10 +1,12 @@
 #include "resolver/entry.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cctype>
 #include <regex>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 
 namespace chord {
 namespace {
@@ -17,29 +19,13 @@ void check_length(std::string_view card) {
 
 }  // namespace
 
-const char* name_of(chord_layout layout) {
-  constexpr std::array kNames{"indexed", "contiguous", "masked", "layer"};
-  return kNames.at(layout);
-}
-
-chord_layout parse_layout(std::string_view name) {
-  for (const chord_layout layout : kLayouts) {
-    if (name == name_of(layout)) return layout;
-  }
-  refuse("'{}' is not a layout: use indexed, contiguous, masked or layer", name);
-}
-
 std::string arch_name(int arch) { return fmt::format("sm{}", arch); }
 
 int parse_arch(std::string_view name) {
   for (const int arch : kArchs) {
     if (name == arch_name(arch)) return arch;
   }
-  refuse("'{}' is not an architecture: use sm90, sm100 or sm103", name);
-}
-
-std::string name_of(const Problem& p) {
-  return fmt::format("{}-e{}-n{}-k{}", name_of(p.layout), p.experts, p.n, p.k);
+  refuse("'{}' is not an architecture: use one of sm{}", name, fmt::join(kArchs, ", sm"));
 }
 
 std::string name_of(const Entry& e) {

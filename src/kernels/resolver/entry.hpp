@@ -1,8 +1,7 @@
-// The key of a table entry, and the entry as the resolver needs it.
+// A table entry as the resolver needs it, and the names of cards and architectures.
 #pragma once
 
 #include <array>
-#include <compare>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -10,24 +9,6 @@
 #include "resolver/schedule.hpp"
 
 namespace chord {
-
-inline constexpr std::array kArchs{90, 100, 103};
-inline constexpr std::array kLayouts{CHORD_LAYOUT_INDEXED, CHORD_LAYOUT_CONTIGUOUS, CHORD_LAYOUT_MASKED,
-                                     CHORD_LAYOUT_LAYER};
-
-/// Rows lie by expert, where the other layouts have them by token.
-constexpr bool is_grouped(chord_layout layout) {
-  return layout == CHORD_LAYOUT_CONTIGUOUS || layout == CHORD_LAYOUT_MASKED;
-}
-
-struct Problem {
-  chord_layout layout;
-  int experts;  // local
-  int n;
-  int k;
-
-  friend auto operator<=>(const Problem&, const Problem&) = default;
-};
 
 /// Generated headers hold the text as a literal; a table that was read owns it.
 template <class Text>
@@ -45,15 +26,9 @@ struct BasicEntry {
 using Entry = BasicEntry<std::string>;
 using BuiltinEntry = BasicEntry<const char*>;
 
-const char* name_of(chord_layout layout);
-chord_layout parse_layout(std::string_view name);
-
 /// As in "sm90".
 std::string arch_name(int arch);
 int parse_arch(std::string_view name);
-
-/// As in "indexed-e48-n4096-k7168".
-std::string name_of(const Problem& problem);
 
 /// As in "h200 indexed-e48-n4096-k7168, rows 1 to 8".
 std::string name_of(const Entry& entry);

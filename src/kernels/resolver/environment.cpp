@@ -1,9 +1,10 @@
 #include "resolver/environment.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "resolver/table.hpp"
 
 namespace chord {
@@ -17,15 +18,18 @@ int parse_pin(std::string_view text) {
   return value;
 }
 
-std::map<int, std::vector<Entry>> read_tables(const std::filesystem::path& folder) {
+std::map<int, std::vector<Entry>> read_tables(const std::filesystem::path& folder,
+                                              std::vector<std::string>& skipped) {
   if (!std::filesystem::is_directory(folder)) refuse("not a folder");
   std::map<int, std::vector<Entry>> tables;
   for (const int arch : kArchs) {
     if (!std::filesystem::exists(table_path(folder, arch))) continue;
-    tables[arch] = read_table(folder, arch).plain_entries();
+    const Table table = read_table(folder, arch);
+    std::ranges::copy(table.notices(), std::back_inserter(skipped));
+    tables[arch] = table.plain_entries();
     for (Entry& entry : tables[arch]) entry.from_environment = true;
   }
-  if (tables.empty()) refuse("the folder holds no sm90.json, sm100.json or sm103.json");
+  if (tables.empty()) refuse("the folder holds no table, such as sm90.json");
   return tables;
 }
 
@@ -42,7 +46,8 @@ Environment read_environment(const std::function<const char*(const char*)>& look
     }
   };
   Environment settings;
-  read("CHORD_TABLES", settings.tables, read_tables);
+  read("CHORD_TABLES", settings.tables,
+       [&](const char* folder) { return read_tables(folder, settings.skipped); });
   read("CHORD_W4A16_BM", settings.pins.block_m, parse_pin);
   read("CHORD_W4A16_BN", settings.pins.block_n, parse_pin);
   read("CHORD_W4A16_STAGES", settings.pins.stages, parse_pin);

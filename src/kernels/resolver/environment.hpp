@@ -11,6 +11,7 @@ namespace chord {
 
 struct Environment {
   std::map<int, std::vector<Entry>> tables;  // by architecture
+  std::vector<std::string> skipped;          // a notice for each entry that this build cannot run
   Pins pins;
 };
 

@@ -4,15 +4,15 @@
 
 namespace chord {
 
-int preferred_stages(const Schedule& schedule, const Problem& problem) {
-  const int deepest = deepest_stages(schedule, problem.experts);
+int preferred_stages(const Schedule& schedule, const Problem& problem, int arch) {
+  const int deepest = deepest_stages(schedule, problem, arch);
   const int steps = packed::Extent::of(problem.n, problem.k).steps;
   return has_short_k(problem) && steps <= deepest ? deepest / steps * steps : deepest;
 }
 
 bool prefers_evict_first(const Problem& problem, int64_t rows) {
   constexpr int64_t kShortStreamBytes = 450'000'000;
-  return std::min<int64_t>(rows, problem.experts) * packed::Extent::of(problem.n, problem.k).expert_bytes() <=
+  return std::min<int64_t>(rows, problem.experts) * expert_bytes(problem.format, problem.n, problem.k) <=
          kShortStreamBytes;
 }
 
@@ -28,7 +28,7 @@ Schedule heuristic_schedule(const Problem& problem, int64_t rows, int arch) {
   s.evict_first = prefers_evict_first(problem, rows) ? 1 : 0;
   s.block_m = static_cast<int>(
       std::min<int64_t>(64 + rows_per_expert / 4 * 2 * kRowGroup, variant_of(s)->max_block_m));
-  s.stages = preferred_stages(s, problem);
+  s.stages = preferred_stages(s, problem, arch);
   s.panels_per_item = has_short_k(problem) ? 4 : 1;
   return s;
 }

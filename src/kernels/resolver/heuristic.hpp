@@ -14,7 +14,7 @@ constexpr chord_math main_math(int arch) {
 constexpr bool has_short_k(const Problem& problem) { return problem.k <= 4 * packed::kStepK; }
 
 /// The deepest ring that keeps a short K's activations in place, if there is one; or else the deepest.
-int preferred_stages(const Schedule& schedule, const Problem& problem);
+int preferred_stages(const Schedule& schedule, const Problem& problem, int arch);
 
 /// Evicting weights first saves a short call about 3 us of write-backs, but slows a long stream by up to 5%.
 bool prefers_evict_first(const Problem& problem, int64_t rows);

@@ -1,10 +1,8 @@
 #include "resolver/json_fields.hpp"
 
-#include <cstdio>
-#include <memory>
 #include <unordered_map>
 
-#include "api/arguments.hpp"
+#include "base/checks.hpp"
 
 namespace chord {
 namespace {
@@ -70,28 +68,6 @@ class Builder : public nlohmann::json_sax<Json> {
 
 }  // namespace
 
-std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
-  const auto fail = [&] {
-    refuse("cannot read {}: {}", path.string(), std::generic_category().message(errno));
-  };
-  const auto close_file = [](FILE* file) { std::fclose(file); };
-  const std::unique_ptr<FILE, decltype(close_file)> file(std::fopen(path.c_str(), "rb"));
-  if (!file) fail();
-  if (std::filesystem::is_directory(path)) refuse("cannot read {}: it is a folder", path.string());
-
-  // A pipe has no size until it has been read.
-  const size_t known_bytes = std::filesystem::is_regular_file(path) ? std::filesystem::file_size(path) : 0;
-  std::string text;
-  std::string piece(size_t{1} << 16, '\0');
-  while (const size_t count = std::fread(piece.data(), 1, piece.size(), file.get())) {
-    if (std::max(known_bytes, text.size() + count) > max_bytes)
-      refuse("{} is over the limit for such a file, which is {} MiB", path.string(), max_bytes / kMebibyte);
-    text.append(piece, 0, count);
-  }
-  if (std::ferror(file.get()) != 0) fail();
-  return text;
-}
-
 Json parse_json(std::string_view text) {
   Json root;
   Builder builder(root);
@@ -134,7 +110,16 @@ Problem problem_fields(const Json& object) {
   const auto size = [&](const char* key) {
     return static_cast<int>(integer_field(object, key, 1, INT32_MAX));
   };
-  const Problem problem{parse_layout(text_field(object, "layout")), size("experts"), size("n"), size("k")};
+  const auto name = [&](const char* key, const char* usual) {
+    return object.contains(key) ? text_field(object, key) : usual;
+  };
+  const std::string weights = name("weights", kFormats[0].weights);
+  const std::string activations = name("activations", kFormats[0].activations);
+  const int format = find_format(weights, activations);
+  if (format < 0)
+    throw Unknown(fmt::format("this chord has no {} weights with {} activations", weights, activations));
+  const Problem problem{parse_layout(text_field(object, "layout")), size("experts"), size("n"), size("k"),
+                        format};
   check_shape(problem.experts, problem.n, problem.k);
   return problem;
 }
@@ -144,6 +129,8 @@ void set_problem_fields(Json& object, const Problem& problem) {
   object["experts"] = problem.experts;
   object["n"] = problem.n;
   object["k"] = problem.k;
+  object["weights"] = kFormats.at(problem.format).weights;
+  object["activations"] = kFormats.at(problem.format).activations;
 }
 
 }  // namespace chord

@@ -16,6 +16,7 @@ struct Pins {
 };
 
 /// The schedule closest to `wanted` that has the pinned values. Throws CHORD_INVALID_SETTING if none can run.
-Schedule apply_pins(const Pins& pins, const Schedule& wanted, int arch, int experts, bool keep_math);
+Schedule apply_pins(const Pins& pins, const Schedule& wanted, const Problem& problem, int arch,
+                    bool keep_math);
 
 }  // namespace chord

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "resolver/heuristic.hpp"
 
 namespace chord {
@@ -22,7 +22,7 @@ bool covers(const Entry& entry, int64_t rows) { return entry.rows_min <= rows &&
 Resolver::Resolver(Target target, const std::vector<Entry>& entries, Pins pins)
     : target_(std::move(target)), pins_(pins) {
   for (Entry entry : entries) {
-    const Schedule runnable = nearest_runnable(entry.schedule, target_.arch, entry.problem.experts);
+    const Schedule runnable = nearest_runnable(entry.schedule, entry.problem, target_.arch);
     if (runnable != entry.schedule) {
       notices_.push_back(fmt::format("{} names {}, which this version lacks; using {}", name_of(entry),
                                      name_of(entry.schedule), name_of(runnable)));
@@ -61,7 +61,7 @@ const Entry* Resolver::best_entry(const Problem& problem, int64_t rows) const {
   const Entry* own = entry_for(problem, rows);
   if (problem.layout != CHORD_LAYOUT_LAYER) return own;
   // A layer's GEMMs are nearly those of the indexed layout, whose entry serves where it ranks higher.
-  const Entry* indexed = entry_for({CHORD_LAYOUT_INDEXED, problem.experts, problem.n, problem.k}, rows);
+  const Entry* indexed = entry_for(problem.in(CHORD_LAYOUT_INDEXED), rows);
   return own == nullptr || (indexed != nullptr && rank(*indexed, target_.card) < rank(*own, target_.card))
              ? indexed
              : own;
@@ -81,7 +81,7 @@ chord_resolution Resolver::resolve(const Problem& problem, int64_t rows, const c
   const bool invariant = options.batch_invariant != 0;
   if (options.schedule != nullptr) {
     const Schedule& given = *options.schedule;
-    if (const auto reason = obstacle(given, target_.arch, problem.experts)) {
+    if (const auto reason = obstacle(given, problem, target_.arch)) {
       refuse("options.schedule {} cannot run: {}", name_of(given), *reason);
     }
     if (invariant && (given.stream_k != 0 || given.math != main_math(target_.arch))) {
@@ -95,17 +95,17 @@ chord_resolution Resolver::resolve(const Problem& problem, int64_t rows, const c
   if (invariant) {
     result.schedule.math = main_math(target_.arch);
     result.schedule.stream_k = 0;
-    result.schedule = nearest_runnable(result.schedule, target_.arch, problem.experts);
+    result.schedule = nearest_runnable(result.schedule, problem, target_.arch);
   }
   if (options.sm_limit > 0 && options.sm_limit < target_.sms && result.schedule.ctas_per_sm > 1) {
     // The hardware spreads CTAs over all free SMs, so only one CTA for each keeps within the limit.
     result.schedule.ctas_per_sm = 1;
-    result.schedule.block_n = packed::kPanelChannels;
-    result.schedule.stages = preferred_stages(result.schedule, problem);
-    result.schedule = nearest_runnable(result.schedule, target_.arch, problem.experts);
+    result.schedule.block_n = packed::kStripChannels;
+    result.schedule.stages = preferred_stages(result.schedule, problem, target_.arch);
+    result.schedule = nearest_runnable(result.schedule, problem, target_.arch);
   }
   if (pins_.any()) {
-    result.schedule = apply_pins(pins_, result.schedule, target_.arch, problem.experts, invariant);
+    result.schedule = apply_pins(pins_, result.schedule, problem, target_.arch, invariant);
     result.origin = CHORD_ORIGIN_PINNED;
   }
   return result;

@@ -5,8 +5,8 @@
 #include <regex>
 #include <tuple>
 
-#include "api/error.hpp"
-#include "gemm/shared_memory.hpp"
+#include "base/error.hpp"
+#include "pipeline/shared_memory.hpp"
 
 namespace chord {
 
@@ -22,7 +22,7 @@ Schedule parse_schedule(std::string_view name) {
       R"((wgmma|mma)-m(\d{1,4})-n(\d{1,4})-s(\d{1,2})-c(\d)-p(\d{1,3})-k([01])-e([01]))");
   std::match_results<std::string_view::const_iterator> parts;
   if (!std::regex_match(name.begin(), name.end(), parts, pattern)) {
-    refuse("'{}' is not a schedule such as wgmma-m184-n256-s3-c1-p1-k0-e1", name);
+    throw Unknown(fmt::format("'{}' is not a schedule such as wgmma-m184-n256-s3-c1-p1-k0-e1", name));
   }
   const auto number = [&](int i) { return std::stoi(parts[i]); };
   return {parts[1] == "wgmma" ? CHORD_MATH_WGMMA : CHORD_MATH_MMA,
@@ -43,13 +43,14 @@ const Variant* variant_of(const Schedule& s) {
   return found == kVariants.end() || s.ctas_per_sm < 1 ? nullptr : found;
 }
 
-int deepest_stages(const Schedule& s, int experts) {
+int deepest_stages(const Schedule& s, const Problem& problem, int arch) {
   const int free_bytes =
-      shared_bytes_limit(s.ctas_per_sm) - shared_bytes(*variant_of(s), s.block_m, 0, experts);
-  return std::min(kMaxStages, free_bytes / stage_bytes(s.block_m, s.block_n));
+      shared_bytes_limit(arch, s.ctas_per_sm) - fixed_shared_bytes(*variant_of(s), problem.experts);
+  return std::min(kMaxStages,
+                  free_bytes / stage_bytes(s.block_m, s.block_n, kFormats.at(problem.format).brick_bytes));
 }
 
-std::optional<std::string> obstacle(const Schedule& s, int arch, int experts) {
+std::optional<std::string> obstacle(const Schedule& s, const Problem& problem, int arch) {
   if (!runs_on(s.math, arch)) return fmt::format("SM{} has no WGMMA", arch);
   const Variant* variant = variant_of(s);
   if (variant == nullptr) {
@@ -59,7 +60,7 @@ std::optional<std::string> obstacle(const Schedule& s, int arch, int experts) {
   if (s.block_m < kRowGroup || s.block_m > variant->max_block_m || s.block_m % kRowGroup != 0) {
     return fmt::format("block_m must be a multiple of {} up to {}", kRowGroup, variant->max_block_m);
   }
-  if (const int deepest = deepest_stages(s, experts); s.stages < kMinStages || s.stages > deepest) {
+  if (const int deepest = deepest_stages(s, problem, arch); s.stages < kMinStages || s.stages > deepest) {
     return fmt::format("stages must be from {} to {}, the most that shared memory holds", kMinStages,
                        deepest);
   }
@@ -69,7 +70,7 @@ std::optional<std::string> obstacle(const Schedule& s, int arch, int experts) {
   return std::nullopt;
 }
 
-Schedule nearest_runnable(Schedule s, int arch, int experts) {
+Schedule nearest_runnable(Schedule s, const Problem& problem, int arch) {
   if (!runs_on(s.math, arch)) s.math = CHORD_MATH_MMA;
   if (variant_of(s) == nullptr) {
     const Variant& nearest = *std::ranges::min_element(kVariants, {}, [&](const Variant& v) {
@@ -80,7 +81,7 @@ Schedule nearest_runnable(Schedule s, int arch, int experts) {
     s.ctas_per_sm = nearest.ctas_per_sm;
   }
   s.block_m = std::clamp(round_up(s.block_m, kRowGroup), kRowGroup, variant_of(s)->max_block_m);
-  s.stages = std::clamp(s.stages, kMinStages, deepest_stages(s, experts));
+  s.stages = std::clamp(s.stages, kMinStages, deepest_stages(s, problem, arch));
   s.panels_per_item = std::clamp(s.panels_per_item, 1, kMaxPanelsPerItem);
   return s;
 }

@@ -5,8 +5,9 @@
 #include <string>
 #include <string_view>
 
-#include "chord/chord.h"
-#include "gemm/variants.hpp"
+#include "base/architectures.hpp"
+#include "pipeline/variants.hpp"
+#include "resolver/problem.hpp"
 
 inline bool operator==(const chord_schedule& a, const chord_schedule& b) {
   return a.math == b.math && a.block_m == b.block_m && a.block_n == b.block_n && a.stages == b.stages &&
@@ -24,20 +25,24 @@ const char* name_of(chord_math math);
 
 /// As in "wgmma-m184-n256-s3-c1-p1-k0-e1".
 std::string name_of(const Schedule& schedule);
+
+/// Throws Unknown for any other text.
 Schedule parse_schedule(std::string_view name);
 
-constexpr bool runs_on(chord_math math, int arch) { return math == CHORD_MATH_MMA || arch == 90; }
+constexpr bool runs_on(chord_math math, int arch) {
+  return math == CHORD_MATH_MMA || architecture(arch).has_wgmma;
+}
 
 /// The compiled kernel that serves a schedule's math, block_n and CTAs per SM, or null.
 const Variant* variant_of(const Schedule& schedule);
 
 /// The most stages that fit in shared memory. The schedule must have a variant.
-int deepest_stages(const Schedule& schedule, int experts);
+int deepest_stages(const Schedule& schedule, const Problem& problem, int arch);
 
 /// Why the schedule cannot run, or nothing if it can.
-std::optional<std::string> obstacle(const Schedule& schedule, int arch, int experts);
+std::optional<std::string> obstacle(const Schedule& schedule, const Problem& problem, int arch);
 
 /// The schedule itself if it can run, or else the closest that can.
-Schedule nearest_runnable(Schedule schedule, int arch, int experts);
+Schedule nearest_runnable(Schedule schedule, const Problem& problem, int arch);
 
 }  // namespace chord

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 
 namespace chord {
 namespace {
@@ -15,10 +15,14 @@ Table parse_table(std::string_view text, std::optional<int> wanted) {
   if (wanted && arch != *wanted) refuse("\"arch\" is {}, not {}", arch_name(arch), arch_name(*wanted));
   Table table{arch, {}};
   for (const Json& record : array_field(document, "entries")) {
+    const size_t number = table.entries.size() + table.skipped.size() + 1;
     try {
       table.entries.push_back(parse_entry(record));
+    } catch (const Unknown& error) {
+      table.skipped.push_back(
+          {record, fmt::format("entry {} for {} is skipped: {}", number, arch_name(arch), error.what())});
     } catch (const Error& error) {
-      refuse("entry {}: {}", table.entries.size() + 1, error.what());
+      refuse("entry {}: {}", number, error.what());
     }
   }
   put_in_order(table);
@@ -31,6 +35,12 @@ std::vector<Entry> Table::plain_entries() const {
   std::vector<Entry> plain(entries.size());
   std::ranges::transform(entries, plain.begin(), &TableEntry::entry);
   return plain;
+}
+
+std::vector<std::string> Table::notices() const {
+  std::vector<std::string> lines(skipped.size());
+  std::ranges::transform(skipped, lines.begin(), &SkippedEntry::notice);
+  return lines;
 }
 
 std::filesystem::path table_path(const std::filesystem::path& folder, int arch) {
@@ -54,7 +64,10 @@ TableEntry parse_entry(const Json& record) {
     if (routing.find(',', routing.rfind(" of ")) == std::string::npos)
       entry.only_raced_at = integer_field(record, "rows", 0, CHORD_MAX_ROWS);
   }
-  return {entry, record};
+  Json whole{{"card", entry.card}};
+  set_problem_fields(whole, entry.problem);
+  whole.update(record);
+  return {entry, whole};
 }
 
 void put_in_order(Table& table) {

@@ -10,22 +10,31 @@
 
 namespace chord {
 
-constexpr int kTableFormat = 1;
+constexpr int kTableFormat = 2;
 
 struct TableEntry {
   Entry entry;
   Json record;  // as stored, with the evidence that the resolver does not need
 };
 
+/// An entry that this build cannot run, such as one of a later release. It is kept as it is.
+struct SkippedEntry {
+  Json record;
+  std::string notice;
+};
+
 struct Table {
   int arch = 0;
   std::vector<TableEntry> entries;  // sorted by card, problem and rows
+  std::vector<SkippedEntry> skipped{};
 
   [[nodiscard]] std::vector<Entry> plain_entries() const;
+  [[nodiscard]] std::vector<std::string> notices() const;
 };
 
 std::filesystem::path table_path(const std::filesystem::path& folder, int arch);
 
+/// A record of format 1 gains the fields of format 2.
 TableEntry parse_entry(const Json& record);
 
 /// Sorts the entries, and refuses any that overlap.

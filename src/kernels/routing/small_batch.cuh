@@ -1,7 +1,7 @@
 // Each CTA sorts a layer's small batch for itself, which is quicker than a launch that does it once.
 #pragma once
 
-#include "gemm/params.hpp"
+#include "pipeline/params.hpp"
 #include "ptx/warp.cuh"
 
 namespace chord {

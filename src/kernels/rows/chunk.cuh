@@ -3,7 +3,7 @@
 
 #include <cuda_bf16.h>
 
-#include "gemm/shared_memory.hpp"
+#include "pipeline/shared_memory.hpp"
 
 namespace chord {
 

@@ -22,7 +22,7 @@ __device__ Chunk silu_mul(Chunk gate, const Chunk& up) {
   return gate;
 }
 
-__global__ __launch_bounds__(kThreads) void map_rows(const chord_row_map m) {
+__global__ __launch_bounds__(kThreads) void map_rows(const chord_row_args m) {
   const int chunks = m.width / kChunkValues;
   const int64_t limit = m.valid_rows != nullptr ? min(*m.valid_rows, m.out_rows) : m.out_rows;
   const int copies = m.scatter != nullptr ? m.copies : 1;
@@ -44,12 +44,12 @@ __global__ __launch_bounds__(kThreads) void map_rows(const chord_row_map m) {
 
 }  // namespace
 
-void launch_map_rows(const chord_row_map& map, int sms) {
+void launch_map_rows(const chord_row_args& map, int sms, chord_stream stream) {
   // A block takes several short rows at once.
   const int row_threads = map.width <= kThreads * kChunkValues / 2 ? 32 : kThreads;
   const dim3 block(row_threads, kThreads / row_threads);
   const int blocks = std::min(ceil_div(static_cast<int>(map.rows), block.y), sms * kBlocksPerSm);
-  map_rows<<<blocks, block, 0, map.stream>>>(map);
+  map_rows<<<blocks, block, 0, stream>>>(map);
 }
 
 }  // namespace chord

@@ -5,6 +5,6 @@
 
 namespace chord {
 
-void launch_map_rows(const chord_row_map& map, int sms);
+void launch_map_rows(const chord_row_args& map, int sms, chord_stream stream);
 
 }  // namespace chord

@@ -1,10 +1,10 @@
 // The scheduler warp: claims items from the queue and posts them to the other warps as jobs.
 #pragma once
 
-#include "gemm/pipeline.cuh"
-#include "loaders/weights.cuh"
+#include "loaders/weight_copies.cuh"
+#include "pipeline/pipeline.cuh"
 #include "ptx/grid.cuh"
-#include "routing/front_end.cuh"
+#include "routing/expert_spans.cuh"
 #include "scheduler/tiles.cuh"
 
 namespace chord {

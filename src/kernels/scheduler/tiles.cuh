@@ -1,7 +1,7 @@
 // Numbers the tiles of all experts, and finds the rows of a tile by its number.
 #pragma once
 
-#include "routing/front_end.cuh"
+#include "routing/expert_spans.cuh"
 
 namespace chord {
 

@@ -1,10 +1,11 @@
 // One call's hold on a GPU: the current device, the stream, and the memory that the launches borrow.
 #pragma once
 
+#include <exception>
 #include <optional>
 
-#include "api/workspace.hpp"
 #include "counters.hpp"
+#include "errors.hpp"
 #include "tensor.hpp"
 
 namespace chord::python {
@@ -22,6 +23,8 @@ class OnGpuOf {
   int previous_ = 0;
 };
 
+chord_device describe_current_gpu();
+
 class Call {
  public:
   /// On the GPU of `tensor`, which must outlive it, and on PyTorch's current stream.
@@ -30,16 +33,23 @@ class Call {
   Call& operator=(const Call&) = delete;
   ~Call();
 
-  /// Sets the stream and the counters.
-  void attach(chord_gemm& gemm) const;
-
-  /// Its memory is free again, in the stream's order, when the call ends.
-  [[nodiscard]] Allocate allocator();
+  /// Calls the library through `launch(context)`, with this call's stream, counters and memory in the
+  /// context. The memory is free again, in the stream's order, when the call ends.
+  template <class Launch>
+  void run(chord_context context, Launch launch) {
+    attach(context);
+    const chord_status status = launch(&context);
+    if (failed_allocation_) std::rethrow_exception(failed_allocation_);
+    check(status);
+  }
 
   /// Comes after the launches, for a tensor that they read.
   void finish_with(const Tensor& tensor) const;
 
  private:
+  void attach(chord_context& context);
+  void* allocate(size_t bytes);
+
   /// PyTorch's allocator takes all threads' default streams for one, and would pass memory between them while
   /// it is in use.
   [[nodiscard]] bool torch_confuses_stream() const;
@@ -50,6 +60,7 @@ class Call {
   Capture capture_;
   std::optional<Tensor> torch_memory_;
   void* cuda_memory_ = nullptr;
+  std::exception_ptr failed_allocation_;  // it cannot pass through the C API
 };
 
 }  // namespace chord::python

@@ -6,7 +6,7 @@
 #include <tuple>
 #include <vector>
 
-#include "api/error.hpp"
+#include "errors.hpp"
 #include "tensor.hpp"
 
 namespace chord::python {

@@ -3,10 +3,6 @@
 
 #include <algorithm>
 
-#include "api/arguments.hpp"
-#include "api/gemm.hpp"
-#include "api/launch.hpp"
-#include "api/layer_steps.hpp"
 #include "call.hpp"
 
 namespace chord::python {
@@ -15,28 +11,40 @@ namespace {
 using Object = nb::handle;
 
 int checked_size(int64_t size, int low, int high, const char* name) {
-  check_range(size, low, high, name);
-  return static_cast<int>(size);
+  return static_cast<int>(within(size, low, high, name));
 }
 
-chord_weights weights_of(const Tensor& packed, int n, int k, bool gated) {
+chord_packed weights_of(const Tensor& packed, int n, int k, bool gated) {
   const int experts = checked_size(packed.size(0), 1, CHORD_MAX_EXPERTS, "experts");
-  const chord_weights weights{packed.data(), static_cast<size_t>(packed.elements()), experts, n, k,
-                              gated ? 1 : 0};
-  check_weights(weights);
-  if (experts > 1) packed.require_shape({experts, packed_bytes(weights) / experts});
+  const chord_packed weights{sizeof(chord_packed),
+                             packed.data(),
+                             static_cast<size_t>(packed.elements()),
+                             experts,
+                             n,
+                             k,
+                             gated ? 1 : 0,
+                             0};
+  size_t bytes = 0;
+  check(chord_packed_size(&weights, &bytes));
+  if (experts > 1 || weights.bytes < bytes)
+    packed.require_shape({experts, static_cast<int64_t>(bytes) / experts});
   return weights;
 }
+
+int output_columns(const chord_packed& weights) { return weights.gated != 0 ? weights.n / 2 : weights.n; }
 
 /// The keywords that the GEMMs and the layer all take.
 struct Options {
   Options(const char* hint_name, Object hint_in, Object batch_invariant, Object sm_limit)
-      : hint(integer(hint_name, hint_in)),
-        library{static_cast<int>(integer("sm_limit", sm_limit, 0, INT32_MAX)),
-                flag("batch_invariant", batch_invariant) ? 1 : 0, 0, nullptr, /*trust_pointers=*/1} {}
+      : hint(integer(hint_name, hint_in)) {
+    context.size = sizeof(context);
+    context.sm_limit = static_cast<int>(integer("sm_limit", sm_limit, 0, INT32_MAX));
+    context.batch_invariant = flag("batch_invariant", batch_invariant) ? 1 : 0;
+    context.trust_pointers = 1;
+  }
 
   int64_t hint;
-  chord_options library;
+  chord_context context{};
 };
 
 /// The tensors that they all take.
@@ -47,22 +55,19 @@ struct Operands {
         out(packed.beside("outputs", out_in, {kBfloat16})),
         weights(weights_of(packed, n, k, gated)) {}
 
-  [[nodiscard]] chord_gemm gemm(const Call& call, const Options& options) const {
-    chord_gemm result{weights, x.data(), out.data(), nullptr, 0, nullptr, options.library};
-    call.attach(result);
-    return result;
-  }
-
   template <class Routing>
-  void multiply(const Routing& routing, const Options& options) const {
-    Call call(packed);
-    run_gemm(gemm(call, options), routing, call.allocator());
+  void multiply(const Routing* chord_gemm_args::*layout, const Routing& routing,
+                const Options& options) const {
+    chord_gemm_args args{sizeof(args), x.data(), out.data(), nullptr, nullptr, nullptr};
+    args.*layout = &routing;
+    Call(packed).run(options.context,
+                     [&](const chord_context* context) { return chord_run_gemm(&weights, &args, context); });
   }
 
   Tensor packed;
   Tensor x;
   Tensor out;
-  chord_weights weights;
+  chord_packed weights;
 };
 
 /// pack_w4a16 has checked the shapes, from which it takes the sizes.
@@ -71,11 +76,11 @@ void pack(Object out_in, Object codes_in, Object scale_in, int n, int k, Object 
   const bool words = flag("packed", packed);
   const Tensor codes("codes", codes_in, {words ? kInt32 : kUint8});
   const Tensor scale = codes.beside("scale", scale_in, {kBfloat16});
-  const chord_weights weights =
+  const chord_packed weights =
       weights_of(codes.beside("outputs", out_in, {kUint8}), n, k, flag("gated", gated));
   const OnGpuOf gpu(codes);
-  check(words ? chord_pack_words(&weights, codes.data<int32_t>(), scale.data(), group, codes.stream())
-              : chord_pack_codes(&weights, codes.data<uint8_t>(), scale.data(), group, codes.stream()));
+  const chord_source source{sizeof(source), codes.data(), scale.data(), group, words ? 1 : 0};
+  check(chord_pack(&weights, &source, codes.stream()));
 }
 
 void indexed(Object out, Object x, Object packed, int n, int k, bool gated, Object sorted_ids_in,
@@ -88,7 +93,8 @@ void indexed(Object out, Object x, Object packed, int n, int k, bool gated, Obje
   const Tensor padded = in.packed.beside("num_tokens_padded", padded_in, {kInt32});
   const int64_t tokens = in.x.size(0);
   in.x.require_shape({tokens, k});
-  const int rows = checked_routes(tokens, top_k);
+  within(top_k, 1, CHORD_MAX_TOP_K, "top_k");
+  const int64_t rows = top_k * within(tokens, 0, CHORD_MAX_ROWS / top_k, "tokens");
   in.out.require_shape({rows, output_columns(in.weights)});
   if (padded.dimensions() != 0) padded.require_shape({1});
 
@@ -103,7 +109,7 @@ void indexed(Object out, Object x, Object packed, int n, int k, bool gated, Obje
                                       .expert_ids_count = expert_ids.elements(),
                                       .num_tokens_padded = padded.data<int32_t>(),
                                       .expected_rows = options.hint};
-  in.multiply(routing, options);
+  in.multiply(&chord_gemm_args::indexed, routing, options);
 }
 
 void contiguous(Object out, Object x, Object packed, int n, int k, bool gated, Object m_indices_in,
@@ -123,7 +129,7 @@ void contiguous(Object out, Object x, Object packed, int n, int k, bool gated, O
   const chord_contiguous_routing routing{rows, m_indices.data<int32_t>(),
                                          wide ? nullptr : offsets.data<int32_t>(),
                                          wide ? offsets.data<int64_t>() : nullptr, options.hint};
-  in.multiply(routing, options);
+  in.multiply(&chord_gemm_args::contiguous, routing, options);
 }
 
 void require_blocks(const Tensor& tensor, int64_t experts, int64_t max_m, int64_t columns) {
@@ -146,7 +152,7 @@ void masked(Object out, Object x, Object packed, int n, int k, bool gated, Objec
   masked_m.require_shape({experts});
 
   const chord_masked_routing routing{max_m, masked_m.data<int32_t>(), options.hint};
-  in.multiply(routing, options);
+  in.multiply(&chord_gemm_args::masked, routing, options);
 }
 
 void moe(Object out, Object x, Object w13, Object w2, int n, int k, int hidden, int width, Object ids_in,
@@ -169,27 +175,24 @@ void moe(Object out, Object x, Object w13, Object w2, int n, int k, int hidden, 
   weights.require_shape({tokens, top_k});
   map.require_shape({std::max<int64_t>(map.elements(), 1)});
 
-  Call call(in.packed);
-  const chord_gemm first = in.gemm(call, options);
+  const chord_packed second = weights_of(down, hidden, width, /*gated=*/false);
   const bool wide = ids.is(kInt64);
-  run_layer({.gate_up = first.weights,
-             .down = weights_of(down, hidden, width, /*gated=*/false),
-             .x = first.x,
-             .out = first.out,
-             .tokens = tokens,
-             .top_k = top_k,
-             .topk_ids = wide ? nullptr : ids.data<int32_t>(),
-             .topk_ids64 = wide ? ids.data<int64_t>() : nullptr,
-             .topk_weights = weights.data<float>(),
-             .expert_map = map.data<int32_t>(),
-             .global_experts = checked_size(map.elements(), 0, INT32_MAX, "the size of expert_map"),
-             .expected_rows = options.hint,
-             .workspace = first.workspace,
-             .workspace_bytes = first.workspace_bytes,
-             .stream = first.stream,
-             .options = first.options,
-             .down_schedule = nullptr},
-            call.allocator());
+  const chord_layer_args args{
+      .size = sizeof(args),
+      .x = in.x.data(),
+      .out = in.out.data(),
+      .tokens = tokens,
+      .topk_ids = wide ? nullptr : ids.data<int32_t>(),
+      .topk_ids64 = wide ? ids.data<int64_t>() : nullptr,
+      .topk_weights = weights.data<float>(),
+      .expert_map = map.data<int32_t>(),
+      .top_k = top_k,
+      .global_experts = checked_size(map.elements(), 0, INT32_MAX, "the size of expert_map"),
+      .expected_rows = options.hint};
+  Call call(in.packed);
+  call.run(options.context, [&](const chord_context* context) {
+    return chord_run_layer(&in.weights, &second, &args, context);
+  });
   call.finish_with(weights);
   call.finish_with(map);
 }
@@ -215,19 +218,19 @@ void map_rows(Object out_in, Object x_in, bool silu_mul, Object scatter_in, Obje
     refuse("inputs has {} rows, which {} experts cannot share evenly", rows, experts);
 
   const Call call(x);
-  const chord_row_map map{.x = x.data(),
-                          .out = out.data(),
-                          .rows = rows,
-                          .out_rows = out.size(0),
-                          .width = width,
-                          .silu_mul = silu_mul ? 1 : 0,
-                          .scatter = scatter.data<int32_t>(),
-                          .copies = copies,
-                          .masked_m = masked_m.data<int32_t>(),
-                          .max_m = experts > 0 ? rows / experts : 0,
-                          .valid_rows = valid_rows.data<int64_t>(),
-                          .stream = x.stream()};
-  check(chord_map_rows(&map));
+  const chord_row_args map{.size = sizeof(map),
+                           .x = x.data(),
+                           .out = out.data(),
+                           .rows = rows,
+                           .out_rows = out.size(0),
+                           .width = width,
+                           .silu_mul = silu_mul ? 1 : 0,
+                           .scatter = scatter.data<int32_t>(),
+                           .masked_m = masked_m.data<int32_t>(),
+                           .copies = copies,
+                           .max_m = experts > 0 ? rows / experts : 0,
+                           .valid_rows = valid_rows.data<int64_t>()};
+  check(chord_run_rows(&map, x.stream()));
   call.finish_with(masked_m);
   call.finish_with(valid_rows);
 }

@@ -6,27 +6,15 @@
 #include <span>
 #include <vector>
 
-#include "api/arguments.hpp"
+#include "errors.hpp"
 
 namespace chord::python {
 namespace {
 
-/// The layout of DLPackExchangeAPI in DLPack 1.x. Its functions return 0, or set a Python error.
-struct Exchange {
-  uint32_t major_version;
-  uint32_t minor_version;
-  const Exchange* older;
-  void* allocate;
-  void* export_owned;
-  void* import_owned;
-  int (*view)(PyObject* tensor, nb::dlpack::dltensor* result);
-  int (*current_stream)(int32_t device_type, int32_t device_id, chord_stream* result);
-};
-
 struct Torch {
   nb::handle module;
   nb::handle tensor_type;
-  const Exchange* exchange;
+  const DLPackExchangeAPI* exchange;
 };
 
 const Torch& torch() {
@@ -34,9 +22,10 @@ const Torch& torch() {
     const nb::handle module = nb::module_::import_("torch").release();
     const nb::handle tensor_type = module.attr("Tensor");
     const nb::object capsule = nb::getattr(tensor_type, "__dlpack_c_exchange_api__", nb::none());
-    const auto* exchange =
-        static_cast<const Exchange*>(capsule.is_none() ? nullptr : nb::cast<nb::capsule>(capsule).data());
-    if (exchange == nullptr || exchange->major_version != 1 || exchange->view == nullptr)
+    const auto* exchange = static_cast<const DLPackExchangeAPI*>(
+        capsule.is_none() ? nullptr : nb::cast<nb::capsule>(capsule).data());
+    if (exchange == nullptr || exchange->header.version.major != 1 ||
+        exchange->dltensor_from_py_object_no_sync == nullptr)
       throw nb::import_error("chord needs PyTorch 2.11 or newer, with version 1 of DLPack's C interface");
     return Torch{module, tensor_type, exchange};
   }();
@@ -64,8 +53,7 @@ void empty_torch_cache() { torch().module.attr("cuda").attr("empty_cache")(); }
 int64_t integer(const char* name, nb::handle object, int64_t low, int64_t high) {
   int64_t value = 0;
   if (!nb::try_cast(object, value)) refuse_type(name, "a 64-bit integer", nb::repr(object));
-  check_range(value, low, high, name);
-  return value;
+  return within(value, low, high, name);
 }
 
 bool flag(const char* name, nb::handle object) {
@@ -77,7 +65,7 @@ Tensor::Tensor(const char* name, nb::handle object, Dtypes dtypes)
     : name_(name), object_(nb::borrow(object)), elements_(1) {
   if (!PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(torch().tensor_type.ptr())))
     refuse_type(name, "a tensor", object.type().attr("__name__"));
-  if (torch().exchange->view(object.ptr(), &view_) != 0) {
+  if (torch().exchange->dltensor_from_py_object_no_sync(object.ptr(), &view_) != 0) {
     const std::string reason = text(nb::python_error().value());
     refuse("{} is not a plain tensor: {}", name, reason.substr(0, reason.find('\n')));
   }
@@ -95,7 +83,7 @@ Tensor::Tensor(const char* name, nb::handle object, Dtypes dtypes)
 
 Tensor Tensor::beside(const char* name, nb::handle object, Dtypes dtypes) const {
   Tensor other(name, object, dtypes);
-  const nb::dlpack::device& device = other.view_.device;
+  const DLDevice& device = other.view_.device;
   if (device.device_type != view_.device.device_type || device.device_id != view_.device.device_id) {
     refuse("{} is on {}, but {} is on {}", name, text(object.attr("device")), name_,
            text(object_.attr("device")));
@@ -127,20 +115,19 @@ void Tensor::require_shape(std::initializer_list<int64_t> shape) const {
 }
 
 bool Tensor::is(Dtype dtype) const {
-  return view_.dtype == nb::dlpack::dtype{static_cast<uint8_t>(dtype.code), dtype.bits, /*lanes=*/1};
+  return view_.dtype.code == dtype.code && view_.dtype.bits == dtype.bits && view_.dtype.lanes == 1;
 }
 
 int Tensor::gpu() const {
-  if (view_.device.device_type != nb::device::cuda::value)
+  if (view_.device.device_type != kDLCUDA)
     refuse("{} is on {}, but must be on a GPU", name_, text(object_.attr("device")));
   return view_.device.device_id;
 }
 
 chord_stream Tensor::stream() const {
-  chord_stream stream = nullptr;
-  if (torch().exchange->current_stream(nb::device::cuda::value, gpu(), &stream) != 0)
-    throw nb::python_error();
-  return stream;
+  void* stream = nullptr;
+  if (torch().exchange->current_work_stream(kDLCUDA, gpu(), &stream) != 0) throw nb::python_error();
+  return static_cast<chord_stream>(stream);
 }
 
 }  // namespace chord::python

@@ -2,8 +2,8 @@
 // and free of PyTorch's C++ ABI.
 #pragma once
 
+#include <dlpack.h>
 #include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 
 #include <initializer_list>
 
@@ -14,16 +14,16 @@ namespace chord::python {
 namespace nb = nanobind;
 
 struct Dtype {
-  nb::dlpack::dtype_code code;
+  DLDataTypeCode code;
   uint8_t bits;
   const char* name;  // in the module torch
 };
 
-constexpr Dtype kBfloat16{nb::dlpack::dtype_code::Bfloat, 16, "bfloat16"};
-constexpr Dtype kFloat32{nb::dlpack::dtype_code::Float, 32, "float32"};
-constexpr Dtype kUint8{nb::dlpack::dtype_code::UInt, 8, "uint8"};
-constexpr Dtype kInt32{nb::dlpack::dtype_code::Int, 32, "int32"};
-constexpr Dtype kInt64{nb::dlpack::dtype_code::Int, 64, "int64"};
+constexpr Dtype kBfloat16{kDLBfloat, 16, "bfloat16"};
+constexpr Dtype kFloat32{kDLFloat, 32, "float32"};
+constexpr Dtype kUint8{kDLUInt, 8, "uint8"};
+constexpr Dtype kInt32{kDLInt, 32, "int32"};
+constexpr Dtype kInt64{kDLInt, 64, "int64"};
 
 /// Finds PyTorch's DLPack functions. Comes before any Tensor.
 void import_torch();
@@ -83,7 +83,7 @@ class Tensor {
 
   const char* name_ = "";
   nb::object object_;
-  nb::dlpack::dltensor view_;
+  DLTensor view_{};
   int64_t elements_ = 0;
   bool is_copy_ = false;
 };

@@ -8,7 +8,21 @@ class UnsupportedDevice(RuntimeError): ...
 
 def version() -> str: ...
 def packed_bytes(experts: int, n: int, k: int, /) -> int: ...
-def check_layer(experts: int, hidden: int, width: int, top_k: int, tokens: int, /) -> None: ...
+def check_model(
+    weights: str = ...,
+    activations: str = ...,
+    zero_points: bool = ...,
+    group_size: int = ...,
+    act_order: bool = ...,
+    bias: bool = ...,
+    experts: int = ...,
+    hidden: int = ...,
+    width: int = ...,
+    top_k: int = ...,
+    max_tokens: int = ...,
+) -> None:
+    """Raises ValueError with the reason why chord cannot serve it. The fields are those of `chord_model`."""
+
 def indexed_block_size(experts: int, rows: int, /) -> int: ...
 def pack(
     out: Tensor, codes: Tensor, scale: Tensor, n: int, k: int, gated: bool, words: bool, group: int, /

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
+#include "resolver/heuristic.hpp"
 #include "search/method.hpp"
 #include "search/sweep.hpp"
 
@@ -15,9 +16,10 @@ std::string origin_of(const chord_resolution& resolution) {
          (resolution.origin == CHORD_ORIGIN_BORROWED ? resolution.card : "");
 }
 
-double sum_of(const std::vector<ProjectionResult>& projections, double ProjectionResult::*field) {
+template <class Part>
+double sum_of(const std::vector<ProjectionResult>& projections, Part part) {
   double sum = 0;
-  for (const ProjectionResult& projection : projections) sum += projection.*field;
+  for (const ProjectionResult& projection : projections) sum += std::invoke(part, projection);
   return sum;
 }
 
@@ -28,24 +30,25 @@ double sum_of(const std::vector<ProjectionResult>& projections, double Projectio
 
 }  // namespace
 
-double CaseResult::gemms_us() const { return sum_of(projections, &ProjectionResult::us); }
+double CaseResult::gemms_us() const {
+  return sum_of(projections, [](const ProjectionResult& p) { return p.time.us; });
+}
 double CaseResult::floor_us() const { return sum_of(projections, &ProjectionResult::floor_us); }
 
-double CaseResult::humming_us() const {
-  double sum = 0;
-  for (const ProjectionResult& projection : projections)
-    sum += projection.humming ? projection.humming->us : 0;
-  return sum;
+double CaseResult::untuned_us() const {
+  return sum_of(projections, [](const ProjectionResult& p) { return p.untuned ? p.untuned->time.us : 0; });
 }
 
-Bench::Bench(const BenchOptions& options, Humming* humming)
+double CaseResult::peer_us(size_t peer) const {
+  return sum_of(projections, [&](const ProjectionResult& p) { return p.peers.at(peer).time.us; });
+}
+
+Bench::Bench(const BenchOptions& options, std::deque<Peer>& peers)
     : options_(options),
-      humming_(humming),
-      report_{backend_.card(),
-              backend_.tflops(),
-              options.seconds,
-              humming != nullptr ? humming->version() : "",
-              {}} {}
+      peers_(&peers),
+      report_{backend_.card(), backend_.tflops(), options.seconds, {}, {}} {
+  for (const Peer& peer : peers) report_.peers.push_back({peer.kind(), peer.version()});
+}
 
 const CaseResult& Bench::run(const Profile& profile, const BenchCase& bench_case, const Draw& draw) {
   const bool layer = bench_case.layout == CHORD_LAYOUT_LAYER;
@@ -70,40 +73,41 @@ ProjectionResult Bench::run(const Scenario& scenario) {
   chord_resolution resolution{};
   check(chord_resolve(problem.layout, &operands.weights->packed(), scenario.rows(), &options, &resolution));
   const Schedule schedule = resolution.schedule;
-  if (const Trial trial = backend_.try_candidate(schedule); !trial.rejection.empty())
-    fail(schedule, problem, trial.rejection);
+  std::vector<Contender> contenders{checked(schedule, problem)};
 
   ProjectionResult result{scenario.projection(),
                           problem,
                           schedule,
                           origin_of(resolution),
                           work_of(backend_.gemm().plan().host(), problem.n, problem.k),
-                          0,
+                          {},
                           0,
                           {},
                           {}};
   result.floor_us = backend_.floors(options_.seconds / 4).front();
-  const Call call = [&] { backend_.gemm().run(0, schedule); };
-  if (humming_ != nullptr) {
-    compare(call, scenario, result);
-  } else {
-    result.us = backend_.timer().sustained_us(call, options_.seconds);
+  for (Peer& peer : *peers_) {
+    result.peers.push_back(peer.load(backend_.gemm(), scenario));
+    contenders.emplace_back([&peer](double seconds) { return peer.sustained_us(seconds); });
+  }
+  const Schedule untuned = heuristic_schedule(problem, scenario.rows(), report_.card.arch);
+  if (options_.untuned && untuned != schedule) contenders.push_back(checked(untuned, problem));
+  const std::vector<Timing> timings = time_in_rounds(contenders, options_.seconds);
+  result.time = timings.front();
+  if (options_.untuned) result.untuned = {untuned, untuned == schedule ? timings.front() : timings.back()};
+  for (size_t i = 0; i < peers_->size(); ++i) {
+    result.peers[i].time = timings[i + 1];
+    peers_->at(i).release();
   }
   if (options_.sweep) result.regret = regret_of(schedule, scenario);
   return result;
 }
 
-void Bench::compare(const Call& call, const Scenario& scenario, ProjectionResult& result) {
-  constexpr int kRounds = 4;
-  PeerResult& humming = result.humming.emplace(humming_->load(backend_.gemm(), scenario));
-  const double seconds = options_.seconds / kRounds;
-  for (int round = 0; round < kRounds; ++round) {
-    const bool humming_first = round % 2 == 0;  // cancels a steady drift
-    if (humming_first) humming.us += humming_->sustained_us(seconds) / kRounds;
-    result.us += backend_.timer().sustained_us(call, seconds) / kRounds;
-    if (!humming_first) humming.us += humming_->sustained_us(seconds) / kRounds;
-  }
-  humming_->release();
+Contender Bench::checked(const Schedule& schedule, const Problem& problem) {
+  if (const Trial trial = backend_.try_candidate(schedule); !trial.rejection.empty())
+    fail(schedule, problem, trial.rejection);
+  return [this, schedule](double seconds) {
+    return backend_.timer().sustained_us([&] { backend_.gemm().run(0, schedule); }, seconds);
+  };
 }
 
 Regret Bench::regret_of(const Schedule& chosen, const Scenario& scenario) {

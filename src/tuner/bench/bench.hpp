@@ -1,11 +1,12 @@
 // Times the schedules that the library resolves, beside the card's floor.
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <ostream>
 
-#include "bench/humming.hpp"
 #include "bench/layer_bench.hpp"
+#include "bench/peer.hpp"
 #include "gpu/gpu_backend.hpp"
 #include "workload/bench_case.hpp"
 
@@ -15,6 +16,7 @@ struct BenchOptions {
   double seconds = 1;                // for each projection
   bool sweep = false;                // also try the whole search space
   std::optional<Schedule> schedule;  // in place of the resolver's
+  bool untuned = false;              // also time the heuristic's schedule
 };
 
 /// The fastest schedule of the whole space, and the chosen one's time over its time in the same race.
@@ -23,16 +25,23 @@ struct Regret {
   double ratio = 1;
 };
 
+/// What would run if there were no table.
+struct Untuned {
+  Schedule schedule{};
+  Timing time;
+};
+
 struct ProjectionResult {
   std::string name;
   Problem problem{};
   Schedule schedule{};
   std::string origin;
   Work work;
-  double us = 0;
+  Timing time;
   double floor_us = 0;
   std::optional<Regret> regret;
-  std::optional<PeerResult> humming;
+  std::vector<PeerResult> peers;  // as BenchReport::peers
+  std::optional<Untuned> untuned{};
 };
 
 struct CaseResult {
@@ -44,23 +53,28 @@ struct CaseResult {
   std::optional<LayerResult> layer{};
 
   [[nodiscard]] double gemms_us() const;
-  [[nodiscard]] double us() const { return layer ? layer->fused_us : gemms_us(); }
+  [[nodiscard]] double us() const { return layer ? layer->fused.us : gemms_us(); }
   [[nodiscard]] double floor_us() const;
-  [[nodiscard]] double humming_us() const;  // 0 if it was not compared
+  [[nodiscard]] double untuned_us() const;  // 0 if it was not timed
+  [[nodiscard]] double peer_us(size_t peer) const;
+};
+
+struct PeerVersion {
+  PeerKind kind;
+  std::string version;
 };
 
 struct BenchReport {
   Card card;
   double tflops = 0;  // of cuBLAS
   double seconds = 0;
-  std::string humming_version;  // empty if it was not compared
+  std::vector<PeerVersion> peers;
   std::vector<CaseResult> cases;
 };
 
 class Bench {
  public:
-  /// `humming` may be null.
-  Bench(const BenchOptions& options, Humming* humming);
+  Bench(const BenchOptions& options, std::deque<Peer>& peers);
 
   /// Throws if an output is wrong: a wrong kernel gets no time.
   const CaseResult& run(const Profile& profile, const BenchCase& bench_case, const Draw& draw);
@@ -69,11 +83,11 @@ class Bench {
 
  private:
   ProjectionResult run(const Scenario& scenario);
-  void compare(const Call& call, const Scenario& scenario, ProjectionResult& result);
+  Contender checked(const Schedule& schedule, const Problem& problem);
   Regret regret_of(const Schedule& chosen, const Scenario& scenario);
 
   BenchOptions options_;
-  Humming* humming_;
+  std::deque<Peer>* peers_;
   GpuBackend backend_;
   BenchReport report_;
 };

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/layer_steps.hpp"
+#include "api/frozen.hpp"
 #include "gpu/graph.hpp"
 #include "gpu/kernels.hpp"
 
@@ -46,7 +46,7 @@ class UnfusedLayer {
   [[nodiscard]] LayerSteps steps(cudaStream_t stream) const {
     chord_layer layer = layer_;
     layer.stream = stream;
-    return {layer, scratch_.data(), current_device()};
+    return {upgraded(layer), scratch_.data(), current_device()};
   }
 
   void activate(cudaStream_t stream) const {
@@ -71,7 +71,8 @@ class UnfusedLayer {
 
 Schedule resolved(const chord_weights& weights, const chord_layer& call) {
   chord_resolution resolution{};
-  check(chord_resolve(CHORD_LAYOUT_LAYER, &weights, expected_rows(call), &call.options, &resolution));
+  check(
+      chord_resolve(CHORD_LAYOUT_LAYER, &weights, expected_rows(upgraded(call)), &call.options, &resolution));
   return resolution.schedule;
 }
 
@@ -79,7 +80,6 @@ Schedule resolved(const chord_weights& weights, const chord_layer& call) {
 
 LayerResult bench_layer(GpuBackend& backend, const LayerShape& shape, const Draw& draw,
                         const Schedules& unfused, const std::optional<Schedule>& pinned, double seconds) {
-  constexpr int kRounds = 4;
   LayerOperands operands(shape, backend.weights(), draw.tokens, draw.top_k);
   const LayerRouting routing(draw);
   chord_layer call = operands.call(routing);
@@ -105,13 +105,12 @@ LayerResult bench_layer(GpuBackend& backend, const LayerShape& shape, const Draw
   }
 
   Timer& timer = backend.timer();
-  LayerResult result{{resolved(call.gate_up, call), resolved(call.down, call)}, 0, 0, {}};
-  for (int turn = 0; turn < 2 * kRounds; ++turn) {
-    const bool fused = (turn + 1) / 2 % 2 == 0;  // ABBA cancels a steady drift
-    const Graph& graph = fused ? fused_graph : unfused_graph;
-    (fused ? result.fused_us : result.unfused_us) +=
-        timer.sustained_us([&] { graph.replay(); }, seconds / kRounds) / kRounds;
-  }
+  const auto replaying = [&](const Graph& graph) -> Contender {
+    return [&](double time) { return timer.sustained_us([&] { graph.replay(); }, time); };
+  };
+  const std::vector<Timing> both =
+      time_in_rounds({replaying(fused_graph), replaying(unfused_graph)}, seconds);
+  LayerResult result{{resolved(call.gate_up, call), resolved(call.down, call)}, both[0], both[1], {}};
   result.helpers = baseline.time_helpers(timer, routing.host, seconds / 20);
   return result;
 }

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "bench/rounds.hpp"
 #include "gpu/gpu_backend.hpp"
 #include "gpu/layer_operands.hpp"
 
@@ -22,8 +23,8 @@ struct HelperResult {
 
 struct LayerResult {
   Schedules schedules{};  // of the fused layer
-  double fused_us = 0;
-  double unfused_us = 0;
+  Timing fused;
+  Timing unfused;
   std::vector<HelperResult> helpers;
 };
 

@@ -7,7 +7,8 @@
 #include <map>
 #include <vector>
 
-#include "packing/layout.hpp"
+#include "base/arithmetic.hpp"
+#include "bench/peer.hpp"
 
 namespace chord {
 namespace {
@@ -26,8 +27,8 @@ constexpr double kInset = 20;
 
 struct Series {
   std::string label;
-  const char* time;  // a JSON pointer into a case
-  const char* style;
+  std::string time;  // a JSON pointer into a case
+  std::string style;
 };
 
 struct Panel {
@@ -73,9 +74,10 @@ std::vector<Panel> panels_of(const Json& cases) {
 
 std::vector<Series> series_of(const Json& first_case) {
   std::vector<Series> series{{"floor", "/floor_us", "stroke='#777' stroke-dasharray='5 4'"}};
-  if (first_case.contains("peers")) {
-    series.push_back({"Humming " + text_field(first_case["peers"]["humming"], "version"), "/peers/humming/us",
-                      "stroke='#d55e00'"});
+  for (const PeerKind& peer : kPeers) {
+    if (!first_case.contains("peers") || !first_case["peers"].contains(peer.name)) continue;
+    series.push_back({fmt::format("{} {}", peer.title, text_field(first_case["peers"][peer.name], "version")),
+                      fmt::format("/peers/{}/us", peer.name), fmt::format("stroke='{}'", peer.colour)});
   }
   series.push_back({"chord", "/us", "stroke='#0072b2'"});
   return series;

@@ -5,20 +5,27 @@
 #include <algorithm>
 #include <cmath>
 
+#include "results/code_hash.hpp"
 #include "tables/measurements.hpp"
 
 namespace chord {
 namespace {
 
-double tflops(const ProjectionResult& p) { return 1e-6 * p.work.flops / p.us; }
-double gigabytes_per_second(const ProjectionResult& p) { return 1e-3 * p.work.bytes / p.us; }
+double tflops(const ProjectionResult& p) { return 1e-6 * p.work.flops / p.time.us; }
+double gigabytes_per_second(const ProjectionResult& p) { return 1e-3 * p.work.bytes / p.time.us; }
 double rounded(double value) { return std::round(value * 100) / 100; }
 
-Json record_of(const ProjectionResult& p) {
+using Peers = std::vector<PeerVersion>;
+
+Json spread_of(const Timing& time) {
+  return {{"us_range", {rounded(time.least_us), rounded(time.most_us)}}, {"sm_mhz", time.sm_mhz}};
+}
+
+Json record_of(const ProjectionResult& p, const Peers& peers) {
   Json record{{"name", p.name},
               {"n", p.problem.n},
               {"k", p.problem.k},
-              {"us", rounded(p.us)},
+              {"us", rounded(p.time.us)},
               {"floor_us", rounded(p.floor_us)},
               {"tflops", rounded(tflops(p))},
               {"gb_per_s", rounded(gigabytes_per_second(p))},
@@ -27,11 +34,19 @@ Json record_of(const ProjectionResult& p) {
   if (p.regret)
     record["sweep"] = {{"best", name_of(p.regret->best)},
                        {"regret_percent", rounded(100 * (p.regret->ratio - 1))}};
-  if (p.humming) {
-    record["peers"]["humming"] = {{"us", rounded(p.humming->us)},
-                                  {"schedule", p.humming->schedule},
-                                  {"hint", p.humming->hint},
-                                  {"error", rounded(p.humming->error)}};
+  record.update(spread_of(p.time));
+  if (p.untuned) {
+    record["untuned"] = {{"us", rounded(p.untuned->time.us)}, {"schedule", name_of(p.untuned->schedule)}};
+    record["untuned"].update(spread_of(p.untuned->time));
+  }
+  for (size_t i = 0; i < peers.size(); ++i) {
+    const PeerResult& peer = p.peers.at(i);
+    Json& part = record["peers"][peers[i].kind.name];
+    part = {{"us", rounded(peer.time.us)},
+            {"schedule", peer.schedule},
+            {"hint", peer.hint},
+            {"error", rounded(peer.error)}};
+    part.update(spread_of(peer.time));
   }
   return record;
 }
@@ -40,9 +55,10 @@ double gigabytes_per_second(const HelperResult& h) { return 1e-3 * h.bytes / h.u
 
 Json record_of(const LayerResult& layer, double gemms_us) {
   Json record{{"gemms_us", rounded(gemms_us)},
-              {"unfused_us", rounded(layer.unfused_us)},
+              {"unfused_us", rounded(layer.unfused.us)},
               {"gate_up_schedule", name_of(layer.schedules.gate_up)},
               {"down_schedule", name_of(layer.schedules.down)}};
+  record.update(spread_of(layer.fused));
   for (const HelperResult& h : layer.helpers)
     record["helpers"][h.name] = {{"us", rounded(h.us)}, {"gb_per_s", rounded(gigabytes_per_second(h))}};
   return record;
@@ -50,16 +66,16 @@ Json record_of(const LayerResult& layer, double gemms_us) {
 
 std::string format_layer(const LayerResult& layer, double gemms_us) {
   std::string text =
-      fmt::format("{:<36} {:>9.1f}  {:.3f}x the two GEMMs; {}, {}\n", "  fused", layer.fused_us,
-                  layer.fused_us / gemms_us, name_of(layer.schedules.gate_up), name_of(layer.schedules.down));
-  text += fmt::format("{:<36} {:>9.1f}  {:.3f}x the fused layer\n", "  unfused", layer.unfused_us,
-                      layer.unfused_us / layer.fused_us);
+      fmt::format("{:<36} {:>9.1f}  {:.3f}x the two GEMMs; {}, {}\n", "  fused", layer.fused.us,
+                  layer.fused.us / gemms_us, name_of(layer.schedules.gate_up), name_of(layer.schedules.down));
+  text += fmt::format("{:<36} {:>9.1f}  {:.3f}x the fused layer\n", "  unfused", layer.unfused.us,
+                      layer.unfused.us / layer.fused.us);
   for (const HelperResult& h : layer.helpers)
     text += fmt::format("{:<36} {:>9.1f} {:>31.0f}\n", "    " + h.name, h.us, gigabytes_per_second(h));
   return text;
 }
 
-Json record_of(const CaseResult& c, const std::string& humming_version) {
+Json record_of(const CaseResult& c, const Peers& peers) {
   Json record{{"layout", name_of(c.bench_case.layout)},
               {"profile", c.profile},
               {"phase", c.bench_case.phase},
@@ -68,11 +84,12 @@ Json record_of(const CaseResult& c, const std::string& humming_version) {
               {"rows", c.rows},
               {"us", rounded(c.us())},
               {"floor_us", rounded(c.floor_us())}};
-  if (!humming_version.empty())
-    record["peers"]["humming"] = {{"us", rounded(c.humming_us())}, {"version", humming_version}};
+  for (size_t i = 0; i < peers.size(); ++i)
+    record["peers"][peers[i].kind.name] = {{"us", rounded(c.peer_us(i))}, {"version", peers[i].version}};
+  if (c.untuned_us() > 0) record["untuned_us"] = rounded(c.untuned_us());
   if (c.layer) record["layer"] = record_of(*c.layer, c.gemms_us());
   for (const ProjectionResult& projection : c.projections)
-    record["projections"].push_back(record_of(projection));
+    record["projections"].push_back(record_of(projection, peers));
   return record;
 }
 
@@ -87,8 +104,6 @@ std::string verdict(double speedup) {
   return speedup >= 1 ? fmt::format("chord is {:.2f}x faster", speedup)
                       : fmt::format("chord is {:.2f}x SLOWER", 1 / speedup);
 }
-
-double speedup(const CaseResult& c) { return c.humming_us() / c.us(); }
 
 std::string worst_regret(const BenchReport& r) {
   std::string text;
@@ -106,31 +121,38 @@ std::string worst_regret(const BenchReport& r) {
 }  // namespace
 
 std::string format_heading(const BenchReport& r) {
+  std::string versions;
+  for (const PeerVersion& peer : r.peers) versions += fmt::format("; {} {}", peer.kind.title, peer.version);
   return fmt::format(
       "{}, driver {}, CUDA {}; cuBLAS sustains {:.0f} TFLOPS in BF16{}\n{:<36} {:>9} {:>9} {:>6} {:>7} {:>6} "
       " "
       "{}\n",
-      r.card.device, r.card.driver, r.card.toolkit, r.tflops,
-      r.humming_version.empty() ? "" : "; Humming " + r.humming_version, "case", "us", "floor us", "ratio",
+      r.card.device, r.card.driver, r.card.toolkit, r.tflops, versions, "case", "us", "floor us", "ratio",
       "TFLOPS", "GB/s", "schedule");
 }
 
-std::string format_case(const CaseResult& c) {
+std::string format_case(const CaseResult& c, const std::vector<PeerVersion>& peers) {
   const auto times = [](const std::string& label, double us, double floor_us) {
     return fmt::format("{:<36} {:>9.1f} {:>9.1f} {:>6.2f}", label, us, floor_us, us / floor_us);
   };
   std::string text = times(label_of(c), c.us(), c.floor_us());
-  if (c.humming_us() > 0) text += fmt::format("  Humming {:.1f} us: {}", c.humming_us(), verdict(speedup(c)));
+  for (size_t i = 0; i < peers.size(); ++i)
+    text +=
+        fmt::format("  {} {:.1f} us: {}", peers[i].kind.title, c.peer_us(i), verdict(c.peer_us(i) / c.us()));
   text += '\n';
   for (const ProjectionResult& p : c.projections) {
-    text += fmt::format("{} {:>7.1f} {:>6.0f}  {} ({})", times("  " + p.name, p.us, p.floor_us), tflops(p),
-                        gigabytes_per_second(p), name_of(p.schedule), p.origin);
+    text += fmt::format("{} {:>7.1f} {:>6.0f}  {} ({})", times("  " + p.name, p.time.us, p.floor_us),
+                        tflops(p), gigabytes_per_second(p), name_of(p.schedule), p.origin);
     if (p.regret)
       text += fmt::format("; {:.1f}% over {}", 100 * (p.regret->ratio - 1), name_of(p.regret->best));
     text += '\n';
-    if (p.humming) {
-      text += fmt::format("{:<36} {:>9.1f}  {}; {} for {} rows\n", "    Humming", p.humming->us,
-                          verdict(p.humming->us / p.us), p.humming->schedule, p.humming->hint);
+    if (p.untuned)
+      text += fmt::format("    {:<32} {:>9.1f}  {}\n", "untuned", p.untuned->time.us,
+                          name_of(p.untuned->schedule));
+    for (size_t i = 0; i < peers.size(); ++i) {
+      const PeerResult& peer = p.peers.at(i);
+      text += fmt::format("    {:<32} {:>9.1f}  {}; {} for {} rows\n", peers[i].kind.title, peer.time.us,
+                          verdict(peer.time.us / p.time.us), peer.schedule, peer.hint);
     }
   }
   return c.layer ? text + format_layer(*c.layer, c.gemms_us()) : text;
@@ -144,24 +166,30 @@ std::string format_summary(const BenchReport& r) {
   };
   std::string text = fmt::format("Geometric mean over {} cases: {:.3f}x the floor\n", r.cases.size(),
                                  mean([](const CaseResult& c) { return c.us() / c.floor_us(); }));
+  if (r.cases.front().untuned_us() > 0) {
+    text += fmt::format("With no table, the GEMMs take {:.3f}x as long\n",
+                        mean([](const CaseResult& c) { return c.untuned_us() / c.gemms_us(); }));
+  }
   text += worst_regret(r);
-  if (r.humming_version.empty()) return text;
-  const CaseResult& worst = *std::ranges::min_element(r.cases, {}, speedup);
-  return text +
-         fmt::format("Against Humming: {}, and loses {} of them. At worst, on {}, {}\n",
-                     verdict(mean(speedup)),
-                     std::ranges::count_if(r.cases, [](const CaseResult& c) { return speedup(c) < 1; }),
-                     label_of(worst), verdict(speedup(worst)));
+  for (size_t i = 0; i < r.peers.size(); ++i) {
+    const auto speedup = [&](const CaseResult& c) { return c.peer_us(i) / c.us(); };
+    const CaseResult& worst = *std::ranges::min_element(r.cases, {}, speedup);
+    text += fmt::format("Against {}: {}, and loses {} of them. At worst, on {}, {}\n", r.peers[i].kind.title,
+                        verdict(mean(speedup)),
+                        std::ranges::count_if(r.cases, [&](const CaseResult& c) { return speedup(c) < 1; }),
+                        label_of(worst), verdict(speedup(worst)));
+  }
+  return text;
 }
 
 std::string format_json(const BenchReport& r) {
   std::vector<Json> cases;
   cases.reserve(r.cases.size());
-  for (const CaseResult& result : r.cases) cases.push_back(record_of(result, r.humming_version));
+  for (const CaseResult& result : r.cases) cases.push_back(record_of(result, r.peers));
   return format_listing({{"device", r.card.device},
                          {"driver", r.card.driver},
                          {"toolkit", r.card.toolkit},
-                         {"kernel", kernel_hash()},
+                         {"kernel", code_hash(r.card.arch, 0, true)},
                          {"cublas_tflops", rounded(r.tflops)},
                          {"seconds", r.seconds}},
                         "cases", cases);

@@ -8,7 +8,7 @@
 namespace chord {
 
 std::string format_heading(const BenchReport& report);
-std::string format_case(const CaseResult& result);
+std::string format_case(const CaseResult& result, const std::vector<PeerVersion>& peers);
 std::string format_summary(const BenchReport& report);
 std::string format_json(const BenchReport& report);
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 
 namespace chord {
 namespace {

@@ -8,6 +8,15 @@
 #include "gpu/shared_library.hpp"
 
 namespace chord {
+namespace {
+
+// The header overloads this function. The assertion finds the one that the library exports.
+using GemmEx = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,
+                              const void*, const void*, cudaDataType, int, const void*, cudaDataType, int,
+                              const void*, void*, cudaDataType, int, cublasComputeType_t, cublasGemmAlgo_t);
+static_assert(std::is_pointer_v<decltype(static_cast<GemmEx*>(&cublasGemmEx))>);
+
+}  // namespace
 
 Work work_of(const Plan& plan, int n, int k) {
   constexpr double kBytesPerWeight = 0.5 + 2.0 / 32;
@@ -34,17 +43,17 @@ double sustained_tflops(Timer& timer) {
 
   const SharedLibrary cublas(fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR));
   cublasHandle_t handle = nullptr;
-  cublas.call("cublasCreate_v2", &handle);
+  cublas.call<decltype(cublasCreate_v2)>("cublasCreate_v2", &handle);
   const float one = 1;
   const float zero = 0;
   const double us = timer.sustained_us(
       [&] {
-        cublas.call("cublasGemmEx", handle, CUBLAS_OP_T, CUBLAS_OP_N, kM, kN, kK, &one, inputs.data(),
-                    CUDA_R_16BF, kK, inputs.data<Bf16>() + size_t{kM} * kK, CUDA_R_16BF, kK, &zero,
-                    output.data(), CUDA_R_16BF, kM, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+        cublas.call<GemmEx>("cublasGemmEx", handle, CUBLAS_OP_T, CUBLAS_OP_N, kM, kN, kK, &one, inputs.data(),
+                            CUDA_R_16BF, kK, inputs.data<Bf16>() + size_t{kM} * kK, CUDA_R_16BF, kK, &zero,
+                            output.data(), CUDA_R_16BF, kM, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
       },
       1.0);
-  cublas.call("cublasDestroy_v2", handle);
+  cublas.call<decltype(cublasDestroy_v2)>("cublasDestroy_v2", handle);
   return 2e-6 * kM * kN * kK / us;
 }
 

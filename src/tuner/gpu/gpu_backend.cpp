@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "api/device.hpp"
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "gpu/layer_rig.hpp"
 #include "gpu/nvml.hpp"
 #include "gpu/sm_hold.hpp"
@@ -48,7 +48,7 @@ std::vector<Call> GpuBackend::calls(const Schedule& schedule) const {
 }
 
 Trial GpuBackend::try_candidate(const Schedule& schedule) {
-  if (const auto reason = obstacle(schedule, card_.arch, problem_.experts)) return {*reason, {}};
+  if (const auto reason = obstacle(schedule, problem_, card_.arch)) return {*reason, {}};
   if (std::string fault = rig_->fault(schedule); !fault.empty()) return {std::move(fault), {}};
   const std::vector<Call> draws = calls(schedule);
   const Times first = timer_.mean_us(draws, 1);

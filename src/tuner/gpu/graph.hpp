@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 
 namespace chord {
 

@@ -9,7 +9,7 @@
 namespace chord {
 namespace {
 
-// From nvml.h, which not every CUDA installation has.
+// These and the signatures below are from nvml.h, which not every CUDA installation has.
 constexpr int kSmClock = 1;
 constexpr unsigned long long kSlowdownReasons = 0x8 | 0x20 | 0x40 | 0x80;  // hardware, heat and power brake
 constexpr size_t kProcessRecordBytes = 32;                                 // at most
@@ -18,7 +18,7 @@ constexpr unsigned kMostProcesses = 1024;
 const SharedLibrary& nvml() {
   static const SharedLibrary library = [] {
     SharedLibrary opened("libnvidia-ml.so.1");
-    opened.call("nvmlInit_v2");
+    opened.call<int()>("nvmlInit_v2");
     return opened;
   }();
   return library;
@@ -28,7 +28,8 @@ const SharedLibrary& nvml() {
 
 std::string driver_version() {
   std::array<char, 80> version{};
-  nvml().call("nvmlSystemGetDriverVersion", version.data(), static_cast<unsigned>(version.size()));
+  nvml().call<int(char*, unsigned)>("nvmlSystemGetDriverVersion", version.data(),
+                                    static_cast<unsigned>(version.size()));
   return version.data();
 }
 
@@ -39,14 +40,16 @@ Clocks read_clocks() {
     check_cuda(cudaDeviceGetPCIBusId(bus.data(), bus.size(), current_device().ordinal), "reading the bus id");
     void* device = nullptr;
     unsigned long long reasons = 0;
-    nvml().call("nvmlDeviceGetHandleByPciBusId_v2", bus.data(), &device);
-    nvml().call("nvmlDeviceGetClockInfo", device, kSmClock, &clocks.mhz);
-    nvml().call("nvmlDeviceGetMaxClockInfo", device, kSmClock, &clocks.max_mhz);
-    nvml().call("nvmlDeviceGetCurrentClocksThrottleReasons", device, &reasons);
+    nvml().call<int(const char*, void**)>("nvmlDeviceGetHandleByPciBusId_v2", bus.data(), &device);
+    nvml().call<int(void*, int, unsigned*)>("nvmlDeviceGetClockInfo", device, kSmClock, &clocks.mhz);
+    nvml().call<int(void*, int, unsigned*)>("nvmlDeviceGetMaxClockInfo", device, kSmClock, &clocks.max_mhz);
+    nvml().call<int(void*, unsigned long long*)>("nvmlDeviceGetCurrentClocksThrottleReasons", device,
+                                                 &reasons);
     clocks.slowed = (reasons & kSlowdownReasons) != 0;
     clocks.processes = kMostProcesses;
     std::vector<std::byte> records(kMostProcesses * kProcessRecordBytes);
-    nvml().call("nvmlDeviceGetComputeRunningProcesses_v3", device, &clocks.processes, records.data());
+    nvml().call<int(void*, unsigned*, void*)>("nvmlDeviceGetComputeRunningProcesses_v3", device,
+                                              &clocks.processes, records.data());
   } catch (const Error&) {
     clocks.processes = 0;
   }

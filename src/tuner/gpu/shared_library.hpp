@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 
 namespace chord {
 
@@ -15,12 +15,12 @@ class SharedLibrary {
     if (handle_ == nullptr) throw Error(CHORD_UNSUPPORTED_DEVICE, dlerror());
   }
 
-  /// Calls a function that returns 0 on success.
-  template <class... Args>
+  /// Calls a function of type Signature that returns 0 on success.
+  template <class Signature, class... Args>
   void call(const char* name, Args... args) const {
-    auto* function = reinterpret_cast<int (*)(Args...)>(dlsym(handle_, name));
+    auto* function = reinterpret_cast<Signature*>(dlsym(handle_, name));
     if (function == nullptr) throw Error(CHORD_UNSUPPORTED_DEVICE, dlerror());
-    if (const int status = function(args...); status != 0) {
+    if (const auto status = static_cast<int>(function(args...)); status != 0) {
       throw Error(CHORD_CUDA_ERROR, fmt::format("{} failed with status {}", name, status));
     }
   }

@@ -4,7 +4,7 @@
 
 #include "api/arguments.hpp"
 #include "api/device.hpp"
-#include "api/launch.hpp"
+#include "api/gemm_launch.hpp"
 #include "gpu/shared_library.hpp"
 
 namespace chord {
@@ -22,19 +22,22 @@ void hold_to_sms(int sms) {
   CUdevResource all{};
   CUdevResource part{};
   unsigned parts = 1;
-  driver.call("cuDeviceGetDevResource", device.ordinal, &all, CU_DEV_RESOURCE_TYPE_SM);
-  driver.call("cuDevSmResourceSplitByCount", &part, &parts, &all, nullptr,
-              CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING, sms);
+  driver.call<decltype(cuDeviceGetDevResource)>("cuDeviceGetDevResource", device.ordinal, &all,
+                                                CU_DEV_RESOURCE_TYPE_SM);
+  driver.call<decltype(cuDevSmResourceSplitByCount)>("cuDevSmResourceSplitByCount", &part, &parts, &all,
+                                                     nullptr, CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING,
+                                                     sms);
   const auto given = static_cast<int>(part.sm.smCount);
   if (given != sms) refuse("--sms is {}, but the nearest part of this GPU has {} SMs", sms, given);
 
   CUdevResourceDesc description = nullptr;
   CUgreenCtx green = nullptr;
   CUcontext context = nullptr;
-  driver.call("cuDevResourceGenerateDesc", &description, &part, 1U);
-  driver.call("cuGreenCtxCreate", &green, description, device.ordinal, CU_GREEN_CTX_DEFAULT_STREAM);
-  driver.call("cuCtxFromGreenCtx", &context, green);
-  driver.call("cuCtxSetCurrent", context);
+  driver.call<decltype(cuDevResourceGenerateDesc)>("cuDevResourceGenerateDesc", &description, &part, 1U);
+  driver.call<decltype(cuGreenCtxCreate)>("cuGreenCtxCreate", &green, description, device.ordinal,
+                                          CU_GREEN_CTX_DEFAULT_STREAM);
+  driver.call<decltype(cuCtxFromGreenCtx)>("cuCtxFromGreenCtx", &context, green);
+  driver.call<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent", context);
   load_kernels(device.target.arch);
   held = sms;
 }

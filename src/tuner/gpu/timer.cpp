@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 
 namespace chord {
 

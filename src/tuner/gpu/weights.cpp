@@ -1,8 +1,9 @@
 #include "gpu/weights.hpp"
 
-#include "api/launch.hpp"
+#include "api/arguments.hpp"
+#include "api/frozen.hpp"
+#include "formats/layout.hpp"
 #include "gpu/kernels.hpp"
-#include "packing/layout.hpp"
 
 namespace chord {
 
@@ -26,7 +27,7 @@ void DeviceWeights::pack() {
   check(chord_pack_words(&view_, words.data<int32_t>(), scales.data(), packed::kGroupK, nullptr));
 }
 
-int DeviceWeights::columns() const { return output_columns(view_); }
+int DeviceWeights::columns() const { return output_columns(upgraded(view_)); }
 
 HostExpert DeviceWeights::download(int expert) const {
   const size_t count = static_cast<size_t>(view_.n) * view_.k;

@@ -4,7 +4,7 @@
 #include <deque>
 #include <memory>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "gpu/buffer.hpp"
 #include "workload/reference.hpp"
 

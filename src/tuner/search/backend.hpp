@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "results/sweep_result.hpp"
 #include "search/clocks.hpp"
 #include "workload/scenario.hpp"
 
@@ -17,9 +18,6 @@ struct Card {
   std::string driver;
   std::string toolkit;
 };
-
-/// Microseconds for each draw of a scenario.
-using Times = std::vector<double>;
 
 struct Trial {
   std::string rejection;  // if not empty, the candidate was not timed

@@ -12,7 +12,7 @@ namespace chord {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Card, device, arch, sms, driver, toolkit)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Clocks, mhz, max_mhz, slowed, processes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, layout, experts, n, k)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, layout, experts, n, k, format)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Draw, traffic, tokens, top_k, total_experts, local_experts, seed, counts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scenario, problem, down, draws)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, rejection, us)

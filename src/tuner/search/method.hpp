@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "results/coverage.hpp"
 #include "workload/routing.hpp"
 
 namespace chord {
@@ -27,9 +28,6 @@ inline constexpr std::array<TuningDraw, 6> kTuningDraws{{{Traffic::kUniform, Pla
                                                          {Traffic::kSkewed, Place::kLowEnd},
                                                          {Traffic::kSkewed, Place::kHighEnd},
                                                          {Traffic::kSkewed, Place::kOwnSize}}};
-
-/// A point speaks for sizes within this factor of its own at most.
-constexpr int kReach = 2;
 
 /// Below this many rows per expert, the luck of a draw decides how many waves its tiles take, and calls are
 /// short. The draws are then made twice.
@@ -55,9 +53,6 @@ constexpr int kProbesPerDoubling = 8;
 constexpr int kMostTilesWithCliffs = 8;
 constexpr int kProbeDraws = 6;
 constexpr double kProbeSeconds = 0.015;
-
-/// A probe is lost if one draw loses more than this, and more than the mean gains.
-constexpr double kMostLossOnADraw = 0.02;
 
 /// No range is probed past this size, unless its own is larger: the buffers would take too much memory.
 constexpr int kMostProbeTokens = 32768;

@@ -5,7 +5,7 @@
 #include <set>
 #include <span>
 
-#include "gemm/shared_memory.hpp"
+#include "pipeline/shared_memory.hpp"
 #include "resolver/heuristic.hpp"
 
 namespace chord {
@@ -37,7 +37,7 @@ std::vector<Schedule> every_shape(const Problem& problem, int64_t rows, int arch
         for (const int stream_k : {0, 1}) {
           Schedule s{variant.math,        block_m, variant.block_n, 0,
                      variant.ctas_per_sm, panels,  stream_k,        evict_first};
-          s.stages = preferred_stages(s, problem);
+          s.stages = preferred_stages(s, problem, arch);
           schedules.push_back(s);
         }
       }
@@ -58,7 +58,7 @@ bool suits(const Schedule& s, const Problem& problem, int64_t rows, int arch) {
   if (s.panels_per_item > 14 && rows_per_expert < 64) return false;
   if (s.block_m > std::max<int64_t>(64, 16 * rows_per_expert)) return false;
   if (is_tallest_of_family(s)) return true;
-  if (has_short_k(problem) && s.block_n > packed::kPanelChannels && rows_per_expert <= int64_t{2} * s.block_m)
+  if (has_short_k(problem) && s.block_n > packed::kStripChannels && rows_per_expert <= int64_t{2} * s.block_m)
     return true;
   const int64_t enough = s.math == main_math(arch) ? 96 : 128;
   return s.block_m >= std::min(rows_per_expert, enough);
@@ -72,8 +72,8 @@ std::vector<Schedule> first_candidates(const Problem& problem, int64_t rows, int
   return schedules;
 }
 
-std::vector<Schedule> variations(const Schedule& schedule, const Problem& problem) {
-  const int deepest = deepest_stages(schedule, problem.experts);
+std::vector<Schedule> variations(const Schedule& schedule, const Problem& problem, int arch) {
+  const int deepest = deepest_stages(schedule, problem, arch);
   std::vector<Schedule> schedules;
   schedules.emplace_back(schedule).evict_first = 1 - schedule.evict_first;
   for (const int stages :

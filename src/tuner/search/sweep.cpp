@@ -1,12 +1,9 @@
 #include "search/sweep.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "search/method.hpp"
 #include "search/space.hpp"
 
@@ -57,12 +54,6 @@ std::vector<Finalist> race_safely(Backend& backend, std::vector<TrialResult>& tr
   return finished;
 }
 
-/// A product, not logarithms, whose last bits differ between maths libraries.
-double product_of(const Times& us, double factor = 1) {
-  return std::accumulate(us.begin(), us.end(), 1.0,
-                         [&](double product, double time) { return product * (time * factor); });
-}
-
 const Finalist* find(const std::vector<Finalist>& finalists, const Schedule& schedule) {
   const auto found = std::ranges::find(finalists, schedule, &Finalist::schedule);
   return found == finalists.end() ? nullptr : &*found;
@@ -103,36 +94,6 @@ double floor_of(Backend& backend) try {
 
 }  // namespace
 
-double as_stored(double value) { return std::stod(fmt::format("{:.4g}", value)); }
-
-double geometric_mean(const Times& us) {
-  double logs = 0;
-  for (const double time : us) logs += std::log(time);
-  return std::exp(logs / static_cast<double>(us.size()));
-}
-
-std::vector<Finalist> ranked(std::vector<Finalist> finalists) {
-  std::ranges::stable_sort(finalists, {}, [](const Finalist& f) { return product_of(f.us); });
-  return finalists;
-}
-
-std::vector<Finalist> standings(const SweepResult& result) {
-  std::vector<Finalist> order = ranked(result.finalists);
-  const auto incumbent =
-      std::ranges::find_if(order, [&](const Finalist& f) { return f.schedule == result.incumbent; });
-  if (incumbent != order.end() && product_of(incumbent->us) <= product_of(order.front().us, 1 + result.noise))
-    std::rotate(order.begin(), incumbent, incumbent + 1);
-  return order;
-}
-
-std::vector<Schedule> fastest(std::vector<TrialResult> trials, size_t count) {
-  std::erase_if(trials, [](const TrialResult& trial) { return !trial.rejection.empty(); });
-  std::ranges::stable_sort(trials, {}, &TrialResult::us);
-  std::vector<Schedule> schedules(std::min(count, trials.size()));
-  for (size_t i = 0; i < schedules.size(); ++i) schedules[i] = trials[i].schedule;
-  return schedules;
-}
-
 std::vector<TrialResult> try_all(Backend& backend, const std::vector<Schedule>& candidates) {
   std::vector<TrialResult> results;
   for (const Schedule& schedule : candidates) {
@@ -165,7 +126,7 @@ std::vector<TrialResult> try_whole_space(Backend& backend, const Scenario& scena
     const double limit = kHopeless * std::ranges::find(first, best, &TrialResult::schedule)->us;
     for (const TrialResult& trial : first) {
       if (!trial.rejection.empty() || trial.us > limit) continue;
-      std::ranges::move(try_all(backend, variations(trial.schedule, scenario.problem)),
+      std::ranges::move(try_all(backend, variations(trial.schedule, scenario.problem, arch)),
                         std::back_inserter(trials));
     }
   }
@@ -189,7 +150,8 @@ SweepResult sweep(Backend& backend, const Task& task, int arch, const Schedule& 
     if (std::ranges::count(result.trials, schedule, &TrialResult::schedule) == 0)
       result.trials.push_back(try_all(backend, {schedule}).front());
   };
-  for (const Schedule& shape : shapes) std::ranges::for_each(variations(shape, scenario.problem), try_once);
+  for (const Schedule& shape : shapes)
+    std::ranges::for_each(variations(shape, scenario.problem, arch), try_once);
   try_once(incumbent);
 
   backend.load(task.unseen);

@@ -7,9 +7,11 @@
 #include <future>
 #include <set>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
+#include "results/code_hash.hpp"
 #include "search/journal.hpp"
 #include "search/method.hpp"
+#include "search/probing.hpp"
 #include "search/progress.hpp"
 #include "tables/select.hpp"
 #include "tables/store.hpp"
@@ -41,19 +43,21 @@ Point point_of(const Task& task, const Card& card, SweepResult result, Coverage 
   std::set<int> sizes;
   for (const Draw& draw : draws) sizes.insert(draw.tokens);
   const Draw& first = draws.front();
+  const Problem& problem = task.unseen.problem;
   const char* traffic = first.traffic == Traffic::kRecorded ? "recorded" : "uniform and skewed";
-  return {.rows = task.unseen.rows(),
-          .provenance = {{"tokens", first.tokens},
-                         {"routing",
-                          fmt::format("top {} of {}: {} draws, {}, of {} tokens", first.top_k,
-                                      first.total_experts, draws.size(), traffic, fmt::join(sizes, ", "))},
-                         {"seed", first.seed},
-                         {"device", card.device},
-                         {"driver", card.driver},
-                         {"toolkit", card.toolkit},
-                         {"kernel", kernel_hash()}},
-          .result = std::move(result),
-          .coverage = std::move(coverage)};
+  return {
+      .rows = task.unseen.rows(),
+      .provenance = {{"tokens", first.tokens},
+                     {"routing",
+                      fmt::format("top {} of {}: {} draws, {}, of {} tokens", first.top_k,
+                                  first.total_experts, draws.size(), traffic, fmt::join(sizes, ", "))},
+                     {"seed", first.seed},
+                     {"device", card.device},
+                     {"driver", card.driver},
+                     {"toolkit", card.toolkit},
+                     {"kernel", code_hash(card.arch, problem.format, problem.layout == CHORD_LAYOUT_LAYER)}},
+      .result = std::move(result),
+      .coverage = std::move(coverage)};
 }
 
 using Sizes = std::map<Problem, std::vector<int64_t>>;
@@ -161,7 +165,8 @@ TuneResult tune(const std::vector<Backend*>& backends, const Profile& profile,
       options.budget
           ? Deadline::clock::now() + std::chrono::duration_cast<Deadline::duration>(*options.budget)
           : Deadline::max();
-  const Conditions conditions{kernel_hash(), common_card(backends, profile, out), method_name()};
+  const Conditions conditions{code_hash(profile.arch, profile.format, true),
+                              common_card(backends, profile, out), method_name()};
   TuneResult result{card_of(conditions.card.device), 0, 0, {}};
   const Store store(tables);
   store.check_writable(conditions.card.arch, result.card, profile.problems());

@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
-#include "api/error.hpp"
-#include "search/sweep.hpp"
+#include "base/error.hpp"
+#include "results/sweep_result.hpp"
 
 namespace chord {
 namespace {

@@ -17,15 +17,19 @@ std::string upper(std::string text) {
 std::string format_entry(const Entry& e) {
   const Problem& p = e.problem;
   const Schedule& s = e.schedule;
+  const FormatInfo& info = kFormats.at(p.format);
+  const std::string format =
+      p.format == 0 ? ""
+                    : fmt::format(R"(, .format = find_format("{}", "{}"))", info.weights, info.activations);
   return fmt::format(
-      "  {{.card = \"{}\", .problem = {{.layout = CHORD_LAYOUT_{}, .experts = {}, .n = {}, .k = {}}}, "
+      "  {{.card = \"{}\", .problem = {{.layout = CHORD_LAYOUT_{}, .experts = {}, .n = {}, .k = {}{}}}, "
       ".rows_min = {}, .rows_max = {},\n"
       "   .schedule = {{.math = CHORD_MATH_{}, .block_m = {}, .block_n = {}, .stages = {}, .ctas_per_sm = "
       "{}, "
       ".panels_per_item = {}, .stream_k = {}, .evict_first = {}}}, .measured = {}}},\n",
-      e.card, upper(name_of(p.layout)), p.experts, p.n, p.k, e.rows_min, e.rows_max, upper(name_of(s.math)),
-      s.block_m, s.block_n, s.stages, s.ctas_per_sm, s.panels_per_item, s.stream_k, s.evict_first,
-      e.measured);
+      e.card, upper(name_of(p.layout)), p.experts, p.n, p.k, format, e.rows_min, e.rows_max,
+      upper(name_of(s.math)), s.block_m, s.block_n, s.stages, s.ctas_per_sm, s.panels_per_item, s.stream_k,
+      s.evict_first, e.measured);
 }
 
 }  // namespace

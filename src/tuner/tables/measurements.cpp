@@ -4,8 +4,7 @@
 #include <map>
 #include <set>
 
-#include "api/error.hpp"
-#include "kernel_hash.hpp"
+#include "base/error.hpp"
 
 namespace chord {
 namespace {
@@ -118,8 +117,6 @@ Point parse_point(const Json& record, const Json& aliases) {
 
 }  // namespace
 
-const char* kernel_hash() { return CHORD_KERNEL_HASH; }
-
 void put_in_order(std::vector<Point>& points) {
   std::ranges::stable_sort(points, {},
                            [](const Point& point) { return point.coverage ? INT64_MAX : point.rows; });
@@ -135,9 +132,14 @@ std::string format_listing(const Json& head, const char* key, const std::vector<
 }
 
 std::string format_measurements(const Measurements& m) {
-  const bool is_format_1 = m.inherited.empty() && std::ranges::none_of(m.points, is_probed);
+  const bool is_format_1 =
+      m.problem.format == 0 && m.inherited.empty() && std::ranges::none_of(m.points, is_probed);
   Json head{{"format", is_format_1 ? 1 : kMeasurementsFormat}, {"arch", arch_name(m.arch)}, {"card", m.card}};
   set_problem_fields(head, m.problem);
+  if (is_format_1) {
+    head.erase("weights");
+    head.erase("activations");
+  }
   Aliases aliases;
   std::vector<Json> records;
   records.reserve(m.points.size());
@@ -167,10 +169,17 @@ Measurements parse_measurements(const Json& document) {
   return m;
 }
 
-Measurements read_measurements(const std::filesystem::path& path) {
+std::optional<Measurements> read_measurements(const std::filesystem::path& path) {
   const std::string text = read_file(path);
   try {
-    return parse_measurements(parse_json(text));
+    const Json document = parse_json(text);
+    check_format(document, kMeasurementsFormat);
+    try {
+      problem_fields(document);
+    } catch (const Unknown&) {
+      return std::nullopt;
+    }
+    return parse_measurements(document);
   } catch (const std::exception& error) {
     refuse("{}: {}", path.string(), error.what());
   }

@@ -6,12 +6,9 @@
 #include <vector>
 
 #include "resolver/table.hpp"
-#include "search/coverage.hpp"
+#include "results/coverage.hpp"
 
 namespace chord {
-
-/// Of the device code that this program was built from.
-const char* kernel_hash();
 
 struct Point {
   int64_t rows = 0;
@@ -34,7 +31,9 @@ void put_in_order(std::vector<Point>& points);
 
 std::string format_measurements(const Measurements& measurements);
 Measurements parse_measurements(const Json& document);
-Measurements read_measurements(const std::filesystem::path& path);
+
+/// Nothing for a file of a weight format that this build lacks.
+std::optional<Measurements> read_measurements(const std::filesystem::path& path);
 
 /// A JSON object whose last field is a list, with one item on each line so that diffs stay readable.
 std::string format_listing(const Json& head, const char* key, const std::vector<Json>& items);

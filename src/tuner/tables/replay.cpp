@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "tables/select.hpp"
 
 namespace chord {
@@ -11,6 +11,7 @@ namespace {
 
 // The Hopper card whose balance of memory and arithmetic is nearest to Blackwell's.
 constexpr const char* kEstimateBasis = "h200";
+constexpr int kEstimateArch = 90;
 
 template <class Select>
 void write_from(const Store& from, const Store& to, const Profile& profile, int arch, const std::string& card,
@@ -51,13 +52,14 @@ void replay(const Store& from, const Store& to, const Profile& profile) {
 }
 
 void estimate(const Store& from, const Store& to, const Profile& profile) {
-  if (profile.arch == 90)
-    refuse("--estimate is for sm100 and sm103; an sm90 card borrows another's entries by itself");
+  if (profile.arch == kEstimateArch)
+    refuse("--estimate is for other architectures; an {} card borrows another's entries by itself",
+           arch_name(kEstimateArch));
   if (profile.card == "h100" || profile.card == kEstimateBasis) {
     refuse("the profile's card, {}, is not {}: copy the profile and set its card, such as b200", profile.card,
            arch_name(profile.arch));
   }
-  write_from(from, to, profile, 90, kEstimateBasis,
+  write_from(from, to, profile, kEstimateArch, kEstimateBasis,
              [&](const Measurements& m) { return estimate_entries(m, profile.card); });
 }
 

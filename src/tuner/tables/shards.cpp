@@ -6,7 +6,7 @@
 #include <regex>
 #include <set>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "tables/files.hpp"
 
 namespace chord {

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "tables/header.hpp"
 #include "tables/select.hpp"
 
@@ -13,6 +13,7 @@ namespace chord {
 std::string format_table(const Table& table) {
   std::vector<Json> records(table.entries.size());
   std::ranges::transform(table.entries, records.begin(), &TableEntry::record);
+  std::ranges::transform(table.skipped, std::back_inserter(records), &SkippedEntry::record);
   return format_listing({{"format", kTableFormat}, {"arch", arch_name(table.arch)}}, "entries", records);
 }
 
@@ -25,7 +26,9 @@ Store::Files Store::measurement_files() const {
   }
   Files files;
   for (const std::filesystem::path& path : paths) {
-    const Measurements m = read_measurements(path);
+    const std::optional<Measurements> known = read_measurements(path);
+    if (!known) continue;
+    const Measurements& m = *known;
     if (const auto [other, is_new] = files.try_emplace({m.card, m.problem}, File{path, m}); !is_new) {
       refuse("{} and {} both hold {} {}: move one out of the folder", other->second.path.string(),
              path.string(), m.card, name_of(m.problem));
@@ -42,6 +45,7 @@ std::vector<Measurements> Store::measurements() const {
 
 Store::File Store::recorded(const Files& files, const Table& current, const std::string& card,
                             const Problem& problem) const {
+  check_replaceable(current, card, problem);
   std::vector<TableEntry> entries = entries_of(current, card, problem);
   std::erase_if(entries, [](const TableEntry& e) { return !e.entry.measured; });
   const auto found = files.find({card, problem});

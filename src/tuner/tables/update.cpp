@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.hpp"
 #include "resolver/builtin.hpp"
 #include "tables/select.hpp"
 
@@ -41,8 +42,22 @@ Resolver resolver_over(const Table& table, const std::string& card) {
   return {{table.arch, card, 0}, entries};
 }
 
+void check_replaceable(const Table& table, const std::string& card, const Problem& problem) {
+  Json key{{"card", card}};
+  set_problem_fields(key, problem);
+  for (const SkippedEntry& skipped : table.skipped) {
+    const auto matches = [&](const auto& part) {
+      return skipped.record.value(part.key(), part.value()) == part.value();
+    };
+    const auto parts = key.items();
+    if (std::all_of(parts.begin(), parts.end(), matches))
+      refuse("{}, so this chord cannot replace {} {}: upgrade chord", skipped.notice, card, name_of(problem));
+  }
+}
+
 void replace_in(Table& table, const std::string& card, const Problem& problem,
                 std::vector<TableEntry> entries) {
+  check_replaceable(table, card, problem);
   std::erase_if(table.entries,
                 [&](const TableEntry& e) { return e.entry.card == card && e.entry.problem == problem; });
   std::ranges::move(entries, std::back_inserter(table.entries));

@@ -17,6 +17,9 @@ struct Unplaced {
 /// What a card runs with this table laid over the built-in one.
 Resolver resolver_over(const Table& table, const std::string& card);
 
+/// Refuses a card and problem of which the table has an entry that this build cannot run.
+void check_replaceable(const Table& table, const std::string& card, const Problem& problem);
+
 /// Puts `entries` in place of all those of their card and problem.
 void replace_in(Table& table, const std::string& card, const Problem& problem,
                 std::vector<TableEntry> entries);

@@ -5,7 +5,7 @@
 #include <array>
 #include <utility>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "trace/array.hpp"
 
 namespace chord {

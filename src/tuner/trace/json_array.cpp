@@ -3,7 +3,7 @@
 #include <optional>
 #include <utility>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "trace/array.hpp"
 
 namespace chord {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <regex>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "trace/array.hpp"
 
 namespace chord {

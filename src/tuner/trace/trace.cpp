@@ -8,7 +8,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "resolver/json_fields.hpp"
 
 namespace chord {

@@ -118,7 +118,7 @@ Findings check_kernels(const std::vector<Entry>& entries, int arch, std::ostream
   std::map<Problem, std::vector<Schedule>> by_problem;
   std::map<LayerShape, std::vector<Schedule>> by_layer;
   for (const Entry& entry : entries) {
-    const Schedule schedule = nearest_runnable(entry.schedule, arch, entry.problem.experts);
+    const Schedule schedule = nearest_runnable(entry.schedule, entry.problem, arch);
     add_once(all, schedule);
     add_once(entry.problem.layout == CHORD_LAYOUT_LAYER ? by_layer[layer_of(entry.problem, entries)]
                                                         : by_problem[entry.problem],

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "resolver/resolver.hpp"
+#include "results/code_hash.hpp"
 #include "tables/select.hpp"
 
 namespace chord {
@@ -15,15 +16,15 @@ nlohmann::json content(const Json& record) { return record; }
 
 void check_entries(const Table& table, Findings& findings) {
   findings.checks += static_cast<int>(table.entries.size());
-  const auto stale = std::ranges::count_if(table.entries, [](const TableEntry& e) {
-    return e.entry.measured && e.record.value("kernel", Json()) != kernel_hash();
-  });
+  const auto stale =
+      std::ranges::count_if(table.entries, [&](const TableEntry& e) { return is_stale(e, table.arch); });
   if (stale > 0) {
     findings.warnings.push_back(
-        fmt::format("{} of the {} entries for {} were measured on other kernel source: run chord tune", stale,
+        fmt::format("{} of the {} entries for {} were measured on other kernel code: run chord tune", stale,
                     table.entries.size(), arch_name(table.arch)));
   }
   const Resolver resolver({table.arch, "", 0}, table.plain_entries());
+  std::ranges::copy(table.notices(), std::back_inserter(findings.warnings));
   std::ranges::copy(resolver.notices(), std::back_inserter(findings.warnings));
 }
 

@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "search/messages.hpp"
 
 namespace chord {

@@ -4,7 +4,7 @@
 #include <bitset>
 #include <regex>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "workload/model_format.hpp"
 
 namespace chord {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "workload/model_format.hpp"
 
 namespace chord {
@@ -107,6 +107,16 @@ void read_activation(const Json& model, Profile& p) {
   p.fusable = p.gated && is_silu && !is_clamped;
 }
 
+int with_activations(const ExpertFormat& format, const char* activations) {
+  chord_model model{};
+  model.size = sizeof(model);
+  model.weights = kFormats.at(format.number).weights;
+  model.activations = activations;
+  int number = 0;
+  check(chord_check_model(&model, &number));
+  return number;
+}
+
 ExpertFormat read_format(const Json& root, const Json& model, const Json& side_file) {
   ExpertFormat format{.notes = {"it names no quantisation, so chord takes only its shapes from it"}};
   const Keys keys{"quantization_config", "compression_config"};
@@ -120,7 +130,7 @@ ExpertFormat read_format(const Json& root, const Json& model, const Json& side_f
   }
   for (const Json* part : {&model, &root}) {
     if (const char* key = first_key(*part, {"dtype", "torch_dtype"})) {
-      if ((*part)[key] == "float16") refuse("its {} is float16, but chord serves BF16, not FP16", key);
+      if ((*part)[key] == "float16") format.number = with_activations(format, "FP16");
       break;
     }
   }
@@ -143,6 +153,7 @@ std::vector<std::string> read_model_config(const fs::path& path, const Sharding&
     while (format.may_halve && format.group > packed::kGroupK && sharding_fault(p, format.group))
       format.group /= 2;
     if (const auto fault = sharding_fault(p, format.group)) refuse("{}: {}", fault->key, fault->reason);
+    p.format = format.number;
     p.group_size = format.group;
     return format.notes;
   } catch (const std::exception& error) {

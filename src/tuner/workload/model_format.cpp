@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "workload/expert_groups.hpp"
 
 namespace chord {
@@ -19,35 +19,44 @@ std::string upper_text(const Json& object, const char* key) {
   return text;
 }
 
-[[noreturn]] void refuse_format(const std::string& name) {
-  refuse("its experts are {}, but chord serves symmetric INT4", name);
+/// The library says whether it serves such experts.
+ExpertFormat checked(const std::string& weights, chord_model model = {}) {
+  model.size = sizeof(model);
+  model.weights = weights.c_str();
+  ExpertFormat format{.group = model.group_size};
+  check(chord_check_model(&model, &format.number));
+  return format;
 }
 
-ExpertFormat int4(const Json& weights, const char* bits_key, bool symmetric, bool act_order) {
-  if (!is(weights, bits_key, 4)) refuse_format("INT" + field(weights, bits_key).dump());
-  if (!symmetric) refuse_format("INT4 with zero points");
-  if (act_order) refuse("its weights use act-order, which chord does not serve");
+int group_of(const Json& weights) {
   const Json group = weights.value("group_size", Json());
-  if (group != 32 && group != 64 && group != 128)
-    refuse("its group_size is {}, but chord serves 32, 64 and 128", group.dump());
-  return {.group = group};
+  return group.is_number_integer() && group > 0 && group <= CHORD_MAX_DIMENSION ? group.get<int>() : -1;
+}
+
+ExpertFormat integers(const Json& weights, const char* bits_key, bool symmetric, bool act_order,
+                      const std::string& activations = "bf16") {
+  chord_model model{};
+  model.activations = activations.c_str();
+  model.zero_points = symmetric ? 0 : 1;
+  model.group_size = group_of(weights);
+  model.act_order = act_order ? 1 : 0;
+  return checked("INT" + field(weights, bits_key).dump(), model);
 }
 
 ExpertFormat of_group(const Json& group) {
   const Json& weights = field(group, "weights");
   if (is(weights, "type", "float")) {
-    if (!is(weights, "num_bits", 4)) refuse_format("FP" + field(weights, "num_bits").dump());
-    refuse_format(is(weights, "group_size", 16) ? "NVFP4" : "MXFP4");
+    if (!is(weights, "num_bits", 4)) return checked("FP" + field(weights, "num_bits").dump());
+    return checked(is(weights, "group_size", 16) ? "NVFP4" : "MXFP4");
   }
   const bool act_order =
       is(weights, "actorder", "group") || is(weights, "actorder", "dynamic") || is(weights, "actorder", true);
-  ExpertFormat format = int4(weights, "num_bits", !is(weights, "symmetric", false), act_order);
+  std::string activations = "bf16";
   if (has(group, "input_activations")) {
     const Json& inputs = group["input_activations"];
-    refuse("its activations are quantised to {}{}, but chord serves BF16",
-           is(inputs, "type", "float") ? "FP" : "INT", inputs.value("num_bits", Json(8)).dump());
+    activations = (is(inputs, "type", "float") ? "FP" : "INT") + inputs.value("num_bits", Json(8)).dump();
   }
-  return format;
+  return integers(weights, "num_bits", !is(weights, "symmetric", false), act_order, activations);
 }
 
 /// Layers may differ. The engine gives chord those that it can serve.
@@ -69,7 +78,7 @@ ExpertFormat of_compressed_tensors(const Json& quantisation, const Json& model) 
 /// `overrides` is the key under which single layers may get other settings.
 ExpertFormat of_gptq(const Json& quantisation, const char* overrides) {
   ExpertFormat format =
-      int4(quantisation, "bits", !is(quantisation, "sym", false), is(quantisation, "desc_act", true));
+      integers(quantisation, "bits", !is(quantisation, "sym", false), is(quantisation, "desc_act", true));
   format.may_halve = true;
   if (has(quantisation, overrides) && !quantisation[overrides].empty())
     format.notes.push_back(
@@ -79,11 +88,11 @@ ExpertFormat of_gptq(const Json& quantisation, const char* overrides) {
 
 ExpertFormat of_auto_round(const Json& quantisation) {
   const std::string type = upper_text(quantisation, "data_type");
-  if (type.starts_with("MX_FP")) refuse_format("MXFP" + field(quantisation, "bits").dump());
-  if (type.starts_with("NV_FP")) refuse_format("NVFP4");
-  if (!type.empty() && !type.starts_with("INT")) refuse_format(type);
+  if (type.starts_with("MX_FP")) return checked("MXFP" + field(quantisation, "bits").dump());
+  if (type.starts_with("NV_FP")) return checked("NVFP4");
+  if (!type.empty() && !type.starts_with("INT")) return checked(type);
   if (upper_text(quantisation, "packing_format").find("AWQ") != std::string::npos)
-    refuse_format("in AWQ's layout");
+    return checked("in AWQ's layout");
   return of_gptq(quantisation, "extra_config");
 }
 
@@ -117,14 +126,14 @@ ExpertFormat expert_format(const Json& quantisation, const Json& model) {
   if (method == "GPTQ") return of_gptq(quantisation, "dynamic");
   if (method == "AUTO-ROUND") return of_auto_round(quantisation);
   if (method == "AWQ") {
-    ExpertFormat format = int4(quantisation, "bits", is(quantisation, "zero_point", false), false);
+    ExpertFormat format = integers(quantisation, "bits", is(quantisation, "zero_point", false), false);
     format.notes.emplace_back("vLLM does not give AWQ layers to chord");
     return format;
   }
   if (method.starts_with("MODELOPT") || has(quantisation, "quantization") || has(quantisation, "quant_algo"))
-    refuse_format(name_in_modelopt(quantisation));
-  if (method == "FP8") refuse_format(name_under_fp8(quantisation, model));
-  if (method.ends_with("MXFP4")) refuse_format("MXFP4");
+    return checked(name_in_modelopt(quantisation));
+  if (method == "FP8") return checked(name_under_fp8(quantisation, model));
+  if (method.ends_with("MXFP4")) return checked("MXFP4");
   refuse("its quant_method is {}, which chord does not know", field(quantisation, "quant_method").dump());
 }
 

@@ -8,8 +8,9 @@
 
 namespace chord {
 
-/// Symmetric INT4, the one format that chord serves.
+/// A format that chord serves.
 struct ExpertFormat {
+  int number = 0;                    // its place in kFormats
   int group = 32;                    // weights that share a scale
   bool may_halve = false;            // vLLM halves the group until it divides a shard
   std::vector<std::string> notes{};  // what the config leaves unknown

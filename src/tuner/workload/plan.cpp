@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "packing/layout.hpp"
+#include "formats/layout.hpp"
 
 namespace chord {
 namespace {

@@ -49,7 +49,8 @@ Problem Profile::problem(chord_layout layout, bool down) const {
   if (layout == CHORD_LAYOUT_LAYER && !fusable)
     refuse("the layer layout needs plain SiLU(gate) x up, which is not this model's activation");
   const int width = expert_width / tp;
-  return {layout, local_experts(), down ? hidden_size : (gated ? 2 : 1) * width, down ? width : hidden_size};
+  return {layout, local_experts(), down ? hidden_size : (gated ? 2 : 1) * width, down ? width : hidden_size,
+          format};
 }
 
 std::vector<int> Profile::sizes() const {

@@ -31,6 +31,7 @@ struct Profile {
   std::vector<int> tokens;  // ascending
   std::vector<BenchGroup> bench;
   std::vector<int> capture_sizes{};  // ascending; the server pads every batch up to the last to one of these
+  int format = 0;                    // its place in kFormats
   int group_size = 32;
   bool gated = true;    // the first projection is a gate and an up, not an up alone
   bool fusable = true;  // the activation is the layer's: plain SiLU(gate) * up

@@ -7,7 +7,7 @@
 #include <random>
 #include <span>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 
 namespace chord {
 namespace {

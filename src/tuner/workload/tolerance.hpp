@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "packing/layout.hpp"
+#include "formats/layout.hpp"
 
 namespace chord {
 

@@ -9,7 +9,7 @@
 #include <sstream>
 #include <utility>
 
-#include "api/error.hpp"
+#include "base/error.hpp"
 #include "resolver/json_fields.hpp"
 
 namespace chord {

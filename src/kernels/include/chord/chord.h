@@ -4,7 +4,8 @@
  *
  * where e is the row's expert. The sum is in FP32 and is rounded once. Rows that belong to no local expert
  * are not written. Buffers are dense, row-major and on the current device. Zero-initialise every struct:
- * zero is the default of each optional field. */
+ * zero is the default of each optional field. Where a struct starts with `size`, set that to its sizeof. Such
+ * a struct may gain fields at its end, and a program that was built without them keeps working. */
 #ifndef CHORD_CHORD_H_
 #define CHORD_CHORD_H_
 
@@ -38,32 +39,72 @@ typedef enum chord_status {
 CHORD_API const char* chord_last_error(void);
 CHORD_API const char* chord_version(void);
 
+/* ---- What chord serves ---- */
+
+/* An MoE layer of a model. A field that is left zero is not checked. */
+typedef struct chord_model {
+  size_t size;
+  const char* weights;     /* such as "int4", "int8" or "mxfp4" */
+  const char* activations; /* such as "bf16" or "fp8"; NULL: "bf16" */
+  int32_t zero_points;
+  int32_t group_size; /* weights that share a scale; -1: a whole channel or more */
+  int32_t act_order;
+  int32_t bias;
+  int32_t experts; /* on this GPU. With it, the four fields below are checked */
+  int32_t hidden;
+  int32_t width;
+  int32_t top_k;
+  int64_t max_tokens;
+} chord_model;
+
+/* CHORD_OK if chord can serve the layer; otherwise chord_last_error() gives the reason. It needs no GPU.
+ * `format` may be NULL, or gets the number for chord_packed.format. */
+CHORD_API chord_status chord_check_model(const chord_model* model, int32_t* format);
+
+typedef struct chord_device {
+  size_t size;
+  const char* name;
+  int32_t arch;         /* 90 for SM90 */
+  int32_t measured;     /* some table entry of this architecture was measured */
+  size_t counter_bytes; /* the workspace of a call that has chord_context.allocate */
+} chord_device;
+
+/* Fills all but `size`, for the current device. */
+CHORD_API chord_status chord_describe_device(chord_device* device);
+
 /* ---- Weights ---- */
 
 /* One packed layout serves every routing layout and architecture. Experts lie one after another, each in
  * bytes / experts bytes. It may change between releases: pack at load, and do not store it. */
-typedef struct chord_weights {
+typedef struct chord_packed {
+  size_t size;
   void* data;   /* 16-byte aligned */
-  size_t bytes; /* at least chord_packed_bytes() */
+  size_t bytes; /* at least chord_packed_size() */
   int32_t experts;
   int32_t n; /* a multiple of 8 */
   int32_t k; /* a multiple of 32 */
   /* Set before packing: n, a multiple of 16, is the gate rows and then the up rows. A GEMM on such weights
    * writes SiLU(gate) * up, in n / 2 columns. */
   int32_t gated;
-} chord_weights;
+  int64_t format; /* from chord_check_model(); 0: symmetric INT4 with BF16 activations */
+} chord_packed;
 
-CHORD_API chord_status chord_packed_bytes(int32_t experts, int32_t n, int32_t k, size_t* bytes);
+/* Reads only the shape and the format. */
+CHORD_API chord_status chord_packed_size(const chord_packed* weights, size_t* bytes);
 
-/* Both fill weights->data. `scales` is BF16 [experts, n, k / group_size], with a group_size of 32, 64 or
- * 128. They synchronise `stream` to check the values first: a code over 15, or a scale that is not finite or
- * is 2^27 or more in size, is refused with its position, and weights->data is left as it was. */
-/* codes: [experts, n, k], from 0 to 15. */
-CHORD_API chord_status chord_pack_codes(const chord_weights* weights, const uint8_t* codes,
-                                        const void* scales, int32_t group_size, chord_stream stream);
-/* words: a checkpoint's [experts, n, k / 8], low nibble first. */
-CHORD_API chord_status chord_pack_words(const chord_weights* weights, const int32_t* words,
-                                        const void* scales, int32_t group_size, chord_stream stream);
+typedef struct chord_source {
+  size_t size;
+  const void* codes;  /* uint8 [experts, n, k], from 0 to 15 */
+  const void* scales; /* BF16 [experts, n, k / group_size] */
+  int32_t group_size; /* 32, 64 or 128 */
+  int32_t in_words;   /* the codes are a checkpoint's int32 [experts, n, k / 8], low nibble first */
+} chord_source;
+
+/* Fills weights->data. It synchronises `stream` to check the values first: a code over 15, or a scale that is
+ * not finite or is 2^27 or more in size, is refused with its position, and weights->data is left as it was.
+ */
+CHORD_API chord_status chord_pack(const chord_packed* weights, const chord_source* source,
+                                  chord_stream stream);
 
 /* ---- Schedules ---- */
 
@@ -71,7 +112,7 @@ typedef enum chord_layout {
   CHORD_LAYOUT_INDEXED = 0,
   CHORD_LAYOUT_CONTIGUOUS = 1,
   CHORD_LAYOUT_MASKED = 2,
-  CHORD_LAYOUT_LAYER = 3 /* either GEMM of chord_moe() */
+  CHORD_LAYOUT_LAYER = 3 /* either GEMM of a layer */
 } chord_layout;
 
 typedef enum chord_math { CHORD_MATH_WGMMA = 0, CHORD_MATH_MMA = 1 } chord_math;
@@ -87,19 +128,29 @@ typedef struct chord_schedule {
   int32_t evict_first;     /* 0 or 1: weights that only one tile reads leave L2 first */
 } chord_schedule;
 
-typedef struct chord_options {
-  int32_t sm_limit;               /* launch CTAs for at most this many SMs; 0: all */
-  int32_t batch_invariant;        /* a row's bits do not depend on the rest of the batch */
-  int32_t check_routing;          /* for debugging: synchronise, and refuse routing that is out of range */
-  const chord_schedule* schedule; /* run exactly this; NULL: the resolver chooses */
-  int32_t trust_pointers;         /* skip asking the driver whether each buffer is on the current device */
-} chord_options;
+/* Where and how a call runs. */
+typedef struct chord_context {
+  size_t size;
+  chord_stream stream;
+  void* workspace; /* 16-byte aligned. Zero it once, and give each concurrent stream its own */
+  size_t workspace_bytes;
+  /* With this, the workspace needs only chord_device.counter_bytes. A call asks at most once, for memory of
+   * any content, 256-byte aligned, that it may use on `stream`. A result of NULL fails the call. */
+  void* (*allocate)(void* owner, size_t bytes);
+  void* owner;
+  const chord_schedule* schedule; /* run exactly this, in a layer for gate_up; NULL: the resolver chooses */
+  const chord_schedule* down_schedule; /* likewise for a layer's down */
+  int32_t sm_limit;                    /* launch CTAs for at most this many SMs; 0: all */
+  int32_t batch_invariant;             /* a row's bits do not depend on the rest of the batch */
+  int32_t check_routing;  /* for debugging a GEMM: synchronise, and refuse routing that is out of range */
+  int32_t trust_pointers; /* skip asking the driver whether each buffer is on the current device */
+} chord_context;
 
 typedef enum chord_origin {
   CHORD_ORIGIN_EXACT = 0,    /* this card's table entry */
   CHORD_ORIGIN_BORROWED = 1, /* the entry of another card of this architecture */
   CHORD_ORIGIN_HEURISTIC = 2,
-  CHORD_ORIGIN_PINNED = 3 /* chord_options.schedule or CHORD_W4A16_* */
+  CHORD_ORIGIN_PINNED = 3 /* chord_context.schedule or CHORD_W4A16_* */
 } chord_origin;
 
 typedef struct chord_resolution {
@@ -111,28 +162,17 @@ typedef struct chord_resolution {
   int32_t from_environment; /* the entry is from CHORD_TABLES */
 } chord_resolution;
 
-/* The schedule that a call with `rows` local routed rows would run on the current device. Only the shape of
- * `weights` is read. `options` may be NULL. */
-CHORD_API chord_status chord_resolve(chord_layout layout, const chord_weights* weights, int64_t rows,
-                                     const chord_options* options, chord_resolution* resolution);
+/* The schedule that a call with `rows` local routed rows would run on the current device. Only the shape and
+ * the format of `weights` are read. `context` may be NULL. */
+CHORD_API chord_status chord_choose(chord_layout layout, const chord_packed* weights, int64_t rows,
+                                    const chord_context* context, chord_resolution* resolution);
 
 /* ---- GEMMs ----
  * A call is one kernel launch. It never allocates, synchronises, compiles or reads device memory from the
  * host, so it can be captured in a CUDA graph. */
 
-/* The workspace for calls of up to max_tokens * top_k output rows on the current device. Zero it once, and
- * give each concurrent stream its own. */
+/* The workspace for calls of up to max_tokens * top_k output rows on the current device. */
 CHORD_API chord_status chord_workspace_bytes(int64_t max_tokens, int32_t top_k, size_t* bytes);
-
-typedef struct chord_gemm {
-  chord_weights weights;
-  const void* x;   /* BF16, 16-byte aligned */
-  void* out;       /* BF16, 16-byte aligned */
-  void* workspace; /* 16-byte aligned */
-  size_t workspace_bytes;
-  chord_stream stream;
-  chord_options options;
-} chord_gemm;
 
 /* x is [tokens, k] and out is [tokens * top_k, n]. The arrays are those of vLLM's moe_align_block_size. */
 typedef struct chord_indexed_routing {
@@ -147,8 +187,6 @@ typedef struct chord_indexed_routing {
   int64_t expected_rows; /* local routed rows, for speed only; 0: tokens * top_k */
 } chord_indexed_routing;
 
-CHORD_API chord_status chord_indexed(const chord_gemm* gemm, const chord_indexed_routing* routing);
-
 /* The aligner block size that costs least for this many local routed rows. */
 CHORD_API int32_t chord_indexed_block_size(int32_t experts, int64_t rows);
 
@@ -161,8 +199,6 @@ typedef struct chord_contiguous_routing {
   int64_t expected_rows; /* local routed rows, for speed only; 0: rows */
 } chord_contiguous_routing;
 
-CHORD_API chord_status chord_contiguous(const chord_gemm* gemm, const chord_contiguous_routing* routing);
-
 /* x is [experts * max_m, k] and out is [experts * max_m, n]. */
 typedef struct chord_masked_routing {
   int64_t max_m;
@@ -170,7 +206,17 @@ typedef struct chord_masked_routing {
   int64_t expected_m;      /* rows per expert, for speed only; 0: max_m */
 } chord_masked_routing;
 
-CHORD_API chord_status chord_masked(const chord_gemm* gemm, const chord_masked_routing* routing);
+typedef struct chord_gemm_args {
+  size_t size;
+  const void* x;                        /* BF16, 16-byte aligned */
+  void* out;                            /* likewise */
+  const chord_indexed_routing* indexed; /* give exactly one of these three */
+  const chord_contiguous_routing* contiguous;
+  const chord_masked_routing* masked;
+} chord_gemm_args;
+
+CHORD_API chord_status chord_run_gemm(const chord_packed* weights, const chord_gemm_args* args,
+                                      const chord_context* context);
 
 /* ---- The whole layer ----
  *
@@ -179,48 +225,129 @@ CHORD_API chord_status chord_masked(const chord_gemm* gemm, const chord_masked_r
  * where e is the local expert of topk_ids[t, j]. The sum is in FP32, in the order of j. A route that is
  * remote, negative or out of range adds nothing, and every row of out is written. A call is three or four
  * launches, which a CUDA graph can capture. */
-typedef struct chord_layer {
-  chord_weights gate_up; /* gated: [experts, 2 * width, hidden] */
-  chord_weights down;    /* [experts, hidden, width] */
-  const void* x;         /* BF16 [tokens, hidden], 16-byte aligned */
-  void* out;             /* likewise; it may be x */
+typedef struct chord_layer_args {
+  size_t size;
+  const void* x; /* BF16 [tokens, hidden], 16-byte aligned */
+  void* out;     /* likewise; it may be x */
   int64_t tokens;
-  int32_t top_k;
   const int32_t* topk_ids; /* [tokens, top_k]; give this or the next */
   const int64_t* topk_ids64;
   const float* topk_weights; /* [tokens, top_k] */
   const int32_t* expert_map; /* [global_experts]: each id's local expert, or -1; NULL: ids are local */
+  int32_t top_k;
   int32_t global_experts;
   int64_t expected_rows; /* local routed rows, for speed only; 0: this GPU's even share of the routes */
-  void* workspace;       /* 16-byte aligned */
-  size_t workspace_bytes;
-  chord_stream stream;
-  chord_options options;               /* its schedule is for gate_up; check_routing has nothing to refuse */
-  const chord_schedule* down_schedule; /* NULL: the resolver chooses */
-} chord_layer;
+} chord_layer_args;
+
+/* gate_up is gated, [experts, 2 * width, hidden], and down is [experts, hidden, width]. */
+CHORD_API chord_status chord_run_layer(const chord_packed* gate_up, const chord_packed* down,
+                                       const chord_layer_args* args, const chord_context* context);
 
 /* The workspace for layers of this shape and up to max_tokens. Zero it once; it also serves the GEMMs. */
 CHORD_API chord_status chord_moe_workspace_bytes(int64_t max_tokens, int32_t top_k, int32_t hidden,
                                                  int32_t width, size_t* bytes);
 
-CHORD_API chord_status chord_moe(const chord_layer* layer);
-
 /* ---- Between the GEMMs ---- */
 
 /* Copies rows of x to out, as they are or as SiLU(first half) * second half. Other rows of out are not
  * written. Like a GEMM, it is one launch that a CUDA graph can capture. */
-typedef struct chord_row_map {
+typedef struct chord_row_args {
+  size_t size;
   const void* x; /* BF16 [rows, width], or [rows, 2 * width] with silu_mul; 16-byte aligned */
   void* out;     /* BF16 [out_rows, width]; 16-byte aligned, and apart from x */
   int64_t rows;
   int64_t out_rows;
   int32_t width; /* a multiple of 8 */
   int32_t silu_mul;
-  const int32_t* scatter; /* [rows, copies]: where each row goes, or -1; NULL: to the same row */
-  int32_t copies;
+  const int32_t* scatter;  /* [rows, copies]: where each row goes, or -1; NULL: to the same row */
   const int32_t* masked_m; /* [rows / max_m]: only each expert's first rows are read; NULL: all */
+  int32_t copies;
   int32_t max_m;
   const int64_t* valid_rows; /* on the device: no row of out from this one on is written; NULL: out_rows */
+} chord_row_args;
+
+CHORD_API chord_status chord_run_rows(const chord_row_args* args, chord_stream stream);
+
+/* ---- Frozen calls ----
+ * These serve INT4 weights with BF16 activations, and will not change. Each field means what the field of the
+ * same name means above. */
+
+typedef struct chord_weights {
+  void* data;
+  size_t bytes;
+  int32_t experts;
+  int32_t n;
+  int32_t k;
+  int32_t gated;
+} chord_weights;
+
+CHORD_API chord_status chord_packed_bytes(int32_t experts, int32_t n, int32_t k, size_t* bytes);
+
+CHORD_API chord_status chord_pack_codes(const chord_weights* weights, const uint8_t* codes,
+                                        const void* scales, int32_t group_size, chord_stream stream);
+
+CHORD_API chord_status chord_pack_words(const chord_weights* weights, const int32_t* words,
+                                        const void* scales, int32_t group_size, chord_stream stream);
+
+typedef struct chord_options {
+  int32_t sm_limit;
+  int32_t batch_invariant;
+  int32_t check_routing;
+  const chord_schedule* schedule;
+  int32_t trust_pointers;
+} chord_options;
+
+CHORD_API chord_status chord_resolve(chord_layout layout, const chord_weights* weights, int64_t rows,
+                                     const chord_options* options, chord_resolution* resolution);
+
+typedef struct chord_gemm {
+  chord_weights weights;
+  const void* x;
+  void* out;
+  void* workspace;
+  size_t workspace_bytes;
+  chord_stream stream;
+  chord_options options;
+} chord_gemm;
+
+CHORD_API chord_status chord_indexed(const chord_gemm* gemm, const chord_indexed_routing* routing);
+CHORD_API chord_status chord_contiguous(const chord_gemm* gemm, const chord_contiguous_routing* routing);
+CHORD_API chord_status chord_masked(const chord_gemm* gemm, const chord_masked_routing* routing);
+
+typedef struct chord_layer {
+  chord_weights gate_up;
+  chord_weights down;
+  const void* x;
+  void* out;
+  int64_t tokens;
+  int32_t top_k;
+  const int32_t* topk_ids;
+  const int64_t* topk_ids64;
+  const float* topk_weights;
+  const int32_t* expert_map;
+  int32_t global_experts;
+  int64_t expected_rows;
+  void* workspace;
+  size_t workspace_bytes;
+  chord_stream stream;
+  chord_options options;
+  const chord_schedule* down_schedule;
+} chord_layer;
+
+CHORD_API chord_status chord_moe(const chord_layer* layer);
+
+typedef struct chord_row_map {
+  const void* x;
+  void* out;
+  int64_t rows;
+  int64_t out_rows;
+  int32_t width;
+  int32_t silu_mul;
+  const int32_t* scatter;
+  int32_t copies;
+  const int32_t* masked_m;
+  int32_t max_m;
+  const int64_t* valid_rows;
   chord_stream stream;
 } chord_row_map;
 

@@ -4,7 +4,8 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from chord_kernels.serving import loading, sglang_layer, support
+from chord_kernels.serving import sglang_layer, support
+from chord_kernels.serving.layer_config import LayerConfig
 from chord_kernels.serving.method import HummingMethod
 
 _CREATE_RUNNER = "sglang.srt.layers.quantization.humming.HummingMoEMethod.create_moe_runner"
@@ -36,7 +37,7 @@ def _routed(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..
         if ours is HummingMethod.prepare_layer_meta:
             is_ours = _takes(layer, keywords)
         else:
-            is_ours = isinstance(layer.humming_metas[keywords.get("sublayer_name", "")], loading.LayerConfig)
+            is_ours = isinstance(layer.humming_metas[keywords.get("sublayer_name", "")], LayerConfig)
         return (ours if is_ours else theirs)(layer, *arguments, **keywords)
 
     return routed

@@ -8,7 +8,8 @@ from typing import Any
 from torch import Tensor
 
 from chord_kernels import operator
-from chord_kernels.serving.loading import LAYOUTS, LayerConfig
+from chord_kernels.serving.layer_config import LayerConfig
+from chord_kernels.serving.loading import LAYOUTS
 from chord_kernels.weights import PackedWeight
 
 _parsed = functools.lru_cache(maxsize=256)(json.loads)

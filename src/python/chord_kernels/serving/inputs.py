@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from chord_kernels import _launch
-from chord_kernels.serving.loading import LayerConfig
+from chord_kernels.serving.layer_config import LayerConfig
 
 _VLLM_ACTIVATIONS = "vllm.model_executor.layers.quantization.utils.humming.activation"
 

@@ -1,8 +1,6 @@
-"""Load time: a layer's description, its packed weights, and the tuning rows that hosts align by."""
+"""Load time: whether a layer is served, its packed weights, and the tuning rows that hosts align by."""
 
-import functools
 import importlib
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -10,37 +8,10 @@ from torch import Tensor
 
 from chord_kernels._blocks import block_steps
 from chord_kernels.serving import support
+from chord_kernels.serving.layer_config import LayerConfig
 from chord_kernels.weights import CODES_PER_WORD, pack_w4a16
 
 LAYOUTS = {"indexed": "indexed", "grouped_contiguous": "contiguous", "grouped_masked": "masked"}
-
-
-@dataclass(frozen=True)
-class LayerConfig:
-    """Stands where hosts keep Humming's, and marks the layer as chord's. Its types are those of `humming`."""
-
-    shape_n: int
-    shape_k: int
-    num_experts: int
-    weight_scale_group_size: int
-    b_dtype: Any
-
-    pad_shape_n = 0  # the padding is inside the packed weight
-    pad_shape_k = 0
-    input_scale_group_size = 0
-    as_dtype = None
-
-    @functools.cached_property
-    def a_dtype(self) -> Any:
-        return importlib.import_module("humming.dtypes").bfloat16
-
-    @property
-    def c_dtype(self) -> Any:
-        return self.a_dtype
-
-    @functools.cached_property
-    def input_quant_mode(self) -> Any:
-        return importlib.import_module("humming.config").InputQuantizationMode.Disabled
 
 
 def prepare_layer_config(**layer: Any) -> LayerConfig:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from chord_kernels.serving import forward, inputs, loading, report, sglang_layer, support
+from chord_kernels.serving.layer_config import LayerConfig
 
 
 def _prefix(sublayer_name: str) -> str:
@@ -14,7 +15,7 @@ def _prefix(sublayer_name: str) -> str:
 
 class HummingMethod:
     @staticmethod
-    def prepare_layer_meta(layer: Any, sublayer_name: str = "", **shape: Any) -> loading.LayerConfig:
+    def prepare_layer_meta(layer: Any, sublayer_name: str = "", **shape: Any) -> LayerConfig:
         config = loading.prepare_layer_config(**shape)
         try:
             sglang_layer.require_sizes(layer)

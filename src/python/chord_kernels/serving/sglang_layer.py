@@ -12,8 +12,13 @@ _IGNORED_OPTIONS = ("gemm1_alpha", "gemm1_beta", "gemm1_clamp_limit", "apply_rou
 
 def require_sizes(layer: Any) -> None:
     if (runner := getattr(layer, "moe_runner_config", None)) is not None:
-        shape = runner.num_local_experts, runner.hidden_size, runner.intermediate_size_per_partition
-        support.require_sizes(*shape, runner.top_k, 1)
+        support.require_served(
+            experts=runner.num_local_experts,
+            hidden=runner.hidden_size,
+            width=runner.intermediate_size_per_partition,
+            top_k=runner.top_k,
+            max_tokens=1,
+        )
 
 
 def refuse_wrong_results(layer: Any) -> None:

@@ -10,10 +10,11 @@ import torch
 
 from chord_kernels import _native
 from chord_kernels.serving import report
-from chord_kernels.weights import GROUP_SIZES
 
 # Humming recodes weights that never use code 0 into the second of these.
 OFFSET_CODES, SIGN_MAGNITUDE = "uint4", "float4e0m3"
+
+_TYPE_NAMES = {OFFSET_CODES: "int4", SIGN_MAGNITUDE: "int4", "bfloat16": "bf16", "float16": "fp16"}
 
 
 class Declined(ValueError):
@@ -53,11 +54,20 @@ def check_groups(shape_k: int, group_size: int) -> None:
         )
 
 
-def require_sizes(experts: int, hidden: int, width: int, top_k: int, tokens: int) -> None:
+def require_served(**model: Any) -> None:
+    """Asks the library, which alone knows what it serves. The keywords are those of `_native.check_model`."""
+    if "group_size" in model:
+        model["group_size"] = model["group_size"] or -1
     try:
-        _native.check_layer(experts, hidden, width, top_k, tokens)
+        _native.check_model(**model)
     except ValueError as error:
         raise Declined(str(error)) from error
+
+
+def type_name(dtype: object) -> str:
+    """The library's name for a type of PyTorch's or Humming's."""
+    name = str(dtype or "bfloat16").removeprefix("torch.")
+    return _TYPE_NAMES.get(name, name)
 
 
 def require_device(allow_unmeasured: bool) -> None:
@@ -84,23 +94,23 @@ def require_schemas(
 ) -> None:
     """For the projection that these arguments of Humming's `prepare_layer_config` describe."""
     weights, group = weight_schema, weight_schema.weight_scale_group_size
-    activations = getattr(input_schema, "a_dtype", None) or "bfloat16"
+    activations = getattr(input_schema, "a_dtype", None)
     second_scale = getattr(weights, "weight_scale_2_type", None)
     require(num_experts, "it is dense, not a Mixture-of-Experts layer")
-    require(
-        str(weights.b_dtype) in (OFFSET_CODES, SIGN_MAGNITUDE), f"its weights are {weights.b_dtype}, not INT4"
-    )
-    require(not weights.has_zero_point, "its weights have zero points, but must be symmetric")
-    require(group in GROUP_SIZES, f"its scale group is {group}, not one of {GROUP_SIZES}")
+    for dtype in (torch_dtype, activations):
+        require_served(
+            weights=type_name(weights.b_dtype),
+            activations=type_name(dtype),
+            zero_points=bool(weights.has_zero_point),
+            group_size=group,
+            bias=bool(has_bias),
+        )
     require(
         weights.weight_scale_type.value == "group" and (second_scale is None or second_scale.value == "none"),
         "its scales are not one for each group",
     )
     require(str(weights.bs_dtype or "bfloat16") == "bfloat16", f"its scales are {weights.bs_dtype}, not BF16")
     require((weights.hadamard_block_size or 0) <= 1, "it needs a Hadamard transform")
-    require(torch_dtype in (None, torch.bfloat16), f"its activations are {torch_dtype}, not BF16")
-    require(str(activations) == "bfloat16", f"its activations are {activations}, not BF16")
-    require(not has_bias, "it has a bias")
     check_groups(shape_k, group)
     try:
         _native.packed_bytes(num_experts or 0, shape_n, shape_k)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from chord_kernels.serving.support import Declined, require
+from chord_kernels.serving.support import Declined, require, require_served
 from chord_kernels.weights import GROUP_SIZES
 
 
@@ -22,11 +22,9 @@ _GPTQ = Checkpoint("qweight", "scales", k_first=True)
 _WNA16 = Checkpoint("qweight", "scales")
 
 
-def _require_int4(kind: str, bits: int, symmetric: bool, group: int | None, act_order: bool) -> None:
-    require((kind, bits) == ("int", 4), f"its weights are {kind.upper()}{bits}, not INT4")
-    require(symmetric, "its weights have zero points, but must be symmetric")
-    require(group in GROUP_SIZES, f"its scale group is {group}, not one of {GROUP_SIZES}")
-    require(not act_order, "its weights are in act-order")
+def _require_weights(kind: str, bits: int, symmetric: bool, group: int | None, act_order: bool) -> None:
+    name = f"{'fp' if kind == 'float' else kind}{bits}"
+    require_served(weights=name, zero_points=not symmetric, group_size=group, act_order=bool(act_order))
 
 
 def _value(option: Any) -> Any:
@@ -36,7 +34,7 @@ def _value(option: Any) -> Any:
 def _compressed_tensors(weights: Any) -> Checkpoint:
     # The other two orders only guided the quantiser, and leave each group's weights adjacent.
     act_order = bool(weights.actorder) and _value(weights.actorder) not in ("weight", "static")
-    _require_int4(_value(weights.type), weights.num_bits, weights.symmetric, weights.group_size, act_order)
+    _require_weights(_value(weights.type), weights.num_bits, weights.symmetric, weights.group_size, act_order)
     return _COMPRESSED_TENSORS
 
 
@@ -47,7 +45,7 @@ def _of_compressed_tensors_method(method: Any) -> Checkpoint:
 
 def _of_gptq_method(method: Any) -> Checkpoint:
     config = method.quant_config
-    _require_int4("int", config.weight_bits, config.is_sym, config.group_size, config.desc_act)
+    _require_weights("int", config.weight_bits, config.is_sym, config.group_size, config.desc_act)
     return _GPTQ
 
 
@@ -60,7 +58,7 @@ def _of_wna16_method(method: Any) -> Checkpoint:
     ):
         group //= 2
     act_order = bool(config.full_config.get("desc_act"))
-    _require_int4("int", config.weight_bits, not config.has_zp, group, act_order)
+    _require_weights("int", config.weight_bits, not config.has_zp, group, act_order)
     return _WNA16
 
 
@@ -70,7 +68,7 @@ def _of_humming_method(method: Any) -> Checkpoint:
     require(str(inputs.a_dtype or "bfloat16") == "bfloat16", "its activations are quantised")
     weights = method.weight_schema
     if weights.quant_method == "gptq":
-        _require_int4("int", weights.bits, weights.sym, weights.group_size, weights.desc_act)
+        _require_weights("int", weights.bits, weights.sym, weights.group_size, weights.desc_act)
         return _GPTQ
     require(weights.quant_method == "compressed-tensors", f"its format is {weights.quant_method}")
     require(weights.format == "pack-quantized", f"its format is {weights.format}")

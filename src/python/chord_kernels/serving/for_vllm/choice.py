@@ -71,9 +71,8 @@ def _require_consent(moe: Any) -> None:
 def _require_features(layer: Any, moe: Any) -> None:
     parallel = moe.moe_parallel_config
     require(type(layer).__name__ in _LAYER_CLASSES, f"its class is {type(layer).__name__}")
-    require(moe.in_dtype == torch.bfloat16, f"its activations are {moe.in_dtype}, not BF16")
+    support.require_served(activations=support.type_name(moe.in_dtype), bias=bool(moe.has_bias))
     require(layer.params_dtype == torch.bfloat16, f"its scales are {layer.params_dtype}, not BF16")
-    require(not moe.has_bias, "it has a bias")
     require(not moe.is_lora_enabled, "it has LoRA adapters")
     require(not layer.apply_router_weight_on_input, "it weights its inputs")
     require(not layer.expert_map_manager.num_fused_shared_experts, "it holds the shared experts too")
@@ -84,10 +83,14 @@ def _require_features(layer: Any, moe: Any) -> None:
 
 def _require_sizes(moe: Any) -> None:
     """For the largest batch that can arrive, so that no limit first shows while serving."""
-    shape = moe.num_local_experts, moe.hidden_dim, moe.intermediate_size_per_partition
-    support.require_sizes(*shape, moe.experts_per_token, moe.dp_size * moe.pcp_size * moe.max_num_tokens)
+    shape = dict(
+        experts=moe.num_local_experts, hidden=moe.hidden_dim, width=moe.intermediate_size_per_partition
+    )
+    tokens = moe.dp_size * moe.pcp_size * moe.max_num_tokens
+    support.require_served(**shape, top_k=moe.experts_per_token, max_tokens=tokens)
     if is_batched(moe):
-        support.require_sizes(*shape, 1, moe.ep_size * moe.max_num_tokens * moe.num_local_experts)
+        rows = moe.ep_size * moe.max_num_tokens * moe.num_local_experts
+        support.require_served(**shape, top_k=1, max_tokens=rows)
 
 
 def is_batched(moe: Any) -> bool:

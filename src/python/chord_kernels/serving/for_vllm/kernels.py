@@ -17,6 +17,7 @@ from vllm.model_executor.layers.quantization.humming import make_humming_moe_ker
 from chord_kernels.serving import forward, inputs, loading
 from chord_kernels.serving.for_vllm.experts import ChordFusedExperts
 from chord_kernels.serving.for_vllm.projection import Projection
+from chord_kernels.serving.layer_config import LayerConfig
 
 EXPERTS = {
     "layer": ChordFusedExperts,
@@ -52,7 +53,7 @@ def _config_of_gemms(layer: Any, projections: list[Projection]) -> Any:
         gemm1_alpha=layer.swiglu_alpha,
         gemm1_beta=layer.swiglu_beta,
         gemm1_clamp_limit=layer.swiglu_limit,
-        humming_configs={p.prefix: loading.LayerConfig(p.n, p.k, p.experts, 32, codes) for p in projections},
+        humming_configs={p.prefix: LayerConfig(p.n, p.k, p.experts, 32, codes) for p in projections},
     )
 
 
@@ -67,6 +68,6 @@ def route_facade() -> None:
 def _routed(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
     def routed(*arguments: Any, **keywords: Any) -> Any:
         config = arguments[0] if arguments else keywords.get("layer_config", keywords.get("config"))
-        return (ours if isinstance(config, loading.LayerConfig) else theirs)(*arguments, **keywords)
+        return (ours if isinstance(config, LayerConfig) else theirs)(*arguments, **keywords)
 
     return routed

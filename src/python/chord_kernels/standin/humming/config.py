@@ -2,7 +2,7 @@
 
 from enum import Enum
 
-from chord_kernels.serving.loading import LayerConfig as LayerConfig
+from chord_kernels.serving.layer_config import LayerConfig as LayerConfig
 
 
 class GemmType(Enum):

@@ -1,0 +1,92 @@
+"""Runs the installed vLLM's Marlin MoE kernel for `chord bench --compare marlin`."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+from peer import GROUP, Call, Choice, Driver, Routing, serve
+
+BLOCKS = (8, 16, 32, 48, 64)
+MOST_FILL = 0.9  # vLLM takes the least block that an expert's rows fill less than this
+
+
+def aligned(call: Call, bounds: list[int], block: int) -> Routing:
+    """Marlin has only the indexed layout, in which vLLM gives it grouped rows too."""
+    if call.layout == "masked":
+        starts = range(0, call.output_rows, call.output_rows // call.experts)
+        spans = [range(start, start + count) for start, count in zip(starts, bounds, strict=True)]
+    else:
+        spans = [range(*pair) for pair in itertools.pairwise(bounds)]
+    ids: list[int] = []
+    experts: list[int] = []
+    for expert, rows in enumerate(spans):
+        ids += [*rows, *[call.output_rows] * (-len(rows) % block)]
+        experts += [expert] * math.ceil(len(rows) / block)
+    return {"sorted_ids": ids, "expert_ids": experts, "num_tokens_padded": [len(ids)]}
+
+
+class Marlin(Driver):
+    package = "vllm"
+
+    def adopt(self, call: Call, words: Any, scales: Any) -> None:
+        from vllm import _custom_ops
+        from vllm.model_executor.layers.quantization.utils import marlin_utils
+
+        sizes = {"size_k": call.k, "size_n": call.n}
+        self._words = _custom_ops.gptq_marlin_moe_repack(words.mT.contiguous(), **sizes, num_bits=4)
+        self._scales = marlin_utils.marlin_moe_permute_scales(
+            scales.mT.contiguous(), **sizes, group_size=GROUP
+        )
+        self._workspace = marlin_utils.marlin_make_workspace_new(
+            words.device, marlin_utils.MARLIN_MAX_BLOCKS_PER_SM
+        )
+
+    def choices(self, call: Call) -> list[Choice]:
+        """vLLM's own block, from its estimate of the rows."""
+        rows = math.ceil(call.tokens * call.experts / call.total_experts) * call.top_k
+        if call.layout == "masked":
+            rows = call.output_rows
+        block = next((size for size in BLOCKS if rows / call.experts / size < MOST_FILL), BLOCKS[-1])
+        return [Choice(f"block {block}", block, rows)]
+
+    def bind(self, call: Call, choice: Choice, x: Any, out: Any, routing: Routing) -> Callable[[], object]:
+        from vllm import _custom_ops
+        from vllm.scalar_type import scalar_types
+
+        torch = self.torch
+        if call.layout != "indexed":
+            routing = aligned(call, routing["expert_layout"], choice.block)
+        arrays = {
+            name: torch.tensor(values, dtype=torch.int32, device="cuda") for name, values in routing.items()
+        }
+        return functools.partial(
+            _custom_ops.moe_wna16_marlin_gemm,
+            input=x,
+            output=out,
+            b_qweight=self._words,
+            b_bias=None,
+            b_scales=self._scales,
+            global_scale=None,
+            b_qzeros=None,
+            workspace=self._workspace,
+            sorted_token_ids=arrays["sorted_ids"],
+            expert_ids=arrays["expert_ids"],
+            num_tokens_past_padded=arrays["num_tokens_padded"],
+            topk_weights=torch.ones(len(x), call.rows_per_input, device="cuda"),
+            moe_block_size=choice.block,
+            top_k=call.rows_per_input,
+            mul_topk_weights=False,
+            b_q_type=scalar_types.uint4b8,
+            size_m=len(x),
+            size_n=call.n,
+            size_k=call.k,
+            use_atomic_add=False,
+            use_fp32_reduce=True,
+            is_zp_float=False,
+        )
+
+
+if __name__ == "__main__":
+    serve(Marlin)

@@ -1,0 +1,219 @@
+"""What the drivers of `chord bench --compare` share. A driver subclasses Driver, and calls `serve`.
+
+chord starts the driver and sends one JSON request per line on descriptor 3. The weights, the activations
+and the output are copied from and to chord's buffers through CUDA IPC, so both libraries see the same bytes
+and the same check. The library itself runs on PyTorch's memory, as it does in a server.
+"""
+
+import abc
+import concurrent.futures
+import functools
+import json
+import multiprocessing
+import os
+import socket
+import statistics
+import sys
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from types import SimpleNamespace
+from typing import Any
+
+Message = dict[str, Any]
+Routing = dict[str, list[int]]
+
+CHANNEL_DESCRIPTOR = 3
+MOST_FLUSHES = 16
+GROUP = 32
+
+
+@dataclass(frozen=True)
+class Call:
+    """One projection of a batch."""
+
+    layout: str
+    experts: int  # local
+    n: int
+    k: int
+    rows_per_input: int  # rows of the output that read each row of x
+    tokens: int
+    top_k: int
+    total_experts: int
+    expected_rows: int  # local, as an engine would estimate them
+    local_rows: int
+    output_rows: int
+
+    @property
+    def shape(self) -> tuple[str, int, int, int]:
+        return self.layout, self.experts, self.n, self.k
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One way for a library to run a call."""
+
+    name: str
+    block: int  # of the aligned routing that it needs
+    hint: int  # the row count that it follows from
+    settings: str = ""
+
+
+class Driver(abc.ABC):
+    package: str
+    compiles = False  # whether it builds each kernel at its first use, and keeps it on disk
+
+    def __init__(self) -> None:
+        self._version = metadata.version(self.package)
+        os.environ["CHORD_DISABLE"] = "1"
+        import torch
+        from cuda.bindings import runtime
+
+        self.torch, self._cuda = torch, runtime
+        self._mapped: list[int] = []
+        self._events: list[Any] = []
+
+    @abc.abstractmethod
+    def adopt(self, call: Call, words: Any, scales: Any) -> None:
+        """Takes a copy of the weights: int32 [experts, n, k / 8] and BF16 [experts, n, k / 32]."""
+
+    @abc.abstractmethod
+    def choices(self, call: Call) -> list[Choice]:
+        """For the weights that it has adopted. chord times the fastest."""
+
+    @abc.abstractmethod
+    def bind(self, call: Call, choice: Choice, x: Any, out: Any, routing: Routing) -> Callable[[], object]:
+        """A function that launches the GEMM, and does as little else as it can."""
+
+    # Each public method below answers the request of its name.
+
+    def version(self) -> str:
+        return self._version
+
+    def prepare(self, calls: list[Message]) -> None:
+        if not self.compiles:
+            return
+        kernels: dict[object, tuple[Call, Choice]] = {}
+        adopted = None
+        for call in sorted((Call(**fields) for fields in calls), key=lambda call: call.shape):
+            if call.shape != adopted:
+                self._adopt_zeros(call)
+                adopted = call.shape
+            for choice in self.choices(call):
+                kernels[call.shape, choice.settings] = call, choice
+
+        # A worker holds the weights about three times over while it converts them, and a CUDA context.
+        worker_bytes = 2**30 + max(2 * call.experts * call.n * call.k for call, _ in kernels.values())
+        room = self.torch.cuda.mem_get_info()[0] // worker_bytes
+        workers = max(1, min(len(os.sched_getaffinity(0)), len(kernels), room))
+        print(f"{self.package}: compiling {len(kernels)} kernels, {workers} at a time", file=sys.stderr)
+        with concurrent.futures.ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+            jobs = [pool.submit(self._compile, *kernel) for kernel in kernels.values()]
+            for count, job in enumerate(concurrent.futures.as_completed(jobs), 1):
+                job.result()
+                print(f"{self.package}: {count} of {len(jobs)} kernels are ready", file=sys.stderr)
+
+    def load(self, call: Message, buffers: Message) -> list[Message]:
+        torch = self.torch
+        self._loaded = loaded = Call(**call)
+        words = self._map(**buffers["words"]).view(torch.int32).view(loaded.experts, loaded.n, -1)
+        scales = self._map(**buffers["scales"]).view(torch.bfloat16).view(loaded.experts, loaded.n, -1)
+        self.adopt(loaded, words, scales)
+        self._x = self._map(**buffers["x"]).view(torch.bfloat16).view(-1, loaded.k).clone()
+        self._checked_out = self._map(**buffers["out"]).view(torch.bfloat16).view(-1, loaded.n)
+        return [asdict(choice) for choice in self.choices(loaded)]
+
+    def run(self, choice: Message, routing: Routing) -> None:
+        """Makes one call, and keeps it for `time`."""
+        out = self._checked_out.clone()
+        self._call = self.bind(self._loaded, Choice(**choice), self._x, out, routing)
+        self._call()
+        self._checked_out.copy_(out)
+        self.torch.cuda.synchronize()
+
+    def time(self, laps: int, flush_bytes: int) -> float:
+        """The mean time of a call in microseconds, as src/tuner/gpu/timer.cpp takes it.
+
+        A sample counts only if the call was queued before the GPU reached its first event, so Python's
+        launch cost is never part of it. Where Python is too slow for that, longer flushes give it time.
+        """
+        flush = self.torch.empty(flush_bytes, dtype=self.torch.uint8, device="cuda")
+        flushes = 1
+        while flushes <= MOST_FLUSHES:
+            samples = self._sample(laps, flush.data_ptr(), flush_bytes, flushes)
+            if 2 * len(samples) >= laps:
+                return statistics.fmean(samples)
+            flushes *= 2
+        raise RuntimeError("Python could not queue the calls ahead of the GPU")
+
+    def release(self) -> None:
+        """chord may free its buffers after this."""
+        self.torch.cuda.synchronize()
+        while self._mapped:
+            self._checked(self._cuda.cudaIpcCloseMemHandle, self._mapped.pop())
+
+    def _adopt_zeros(self, call: Call) -> None:
+        zeros = functools.partial(self.torch.zeros, call.experts, call.n, device="cuda")
+        self.adopt(
+            call,
+            zeros(call.k // 8, dtype=self.torch.int32),
+            zeros(call.k // GROUP, dtype=self.torch.bfloat16),
+        )
+
+    @classmethod
+    def _compile(cls, call: Call, choice: Choice) -> None:
+        """Runs the kernel once, on a batch in which no expert has a row."""
+        driver = cls()
+        driver._adopt_zeros(call)
+        zeros = functools.partial(driver.torch.zeros, dtype=driver.torch.bfloat16, device="cuda")
+        routing = {"expert_layout": [0] * (call.experts + (call.layout == "contiguous"))}
+        if call.layout == "indexed":
+            padding = [call.output_rows] * choice.block
+            routing = {"sorted_ids": padding, "expert_ids": [0], "num_tokens_padded": [0]}
+        x = zeros(call.output_rows // call.rows_per_input, call.k)
+        driver.bind(call, choice, x, zeros(call.output_rows, call.n), routing)()
+        driver.torch.cuda.synchronize()
+
+    def _sample(self, laps: int, flush: int, flush_bytes: int, flushes: int) -> list[float]:
+        cuda, checked = self._cuda, self._checked
+        while len(self._events) < 2 * laps:
+            self._events.append(checked(cuda.cudaEventCreate))
+        punctual = []
+        for lap in range(laps):
+            start, end = self._events[2 * lap : 2 * lap + 2]
+            for _ in range(flushes):
+                checked(cuda.cudaMemsetAsync, flush, 0, flush_bytes, 0)
+            checked(cuda.cudaEventRecord, start, 0)
+            self._call()
+            checked(cuda.cudaEventRecord, end, 0)
+            if cuda.cudaEventQuery(start)[0] == cuda.cudaError_t.cudaErrorNotReady:
+                punctual.append((start, end))
+        checked(cuda.cudaDeviceSynchronize)
+        return [1000 * checked(cuda.cudaEventElapsedTime, *events) for events in punctual]
+
+    def _map(self, handle: list[int], offset: int, size: int) -> Any:
+        exported = self._cuda.cudaIpcMemHandle_t()
+        exported.reserved = bytes(handle)
+        flags = self._cuda.cudaIpcMemLazyEnablePeerAccess
+        self._mapped.append(int(self._checked(self._cuda.cudaIpcOpenMemHandle, exported, flags)))
+        array = {"shape": (size,), "typestr": "|u1", "data": (self._mapped[-1] + offset, False), "version": 2}
+        return self.torch.as_tensor(SimpleNamespace(__cuda_array_interface__=array), device="cuda")
+
+    @staticmethod
+    def _checked(function: Callable[..., Any], *arguments: Any) -> Any:
+        status, *results = function(*arguments)
+        if status != 0:
+            raise RuntimeError(f"{function.__name__} failed with {status!r}")
+        return results[0] if results else None
+
+
+def serve(kind: Callable[[], Driver]) -> None:
+    driver = functools.cache(kind)
+    with socket.socket(fileno=CHANNEL_DESCRIPTOR) as channel, channel.makefile(encoding="utf-8") as requests:
+        for line in requests:
+            arguments = json.loads(line)
+            try:
+                reply = {"result": getattr(driver(), arguments.pop("request"))(**arguments)}
+            except Exception as error:
+                reply = {"error": f"{type(error).__name__}: {error}"}
+            channel.sendall(json.dumps(reply).encode() + b"\n")

@@ -1,0 +1,138 @@
+#include "api/gemm_launch.hpp"
+
+#include <cudaTypedefs.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "api/arguments.hpp"
+#include "api/launch_policy.hpp"
+#include "api/workspace.hpp"
+#include "base/cuda_launch.hpp"
+#include "layer/kernels.hpp"
+#include "pipeline/shared_memory.hpp"
+
+namespace chord {
+namespace {
+
+template <size_t... kIndex>
+const void* entry_point(size_t index, std::index_sequence<kIndex...> /*indices*/) {
+  static const std::array entries{kernel_entry<kIndex / kVariants.size(), kIndex % kVariants.size()>()...};
+  return entries.at(index);
+}
+
+const void* entry_point(int format, const Variant& variant) {
+  return entry_point(format * kVariants.size() + (&variant - kVariants.data()),
+                     std::make_index_sequence<kFormats.size() * kVariants.size()>{});
+}
+
+PFN_cuTensorMapEncodeTiled_v12000 tensor_map_encoder() {
+  static const auto encoder = [] {
+    void* function = nullptr;
+    check_cuda(
+        cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault),
+        "finding cuTensorMapEncodeTiled");
+    return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(function);
+  }();
+  return encoder;
+}
+
+/// The encoder needs a current context. A new thread has none until a runtime call needs one, as this one
+/// does; it is allowed during a capture, and keeps a context that the caller chose.
+void bind_context() {
+  thread_local bool bound = false;
+  if (bound) return;
+  cudaFuncAttributes attributes{};
+  check_cuda(cudaFuncGetAttributes(&attributes, sum_routes_entry()), "making the GPU's context current");
+  bound = true;
+}
+
+CUtensorMap map_activations(const GemmParams& p, cuuint32_t box_rows) {
+  const std::array<cuuint64_t, 2> extent{static_cast<cuuint64_t>(p.k), static_cast<cuuint64_t>(p.input_rows)};
+  const cuuint64_t row_bytes = extent[0] * sizeof(*p.x);
+  const std::array<cuuint32_t, 2> box{packed::kBandK, box_rows};
+  const std::array<cuuint32_t, 2> strides{1, 1};
+  CUtensorMap map{};
+  const CUresult result = tensor_map_encoder()(
+      &map, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 2, const_cast<uint16_t*>(p.x), extent.data(), &row_bytes,
+      box.data(), strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  if (result != CUDA_SUCCESS) {
+    throw Error(CHORD_CUDA_ERROR,
+                fmt::format("mapping x for TMA: driver error {}", static_cast<int>(result)));
+  }
+  return map;
+}
+
+void set_operands(GemmParams& p, const GemmCall& gemm, const RoutedRows& rows) {
+  p.x = static_cast<const uint16_t*>(gemm.x);
+  p.weights = static_cast<const uint8_t*>(gemm.weights.data);
+  p.out = static_cast<uint16_t*>(gemm.out);
+  p.experts = gemm.weights.experts;
+  p.gated = gemm.weights.gated != 0;
+  p.columns = output_columns(gemm.weights);
+  p.k = gemm.weights.k;
+  p.extent = packed::Extent::of(gemm.weights.n, p.k);
+  p.input_rows = rows.input_rows;
+  p.output_rows = rows.output_rows;
+  p.routing = rows.routing;
+  if (!p.routing.gathers) {
+    bind_context();
+    p.tall_boxes = map_activations(p, kTallBoxRows);
+    p.short_boxes = map_activations(p, kShortBoxRows);
+  }
+}
+
+void set_workspace(GemmParams& p, void* workspace, int device_sms) {
+  auto* bytes = static_cast<uint8_t*>(workspace);
+  p.queue = reinterpret_cast<uint32_t*>(bytes);
+  p.arrivals = reinterpret_cast<uint32_t*>(bytes + WorkspaceLayout::kArrivalsOffset);
+  p.partials = reinterpret_cast<float*>(bytes + WorkspaceLayout(device_sms, p.output_rows).partials_offset);
+}
+
+}  // namespace
+
+void load_kernels(int arch) {
+  for (const Variant& variant : kVariants) {
+    if (!runs_on(variant.math, arch)) continue;
+    for (int format = 0; format < kFormatCount; ++format) {
+      check_cuda(
+          cudaFuncSetAttribute(entry_point(format, variant), cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               shared_bytes_limit(arch, 1)),
+          "loading the kernels");
+    }
+  }
+  for (const void* entry : {sort_routes_entry(), sum_routes_entry()}) {
+    cudaFuncAttributes attributes{};
+    check_cuda(cudaFuncGetAttributes(&attributes, entry), "loading the kernels");
+  }
+}
+
+size_t partials_bytes(const Schedule& schedule, int64_t output_rows, int device_sms) {
+  if (schedule.stream_k == 0) return 0;
+  return partials_bytes(device_sms * schedule.ctas_per_sm, schedule.block_m, schedule.block_n, output_rows);
+}
+
+void launch(const GemmCall& gemm, const RoutedRows& rows, const Schedule& schedule, const Target& target,
+            Link link, void* partials) {
+  const Variant& variant = *variant_of(schedule);
+  const int limit = gemm.context.sm_limit;
+  const Problem problem = problem_of(CHORD_LAYOUT_INDEXED, gemm.weights);
+  GemmParams params{};
+  set_operands(params, gemm, rows);
+  apply_schedule(params, schedule, problem, rows.expected_rows, target.arch,
+                 limit > 0 ? std::min(limit, target.sms) : target.sms);
+  set_workspace(params, gemm.context.workspace, target.sms);
+  if (partials != nullptr) params.partials = static_cast<float*>(partials);
+  params.link = link;
+  launch_kernel({.entry = entry_point(problem.format, variant),
+                 .blocks = params.work.ctas.value,
+                 .threads = variant.threads(),
+                 .shared_bytes = params.rings.shared_bytes,
+                 .stream = gemm.context.stream,
+                 .starts_early = link == Link::kAfterRouting || link == Link::kAfterRows},
+                &params);
+}
+
+}  // namespace chord

@@ -1,0 +1,77 @@
+// The one answer to what chord can serve. The engines' plugins and the tuner all ask here.
+#include "api/support.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+#include <vector>
+
+#include "api/arguments.hpp"
+#include "api/structs.hpp"
+
+namespace chord {
+namespace {
+
+std::string in_case(std::string text, int (*convert)(int)) {
+  std::ranges::transform(text, text.begin(), [&](unsigned char c) { return convert(c); });
+  return text;
+}
+
+/// A name is shown in capitals, as in INT8. A phrase stays as it is.
+std::string shown(const std::string& name) {
+  return name.find(' ') == std::string::npos ? in_case(name, &toupper) : name;
+}
+
+int format_of(const chord_model& model) {
+  const std::string weights = model.weights != nullptr ? model.weights : kFormats[0].weights;
+  const std::string activations = model.activations != nullptr ? model.activations : kFormats[0].activations;
+  const std::string key = in_case(weights, &tolower) + (model.zero_points != 0 ? "-zeros" : "");
+  if (const int format = find_format(key, in_case(activations, &tolower)); format >= 0) return format;
+
+  std::set<std::string> all_weights;
+  std::set<std::string> its_activations;
+  for (const FormatInfo& format : kFormats) {
+    all_weights.insert(format.description);
+    if (format.weights == key) its_activations.insert(shown(format.activations));
+  }
+  if (its_activations.empty()) {
+    refuse("its experts are {}{}, but chord serves {}", shown(weights),
+           model.zero_points != 0 ? " with zero points" : "", fmt::join(all_weights, ", "));
+  }
+  refuse("its activations are {}, but chord serves {}", shown(activations), fmt::join(its_activations, ", "));
+}
+
+int check_model(const chord_model& model) {
+  const int format = format_of(model);
+  if (model.act_order != 0) refuse("its weights use act-order, which chord does not serve");
+  if (model.group_size != 0 && !takes_group(format, model.group_size)) {
+    refuse("its group_size is {}, but chord serves {}",
+           model.group_size < 0 ? "a whole channel" : std::to_string(model.group_size), groups_of(format));
+  }
+  if (model.bias != 0) refuse("it has a bias");
+  if (model.experts != 0)
+    check_layer(model.experts, model.hidden, model.width, model.top_k, model.max_tokens);
+  return format;
+}
+
+}  // namespace
+
+bool takes_group(int format, int group_size) {
+  return group_size > 0 && std::ranges::count(kFormats.at(format).group_sizes, group_size) != 0;
+}
+
+std::string groups_of(int format) {
+  std::vector<int> sizes;
+  std::ranges::remove_copy(kFormats.at(format).group_sizes, std::back_inserter(sizes), 0);
+  return fmt::to_string(fmt::join(sizes, ", "));
+}
+
+}  // namespace chord
+
+chord_status chord_check_model(const chord_model* model, int32_t* format) {
+  return chord::guarded([&] {
+    const int number = chord::check_model(chord::accept(model, "model"));
+    if (format != nullptr) *format = number;
+  });
+}

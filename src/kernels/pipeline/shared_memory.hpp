@@ -1,0 +1,92 @@
+// The layout of a CTA's shared memory: control block, stages of weights, stages of rows, expert table.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "pipeline/partition.hpp"
+#include "pipeline/variants.hpp"
+
+namespace chord {
+
+constexpr int kMinStages = 2;
+constexpr int kMaxStages = 8;
+constexpr int kJobSlots = 3;  // the consumers' job, the loaders' job, and the one being prepared
+constexpr int kBandRowBytes = 2 * packed::kBandK;
+constexpr int kSwizzleBytes = kRowGroup * kBandRowBytes;  // activations must start at a multiple of this
+
+/// What the scheduler tells the other warps to do next.
+struct Job {
+  int rows;  // 0 ends the kernel
+  int expert;
+  int first_row;     // where rows are adjacent
+  bool only_tile;    // no other tile reads these weights
+  bool claims_next;  // the scheduler claims its next item when this job is nearly loaded
+  Segment segment;
+};
+
+struct Barriers {
+  uint64_t stage_empty[kMaxStages];  // consumers have finished with the stage
+  uint64_t rows_landed[kMaxStages];  // its gathered rows are in place
+  uint64_t stage_full[kMaxStages];   // everything is
+  uint64_t job_ready[kJobSlots];
+  uint64_t job_done[kJobSlots];
+};
+
+struct alignas(16) ControlBlock {
+  Barriers barriers;
+  Job jobs[kJobSlots];
+};
+
+/// An expert's slots, and the tiles that they are split into.
+struct ExpertSpan {
+  int begin;
+  int end;
+  uint32_t tiles : 24;
+  uint32_t groups : 8;  // row groups in the widest of them
+};
+
+// A batch of up to this many routes needs no table of spans, if its aligner's blocks are no larger than this.
+constexpr int kSmallBatchRows = 64;
+constexpr int kSmallBatchBlock = 32;
+
+/// A slot of a small batch that the kernel sorts itself. These take the place of the spans.
+struct alignas(4) SortedRoute {
+  uint16_t expert;  // CHORD_MAX_EXPERTS if it is not local
+  uint8_t rank;     // among its expert's
+  uint8_t route;
+};
+
+constexpr int kChunkValues = 8;  // BF16 values in 16 bytes
+
+/// Where each row of a job's tile starts, in chunks. One for each job follows the control block.
+template <int kRows>
+struct RowStarts {
+  int32_t input[kRows];
+  int32_t output[kRows];  // -1 for padding
+};
+
+CHORD_HOST_DEVICE constexpr int ring_offset(int max_block_m) {
+  return round_up(static_cast<int>(sizeof(ControlBlock) + sizeof(RowStarts<1>) * kJobSlots * max_block_m),
+                  kSwizzleBytes);
+}
+
+/// Padded, so that the stages of rows behind them start where the swizzle needs.
+CHORD_HOST_DEVICE constexpr int weight_stage_bytes(int block_n, int brick_bytes) {
+  return round_up(block_n / packed::kBrickChannels * brick_bytes, kSwizzleBytes);
+}
+
+/// A stage holds its tile's first band, then right behind it the second.
+constexpr int row_stage_bytes(int block_m) { return packed::kStepBands * block_m * kBandRowBytes; }
+
+constexpr int stage_bytes(int block_m, int block_n, int brick_bytes) {
+  return weight_stage_bytes(block_n, brick_bytes) + row_stage_bytes(block_m);
+}
+
+/// What a CTA needs beside its stages.
+constexpr int fixed_shared_bytes(const Variant& variant, int experts) {
+  return ring_offset(variant.max_block_m) +
+         static_cast<int>(std::max(experts * sizeof(ExpertSpan), kSmallBatchRows * sizeof(SortedRoute)));
+}
+
+}  // namespace chord

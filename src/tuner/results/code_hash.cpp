@@ -1,0 +1,112 @@
+#include "results/code_hash.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "api/launch_policy.hpp"
+
+namespace chord {
+namespace {
+
+struct MachineCode {
+  std::string_view part;  // a format's number, or "layer"
+  int arch;
+  std::string_view hash;
+};
+
+constexpr std::array kMachineCode{
+#include "machine_code.inc"
+};
+
+/// FNV-1a, a value at a time. std::hash may differ between machines.
+class Hash {
+ public:
+  void add(std::initializer_list<int> values) {
+    for (const int value : values) state_ = (state_ ^ static_cast<uint32_t>(value)) * 0x100000001b3;
+  }
+
+  void add_machine_code(std::string_view part, int arch) {
+    for (const MachineCode& code : kMachineCode) {
+      if (code.part == part && code.arch == arch) std::ranges::for_each(code.hash, [&](char c) { add({c}); });
+    }
+  }
+
+  [[nodiscard]] std::string text() const { return fmt::format("{:012x}", state_ >> 16); }
+
+ private:
+  uint64_t state_ = 0xcbf29ce484222325;
+};
+
+/// Every count up to 128, then steps of about 3%.
+int next_count(int count) { return count + (count < 128 ? 1 : count / 32); }
+
+/// The host's machine code differs between compilers, so what it decides is hashed in its place.
+void add_launches(Hash& hash, const Schedule& schedule, const Problem& problem, int arch) {
+  constexpr int kSms = 132;
+  constexpr int32_t kSlots = 0;
+  for (int rows = 1; rows <= 1 << 16; rows = next_count(rows)) {
+    GemmParams p{};
+    p.output_rows = rows;
+    p.routing.used_slots = &kSlots;
+    p.routing.slots_per_label = Divisor::of(8 << rows % 4);
+    apply_schedule(p, schedule, problem, rows, arch, kSms);
+    const Rings& r = p.rings;
+    hash.add({p.evict_first ? 1 : 0, p.early_weights ? 1 : 0, p.tile_per_block ? 1 : 0, p.block_m.value,
+              p.work.panels.value, p.work.units_per_item.value, p.work.ctas.value, p.work.stream_k ? 1 : 0,
+              r.stages, r.row_stages, r.panels_loading_rows, r.shared_bytes});
+  }
+}
+
+std::string compute_hash(int arch, int format, bool is_layer) {
+  Hash hash;
+  hash.add_machine_code(std::to_string(format), arch);
+  for (const Variant& v : kVariants) {
+    for (int stages = kMinStages; stages <= kMaxStages; ++stages) {
+      for (const int k : {256, 512, 7168}) {
+        const Schedule schedule{v.math,        32,     v.block_n,  stages,
+                                v.ctas_per_sm, stages, stages % 2, stages / 2 % 2};
+        const Problem problem{CHORD_LAYOUT_INDEXED, 8, 4096, k, format};
+        if (!obstacle(schedule, problem, arch)) add_launches(hash, schedule, problem, arch);
+      }
+    }
+  }
+  if (is_layer) {
+    hash.add_machine_code("layer", arch);
+    for (int routes = 1; routes <= CHORD_MAX_ROWS; routes = next_count(routes))
+      hash.add({sort_grid(routes).blocks, sort_grid(routes).warp_shift});
+  }
+  return hash.text();
+}
+
+}  // namespace
+
+std::string code_hash(int arch, int format, bool is_layer) {
+  static std::mutex mutex;
+  static std::map<std::tuple<int, int, bool>, std::string> known;
+  const std::lock_guard lock(mutex);
+  std::string& hash = known[{arch, format, is_layer}];
+  if (hash.empty()) hash = compute_hash(arch, format, is_layer);
+  return hash;
+}
+
+std::string timed_hash(const TableEntry& entry, int arch) {
+  const Json& record = entry.record;
+  const Json hash = record.value("kernel", Json());
+  // Release 4062f1a hashed its source. CUDA 13.0 compiles that to SM90 code with these hashes.
+  if (hash == "458299a8a461" && record.value("toolkit", Json()) == "13.0" && arch == 90)
+    return entry.entry.problem.layout == CHORD_LAYOUT_LAYER ? "d007503b565f" : "dc332aef2c9c";
+  return hash.is_string() ? hash.get<std::string>() : "";
+}
+
+bool is_stale(const TableEntry& entry, int arch) {
+  const Problem& problem = entry.entry.problem;
+  const bool is_built = std::ranges::any_of(
+      kMachineCode, [&](const MachineCode& code) { return code.part == "layer" && code.arch == arch; });
+  return is_built && entry.entry.measured &&
+         timed_hash(entry, arch) != code_hash(arch, problem.format, problem.layout == CHORD_LAYOUT_LAYER);
+}
+
+}  // namespace chord
