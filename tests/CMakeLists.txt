@@ -3,7 +3,6 @@ include(GoogleTest)
 function(chord_test_program name)
   add_executable(${name} ${ARGN})
   target_include_directories(${name} PRIVATE .)
-  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>) # quicker to build
   target_link_libraries(${name} PRIVATE chord_tuner GTest::gmock_main)
 endfunction()
 

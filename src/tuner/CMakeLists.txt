@@ -15,5 +15,8 @@ add_library(chord_tuner STATIC
   workload/model_format.cpp workload/plan.cpp workload/profile.cpp
   workload/reference.cpp workload/routing.cpp workload/yaml_map.cpp)
 target_include_directories(chord_tuner PUBLIC .)
+# Only the reference spends its time on the CPU. The rest, and what links it, is quicker to build like this.
+target_compile_options(chord_tuner PUBLIC $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O1>)
+set_source_files_properties(workload/reference.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 target_link_libraries(chord_tuner PUBLIC chord_core PRIVATE chord_yaml Eigen3::Eigen ${CMAKE_DL_LIBS})
 add_dependencies(chord_tuner chord_kernel_hash)

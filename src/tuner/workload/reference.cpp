@@ -16,7 +16,7 @@ void dequantise_channel(const HostExpert& expert, int64_t channel, Eigen::Vector
     const float scale = from_bf16(expert.scales[(channel * expert.k + first) / packed::kGroupK]);
     std::array<float, 16> values{};
     for (int code = 0; code < 16; ++code) {
-      values.at(code) = from_bf16(to_bf16(static_cast<float>(code - Int4::kZeroCode) * scale));
+      values.at(code) = from_bf16(to_bf16(static_cast<float>(code - 8) * scale));
     }
     for (int k = first; k < first + packed::kGroupK; ++k) {
       weights[k] = values.at(expert.words[(channel * expert.k + k) / 8] >> k % 8 * 4 & 15);
