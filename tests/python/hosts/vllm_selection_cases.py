@@ -73,7 +73,7 @@ DECLINED = {
     "INT8": ({"config": quantization_config(num_bits=8)}, "its experts are INT8"),
     "groups of 256": (
         {"config": quantization_config(group_size=256), "model": model(width=256)},
-        "group is 256",
+        "group_size is 256",
     ),
     "GPTQ INT8": ({"config": gptq_config(bits=8)}, "its experts are INT8"),
     "FP16": ({"moe": {"in_dtype": torch.float16}}, "its activations are FP16"),
