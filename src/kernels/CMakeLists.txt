@@ -28,8 +28,9 @@ inline constexpr std::array kTables{${tables}};\n}\n")
 # Everything in libchord, for the tuner and the tests to link statically.
 add_library(chord_core STATIC
   api/arguments.cpp api/device.cpp api/frozen.cpp api/gemm.cpp api/gemm_launch.cpp api/launch_policy.cpp
-  api/layer.cpp api/layer_steps.cpp api/map_rows.cpp api/pack.cpp api/routing_check.cpp api/support.cpp
-  base/cuda_launch.cpp base/error.cpp base/read_file.cpp packing/pack.cu rows/map_rows.cu
+  api/layer.cpp api/layer_steps.cpp api/map_rows.cpp api/pack.cpp api/router.cpp api/routing_check.cpp api/support.cpp
+  base/cuda_launch.cpp base/error.cpp base/read_file.cpp
+  layer/choose_experts.cu layer/sum_and_add.cu packing/pack.cu rows/map_rows.cu
   resolver/builtin.cpp resolver/entry.cpp resolver/environment.cpp resolver/heuristic.cpp resolver/json_fields.cpp
   resolver/pins.cpp resolver/problem.cpp resolver/resolver.cpp resolver/schedule.cpp resolver/table.cpp)
 list(JOIN CHORD_ARCHS "," built_archs)

@@ -1,6 +1,7 @@
 // chord_moe(), at a size that the GEMMs sort for themselves and at one that the sort kernel takes.
 #include <algorithm>
 #include <climits>
+#include <cmath>
 #include <random>
 
 #include "api/frozen.hpp"
@@ -99,6 +100,43 @@ TEST_P(Layers, IdsThatAreNotLocalAddNothingWhateverTheirWeight) {
   layer.call.expert_map = map.data<int32_t>();
   layer.call.global_experts = 8;
   EXPECT_TRUE(layer.run() == expected);
+}
+
+TEST_P(Layers, ARouterChoosesTheRoutesAndARowIsAdded) {
+  for (const int experts : {8, 200, 384, 500, CHORD_MAX_EXPERTS}) {
+    Layer layer(kShape, routing(), experts);
+    // Route j of token t has the logit -j. Other experts are far behind.
+    std::vector<float> logits(static_cast<size_t>(tokens()) * experts, -9);
+    std::vector<int32_t> ids;
+    for (int route = 0; route < tokens() * kTopK; ++route) {
+      ids.push_back((experts - 1 + 3 * route) % experts);
+      logits[route / kTopK * experts + ids.back()] = static_cast<float>(-(route % kTopK));
+    }
+    const DeviceBuffer on_gpu(logits);
+    chord_router router{};
+    router.size = sizeof(router);
+    router.logits = on_gpu.data<float>();
+    router.topk_ids = layer.routing.ids.data<int32_t>();
+    router.topk_weights = layer.routing.weights.data<float>();
+    router.unnormalized = 1;
+    LayerCall call = upgraded(layer.call);
+    call.topk_ids = nullptr;
+    call.topk_weights = nullptr;
+    call.router = &router;
+    const auto run = [&] {
+      check(chord_run_layer(&call.gate_up, &call.down, &call, &call.context));
+      return layer.operands.out.download<Bf16>();
+    };
+    const std::vector<Bf16> routed = run();
+    EXPECT_EQ(layer.routing.ids.download<int32_t>(), ids);
+    EXPECT_FLOAT_EQ(layer.routing.weights.download<float>().back(), 1 / (1 + std::exp(kTopK - 1.0F)));
+    EXPECT_TRUE(layer.run() == routed);
+
+    const DeviceBuffer padding(std::vector<uint8_t>(tokens(), 1));
+    router.padding = padding.data<uint8_t>();
+    call.add = call.x;
+    EXPECT_TRUE(run() == layer.operands.x.download<Bf16>());
+  }
 }
 
 TEST_P(Layers, NoLocalRouteGivesZerosAndLeavesTheNextCallRight) {

@@ -46,6 +46,17 @@ def moe(x, w13, w2, local_ids, topk_weights):
     return (down.float() * topk_weights[..., None]).sum(1).bfloat16()
 
 
+def route(logits, top_k, bias=None, scale=1, softmax=False, normalize=True, padding=None):
+    """The ids and the weights, for finite logits."""
+    scores = logits.double().softmax(-1) if softmax else logits.double().sigmoid()
+    ids = (scores if bias is None else scores + bias).argsort(descending=True, stable=True)[:, :top_k]
+    weights = scores.gather(1, ids)
+    weights = scale * (weights / weights.sum(1, keepdim=True) if normalize else weights)
+    if padding is not None:
+        ids[padding], weights[padding] = -1, 0
+    return ids.int().contiguous(), weights.float()
+
+
 def assert_close(got, want, tolerance=2**-7):
     """Each value, against itself and the typical size of its row."""
     assert got.shape == want.shape

@@ -32,6 +32,9 @@ GEMM = {"x": rows(ROWS, K), "weight": packed(N, K), "outputs": rows(ROWS, N)}
 ALIGNED = {"sorted_ids": ints(32), "expert_ids": ints(2), "num_tokens_padded": ints(1), "top_k": 1}
 LAYER = {"x": rows(ROWS, K), "w13": packed(N, K, True), "w2": packed(K, N // 2), "outputs": rows(ROWS, K)}
 ROUTES = {"topk_ids": ints(ROWS, 2), "topk_weights": rows(ROWS, 2), "expert_map": ints(2 * E)}
+LOGITS = {"logits": rows(ROWS, 2 * E), "top_k": 2, "expert_map": ints(2 * E), "correction_bias": rows(2 * E)}
+LOGITS |= {"padding": ints(ROWS).bool(), "add": rows(ROWS, K)}
+LOGITS |= {"topk_ids": ints(ROWS, 2), "topk_weights": rows(ROWS, 2).float()}
 SCATTER = {"scatter_idx": ints(ROWS, 2), "expert_tokens": ints(E), "num_valid_tokens": ints(1)}
 CALLS = {
     "pack": (chord.pack_w4a16, {"codes": ints(E, N, K), "scale": rows(E, N, K // 32)}),
@@ -41,6 +44,7 @@ CALLS = {
     "offsets": (chord.contiguous, GEMM | {"offsets": ints(E + 1)}),
     "masked": (chord.masked, GEMM | {"masked_m": ints(E)}),
     "moe": (chord.moe, LAYER | ROUTES),
+    "logits": (chord.moe_from_logits, LAYER | LOGITS),
     "map_rows": (map_rows, {"inputs": rows(ROWS, 2 * K), "outputs": rows(ROWS, K)} | SCATTER),
 }
 TENSORS = [
@@ -85,6 +89,7 @@ def test_good_arguments_lack_only_a_gpu(call):
         ("masked", {"outputs": rows(E, ROWS // E, N)}),
         ("moe", {"topk_ids": ints(ROWS, 2).long(), "expert_map": ints(E).long(), "outputs": None}),
         ("moe", {"topk_weights": rows(ROWS, 2).float(), "expert_map": None}),
+        ("logits", dict.fromkeys(LOGITS) | {"logits": rows(ROWS, E).float(), "top_k": E, "scale": 2}),
         ("map_rows", dict.fromkeys(SCATTER)),
     ],
 )
@@ -110,6 +115,12 @@ def test_other_forms_are_accepted(call, change):
         ("moe", "topk_ids", [(ROWS - 1, 2), (ROWS,), (ROWS, 0), (ROWS, 17)]),
         ("moe", "topk_weights", [(ROWS, 1)]),
         ("moe", "expert_map", [(0,), (2, E)]),
+        ("logits", "logits", [(ROWS, E), (ROWS - 1, 2 * E), (2 * E,)]),
+        ("logits", "correction_bias", [(E,), (1, 2 * E)]),
+        ("logits", "padding", [(ROWS - 1,)]),
+        ("logits", "add", [(K,), (ROWS - 1, K)]),
+        ("logits", "topk_ids", [(ROWS, 1)]),
+        ("logits", "topk_weights", [(ROWS - 1, 2)]),
         ("pack", "codes", [(N, K)]),
         ("pack", "scale", [(E, N, 5), (E - 1, N, K // 32), ()]),
         ("map_rows", "inputs", [(ROWS, K)]),
@@ -150,6 +161,12 @@ def test_a_wrong_shape_is_named(call, name, shapes):
         ("moe", {"w13": packed(N, K)}, ValueError, "gated=True"),
         ("moe", {"w2": packed(K, N // 2).data}, TypeError, "w2 must come from"),
         ("moe", {"w2": packed(K, N // 2, experts=E - 1)}, ValueError, "w2 has shape"),
+        ("logits", {"top_k": 2 * E + 1}, ValueError, "top_k is 9"),
+        ("logits", {"top_k": 2.0}, TypeError, "top_k must be a 64-bit integer"),
+        ("logits", {"scoring": "tanh"}, ValueError, "scoring is 'tanh'"),
+        ("logits", {"scale": 0}, ValueError, "scale is 0, but must be positive"),
+        ("logits", {"scale": "2"}, TypeError, "scale must be a number, not str"),
+        ("logits", {"normalize": None}, TypeError, "normalize must be True or False"),
         ("pack", {"codes": ints(E, N, K) - 8}, ValueError, "codes holds values from -8 to -8"),
         ("pack", {"codes": ints(E, N, K) + 256}, ValueError, "codes holds values from 256"),
         ("pack", {"codes": ints(E, N, 176)}, ValueError, "k is 176"),

@@ -78,7 +78,8 @@ TEST_F(Arguments, ABufferThatIsWrittenMayNotOverlapAnother) {
     const chord_gemm call{weights, at(20480), at(out), at(28000), 0, nullptr, {}};
     return chord_contiguous(&call, &routing);
   };
-  for (const int out : {20480, 20480 - 240, 20480 + 240}) expect_refused(multiply_into(out), "out overlaps x");
+  for (const int out : {20480, 20480 - 240, 20480 + 240})
+    expect_refused(multiply_into(out), "out overlaps x");
   expect_refused(multiply_into(18432 - 16), "out overlaps weights.data");
   expect_refused(multiply_into(24000), "out overlaps m_indices");
   for (const int out : {20480 - 256, 20480 + 256}) {
@@ -136,6 +137,53 @@ TEST(LayerArguments, AreRefusedByNameBeforeAnyGpuIsNeeded) {
     chord_layer layer = good;
     spoil(layer);
     EXPECT_EQ(chord_moe(&layer), CHORD_INVALID_ARGUMENT);
+    EXPECT_THAT(chord_last_error(), testing::HasSubstr(cause));
+  }
+}
+
+TEST(RouterArguments, AreRefusedByNameBeforeAnyGpuIsNeeded) {
+  struct Call {
+    chord_layer_args args;
+    chord_router router;
+  };
+  alignas(16) static std::array<std::array<float, 256>, 6> memory{};
+  static auto* const ids = reinterpret_cast<int32_t*>(memory[0].data());
+  float* const weights_data = memory.back().data() + memory.back().size();  // never read
+  const chord_packed gate_up{sizeof(gate_up), weights_data, SIZE_MAX, 4, 128, 96, 1, 0};
+  const chord_packed down{sizeof(down), weights_data, SIZE_MAX, 4, 96, 64, 0, 0};
+  chord_context context{};
+  context.size = sizeof(context);
+  context.workspace = weights_data;
+  Call good{};
+  good.args.size = sizeof(good.args);
+  good.args.x = good.args.out = memory[1].data();
+  good.args.tokens = 3;
+  good.args.top_k = 2;
+  good.router.size = sizeof(good.router);
+  good.router.logits = memory[2].data();
+  good.router.topk_ids = ids;
+  good.router.topk_weights = memory[3].data();
+  const std::vector<std::pair<void (*)(Call&), std::string>> cases{
+      {[](Call& c) { c.router.size = 0; }, "router.size is 0"},
+      {[](Call& c) { c.args.topk_ids = ids; }, "either a router, or the ids"},
+      {[](Call& c) { c.router.logits = nullptr; }, "exactly one of router.logits"},
+      {[](Call& c) { c.router.scoring = 2; }, "router.scoring is 2"},
+      {[](Call& c) { c.router.scale = -1; }, "scale is -1"},
+      {[](Call& c) { c.router.scale = 1e39; }, "scale is 1e+39"},
+      {[](Call& c) { c.args.top_k = 5; }, "top_k is 5, but must be from 1 to 4"},
+      {[](Call& c) { c.args.expert_map = ids, c.args.global_experts = 1025; }, "to choose from is 1025"},
+      {[](Call& c) { c.router.topk_ids = nullptr; }, "router.topk_ids is null"},
+      {[](Call& c) { c.router.topk_weights = nullptr; }, "topk_weights is null"},
+      {[](Call& c) { c.router.topk_weights = memory[2].data(); }, "topk_weights overlaps logits"},
+      {[](Call& c) { c.router.topk_weights = memory[0].data(); }, "topk_ids overlaps topk_weights"},
+      {[](Call& c) { c.router.correction_bias = memory[1].data(); }, "out overlaps correction_bias"},
+      {[](Call& c) { c.args.add = memory[1].data() + 4; }, "out overlaps add"},
+      {[](Call& c) { c.args.add = memory[4].data() + 1; }, "not aligned to 16"}};
+  for (const auto& [spoil, cause] : cases) {
+    Call call = good;
+    call.args.router = &call.router;
+    spoil(call);
+    EXPECT_EQ(chord_run_layer(&gate_up, &down, &call.args, &context), CHORD_INVALID_ARGUMENT);
     EXPECT_THAT(chord_last_error(), testing::HasSubstr(cause));
   }
 }

@@ -55,7 +55,7 @@ void check_weights(const chord_packed& weights) {
 
 void check_pointers(std::initializer_list<Buffer> buffers) {
   for (const Buffer& buffer : buffers) {
-    if (buffer.pointer == nullptr) refuse("{} is null", buffer.name);
+    if (buffer.pointer == nullptr && !buffer.may_be_null) refuse("{} is null", buffer.name);
     if (reinterpret_cast<uintptr_t>(buffer.pointer) % buffer.alignment != 0) {
       refuse("{} ({}) is not aligned to {} bytes", buffer.name, buffer.pointer, buffer.alignment);
     }
@@ -75,6 +75,7 @@ void check_apart(const Buffer& written, std::initializer_list<Buffer> others) {
 
 void check_residence(std::initializer_list<Buffer> buffers, int device) {
   for (const Buffer& buffer : buffers) {
+    if (buffer.pointer == nullptr) continue;
     cudaPointerAttributes attributes{};
     check_cuda(cudaPointerGetAttributes(&attributes, buffer.pointer), buffer.name);
     if (attributes.type == cudaMemoryTypeManaged) continue;

@@ -45,9 +45,10 @@ struct Buffer {
   int alignment;
   const char* name;
   int64_t bytes;  // that the call may touch
+  bool may_be_null = false;
 };
 
-/// Not null, and aligned. Needs no GPU.
+/// Aligned, and not null unless it may be. Needs no GPU.
 void check_pointers(std::initializer_list<Buffer> buffers);
 
 /// A buffer that the call writes shares no byte with the others. Those may be null.

@@ -103,10 +103,12 @@ void load_kernels(int arch) {
           "loading the kernels");
     }
   }
-  for (const void* entry : {sort_routes_entry(), sum_routes_entry()}) {
+  const auto load = [](const void* entry) {
     cudaFuncAttributes attributes{};
     check_cuda(cudaFuncGetAttributes(&attributes, entry), "loading the kernels");
-  }
+  };
+  std::ranges::for_each(std::array{sort_routes_entry(), sum_routes_entry(), sum_and_add_entry()}, load);
+  for (int experts = 32; experts <= CHORD_MAX_EXPERTS; experts += 32) load(choose_experts_entry(experts));
 }
 
 size_t partials_bytes(const Schedule& schedule, int64_t output_rows, int device_sms) {

@@ -1,6 +1,7 @@
 // The C API's layer calls: check the arguments, resolve both schedules, launch.
 #include "api/arguments.hpp"
 #include "api/layer_steps.hpp"
+#include "api/router.hpp"
 #include "api/structs.hpp"
 
 namespace chord {
@@ -34,23 +35,33 @@ const Device& checked_device(const LayerCall& layer, int routes, bool allocates)
   const Buffer ids = layer.topk_ids != nullptr
                          ? Buffer{layer.topk_ids, 4, "topk_ids", int64_t{4} * routes}
                          : Buffer{layer.topk_ids64, 8, "topk_ids64", int64_t{8} * routes};
-  const Buffer map{layer.expert_map, 4, "expert_map", int64_t{4} * layer.global_experts};
+  const Buffer weights{layer.topk_weights, 4, "topk_weights", int64_t{4} * routes};
   const Buffer x{layer.x, 16, "x", 2 * layer.tokens * layer.down.n};
   const Buffer out{layer.out, 16, "out", x.bytes};
   Buffer workspace{layer.context.workspace, 16, "workspace", 0};
+  const RouterInputs router(layer);
   const std::initializer_list<Buffer> inputs{
       {layer.gate_up.data, 16, "gate_up.data", packed_bytes(layer.gate_up)},
       {layer.down.data, 16, "down.data", packed_bytes(layer.down)},
-      {layer.topk_weights, 4, "topk_weights", int64_t{4} * routes},
-      ids,
-      layer.expert_map != nullptr ? map : ids};
+      {layer.expert_map, 4, "expert_map", int64_t{4} * layer.global_experts, true},
+      {layer.add != layer.out ? layer.add : nullptr, 16, "add", x.bytes, true},
+      router.logits,
+      router.bias,
+      router.padding};
   check_pointers({x, out, workspace});
   check_pointers(inputs);
+  check_pointers({weights, ids});
   check_apart(out, inputs);  // x has been read by the time that out is written
+  check_apart(out, {weights, ids});
+  if (layer.router != nullptr) {
+    check_apart(ids, {x, weights});
+    check_apart(weights, {x});
+    for (const Buffer& written : {ids, weights}) check_apart(written, inputs);
+  }
 
   const Device& device = current_device();
   if (layer.context.trust_pointers == 0) {
-    check_residence({x, out, workspace}, device.ordinal);
+    check_residence({x, out, workspace, weights, ids}, device.ordinal);
     check_residence(inputs, device.ordinal);
   }
   const int sms = device.target.sms;
@@ -59,13 +70,14 @@ const Device& checked_device(const LayerCall& layer, int routes, bool allocates)
   if (layer.context.workspace_bytes < needed)
     refuse("workspace_bytes is {}, but {} routes need {}", layer.context.workspace_bytes, routes, needed);
   workspace.bytes = static_cast<int64_t>(needed);
-  check_apart(workspace, {x, out});
+  check_apart(workspace, {x, out, weights, ids});
   check_apart(workspace, inputs);
   return device;
 }
 
-void run_layer(const LayerCall& layer) {
+void run_layer(LayerCall layer) {
   check_shapes(layer);
+  if (layer.router != nullptr) adopt_router(layer);
   const int routes = checked_routes(layer.tokens, layer.top_k);
   if (routes == 0) return;
   const int hidden = layer.down.n;

@@ -16,8 +16,7 @@ int64_t expected_rows(const LayerCall& layer) {
 LayerSteps::LayerSteps(const LayerCall& layer, void* scratch, const Device& device, void* partials)
     : layer_(layer),
       routes_(static_cast<int>(layer.tokens * layer.top_k)),
-      choices_{layer.topk_ids, layer.topk_ids64, layer.expert_map,
-               layer.expert_map != nullptr ? layer.global_experts : layer.down.experts, layer.down.experts},
+      choices_{layer.topk_ids, layer.topk_ids64, layer.expert_map, id_count(layer), layer.down.experts},
       layout_(routes_, layer.down.n, layer.down.k),
       scratch_(static_cast<uint8_t*>(scratch)),
       partials_(partials),
@@ -25,10 +24,31 @@ LayerSteps::LayerSteps(const LayerCall& layer, void* scratch, const Device& devi
 
 void LayerSteps::run(const Schedule& gate_up_schedule, const Schedule& down_schedule) const {
   const bool sorted = routes_ > kSmallBatchRows;
+  const bool chooses = layer_.router != nullptr;
+  if (chooses) choose_experts();
   if (sorted) sort();
-  gate_up(gate_up_schedule, activations(), sorted, sorted ? Link::kAfterRouting : Link::kFirst);
+  gate_up(gate_up_schedule, activations(), sorted, sorted || chooses ? Link::kAfterRouting : Link::kFirst);
   down(down_schedule, sorted, Link::kAfterRows);
   sum(true);
+}
+
+void LayerSteps::choose_experts() const {
+  const chord_router& rule = layer_.rule;
+  RouterParams params{.logits = rule.logits,
+                      .logits_bf16 = static_cast<const uint16_t*>(rule.logits_bf16),
+                      .bias = rule.correction_bias,
+                      .padding = rule.padding,
+                      .ids = rule.topk_ids,
+                      .weights = rule.topk_weights,
+                      .tokens = static_cast<int>(layer_.tokens),
+                      .experts = id_count(layer_),
+                      .top_k = layer_.top_k,
+                      .scale = rule.scale != 0 ? static_cast<float>(rule.scale) : 1,
+                      .softmax = rule.scoring == CHORD_SCORING_SOFTMAX,
+                      .normalizes = rule.unnormalized == 0};
+  launch_kernel({choose_experts_entry(params.experts), ceil_div(params.tokens, RouterParams::kWarps),
+                 32 * RouterParams::kWarps, 0, layer_.context.stream, true},
+                &params);
 }
 
 void LayerSteps::sort() const {
@@ -60,10 +80,11 @@ void LayerSteps::sum(bool starts_early) const {
                    layer_.out,
                    layer_.top_k,
                    chunks,
-                   ceil_div(chunks, SumParams::kThreads)};
+                   ceil_div(chunks, SumParams::kThreads),
+                   layer_.add};
   const int blocks = static_cast<int>(layer_.tokens) * params.blocks_per_token;
-  launch_kernel({sum_routes_entry(), blocks, SumParams::kThreads, 0, layer_.context.stream, starts_early},
-                &params);
+  const void* entry = layer_.add != nullptr ? sum_and_add_entry() : sum_routes_entry();
+  launch_kernel({entry, blocks, SumParams::kThreads, 0, layer_.context.stream, starts_early}, &params);
 }
 
 RoutedRows LayerSteps::rows(bool sorted) const {

@@ -11,7 +11,13 @@ struct LayerCall : chord_layer_args {
   chord_packed gate_up;
   chord_packed down;
   chord_context context;
+  chord_router rule{};  // `router` as this version has it; all zero without one
 };
+
+/// How many experts the ids may name.
+constexpr int id_count(const LayerCall& layer) {
+  return layer.expert_map != nullptr ? layer.global_experts : layer.down.experts;
+}
 
 /// What a layer needs beside the GEMMs' workspace. It holds nothing from one call to the next.
 struct LayerScratch {
@@ -50,6 +56,7 @@ class LayerSteps {
   [[nodiscard]] int64_t* offsets() const { return reinterpret_cast<int64_t*>(scratch_); }
 
  private:
+  void choose_experts() const;
   [[nodiscard]] int32_t* sorted_ids() const {
     return reinterpret_cast<int32_t*>(scratch_ + layout_.sorted_ids);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstring>
 #include <span>
 #include <type_traits>
@@ -10,10 +11,18 @@
 
 namespace chord {
 
+/// A later field must not lie in what is padding today, which callers need not zero.
+template <class Struct>
+inline constexpr bool kEndsWithoutPadding = std::has_unique_object_representations_v<Struct>;
+
+/// The trait above is false for anything that holds a double.
+template <>
+inline constexpr bool kEndsWithoutPadding<chord_router> = sizeof(chord_router) ==
+                                                          offsetof(chord_router, scale) + sizeof(double);
+
 template <class Struct>
 void check_size(const Struct* given, const char* name) {
-  // A later field must not lie in what is padding today, which callers need not zero.
-  static_assert(std::has_unique_object_representations_v<Struct>);
+  static_assert(kEndsWithoutPadding<Struct>);
   constexpr size_t kMostBytes = 4096;
   const size_t size = require(given, name).size;
   if (size <= sizeof(size) || size > kMostBytes || size % alignof(Struct) != 0)

@@ -5,6 +5,24 @@
 
 namespace chord {
 
+/// As chord_router. A warp takes one token.
+struct RouterParams {
+  static constexpr int kWarps = 4;
+
+  const float* logits;  // one of these two
+  const uint16_t* logits_bf16;
+  const float* bias;       // or null
+  const uint8_t* padding;  // or null
+  int32_t* ids;
+  float* weights;
+  int tokens;
+  int experts;
+  int top_k;
+  float scale;
+  bool softmax;
+  bool normalizes;
+};
+
 /// A stable sort of the local routes by expert. Any grid of such blocks gives the same result.
 struct SortParams {
   static constexpr int kThreads = 1024;
@@ -28,9 +46,12 @@ struct SumParams {
   int top_k;
   int chunks;
   int blocks_per_token;
+  const void* add;  // like `out`; only sum_and_add_entry() reads it
 };
 
+const void* choose_experts_entry(int experts);
 const void* sort_routes_entry();
 const void* sum_routes_entry();
+const void* sum_and_add_entry();
 
 }  // namespace chord

@@ -52,7 +52,7 @@ void* Call::allocate(size_t bytes) {
 }
 
 void Call::finish_with(const Tensor& tensor) const {
-  if (tensor.is_copy() && torch_confuses_stream())
+  if (tensor.is_temporary() && torch_confuses_stream())
     check_cuda(cudaStreamSynchronize(stream_), "waiting for the thread's stream");
 }
 

@@ -155,46 +155,103 @@ void masked(Object out, Object x, Object packed, int n, int k, bool gated, Objec
   in.multiply(&chord_gemm_args::masked, routing, options);
 }
 
-void moe(Object out, Object x, Object w13, Object w2, int n, int k, int hidden, int width, Object ids_in,
-         Object weights_in, Object map_in, Object expected_rows, Object batch_invariant, Object sm_limit) {
-  const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
-  const Operands in("w13", w13, n, k, /*gated=*/true, x, out);
-  const Tensor down = in.packed.beside("w2", w2, {kUint8});
-  if (down.size(0) != in.weights.experts || hidden != k || width != n / 2) {
-    refuse("w2 has shape [{}, {}, {}], but w13 needs [{}, {}, {}]", down.size(0), hidden, width,
-           in.weights.experts, k, n / 2);
+/// What a layer takes, wherever its routing comes from.
+struct Layer : Operands {
+  Layer(Object out_in, Object x_in, Object w13, Object w2, int n, int k, int hidden, int width, Object map_in)
+      : Operands("w13", w13, n, k, /*gated=*/true, x_in, out_in),
+        down(packed.beside("w2", w2, {kUint8})),
+        map(packed.optional_beside("expert_map", map_in, {kInt32, kInt64}).as(kInt32)),
+        tokens(x.size(0)) {
+    if (down.size(0) != weights.experts || hidden != k || width != n / 2) {
+      refuse("w2 has shape [{}, {}, {}], but w13 needs [{}, {}, {}]", down.size(0), hidden, width,
+             weights.experts, k, n / 2);
+    }
+    x.require_shape({tokens, hidden});
+    out.require_shape({tokens, hidden});
+    map.require_shape({std::max<int64_t>(map.elements(), 1)});
   }
+
+  /// `args` has the routing, and `others` are its tensors that may be temporary.
+  void run(chord_layer_args args, const Options& options, std::initializer_list<const Tensor*> others) const {
+    const chord_packed second = weights_of(down, weights.k, weights.n / 2, /*gated=*/false);
+    args.size = sizeof(args);
+    args.x = x.data();
+    args.out = out.data();
+    args.tokens = tokens;
+    args.expert_map = map.data<int32_t>();
+    args.global_experts = checked_size(map.elements(), 0, INT32_MAX, "the size of expert_map");
+    args.expected_rows = options.hint;
+    Call call(packed);
+    call.run(options.context, [&](const chord_context* context) {
+      return chord_run_layer(&weights, &second, &args, context);
+    });
+    for (const Tensor* other : others) call.finish_with(*other);
+    call.finish_with(map);
+  }
+
+  Tensor down;
+  Tensor map;
+  int64_t tokens;
+};
+
+void moe(Object out, Object x, Object w13, Object w2, int n, int k, int hidden, int width, Object ids_in,
+         Object weights_in, Object map, Object expected_rows, Object batch_invariant, Object sm_limit) {
+  const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
+  const Layer in(out, x, w13, w2, n, k, hidden, width, map);
   const Tensor ids = in.packed.beside("topk_ids", ids_in, {kInt32, kInt64});
   const Tensor weights = in.packed.beside("topk_weights", weights_in, {kFloat32, kBfloat16}).as(kFloat32);
-  const Tensor map = in.packed.optional_beside("expert_map", map_in, {kInt32, kInt64}).as(kInt32);
-  const int64_t tokens = in.x.size(0);
-  const int top_k = static_cast<int>(std::clamp<int64_t>(ids.size(1), 1, CHORD_MAX_TOP_K));
-  in.x.require_shape({tokens, hidden});
-  in.out.require_shape({tokens, hidden});
-  ids.require_shape({tokens, top_k});
-  weights.require_shape({tokens, top_k});
-  map.require_shape({std::max<int64_t>(map.elements(), 1)});
+  chord_layer_args args{};
+  args.top_k = static_cast<int>(std::clamp<int64_t>(ids.size(1), 1, CHORD_MAX_TOP_K));
+  ids.require_shape({in.tokens, args.top_k});
+  weights.require_shape({in.tokens, args.top_k});
 
-  const chord_packed second = weights_of(down, hidden, width, /*gated=*/false);
-  const bool wide = ids.is(kInt64);
-  const chord_layer_args args{
-      .size = sizeof(args),
-      .x = in.x.data(),
-      .out = in.out.data(),
-      .tokens = tokens,
-      .topk_ids = wide ? nullptr : ids.data<int32_t>(),
-      .topk_ids64 = wide ? ids.data<int64_t>() : nullptr,
-      .topk_weights = weights.data<float>(),
-      .expert_map = map.data<int32_t>(),
-      .top_k = top_k,
-      .global_experts = checked_size(map.elements(), 0, INT32_MAX, "the size of expert_map"),
-      .expected_rows = options.hint};
-  Call call(in.packed);
-  call.run(options.context, [&](const chord_context* context) {
-    return chord_run_layer(&in.weights, &second, &args, context);
-  });
-  call.finish_with(weights);
-  call.finish_with(map);
+  args.topk_ids = ids.is(kInt32) ? ids.data<int32_t>() : nullptr;
+  args.topk_ids64 = ids.is(kInt64) ? ids.data<int64_t>() : nullptr;
+  args.topk_weights = weights.data<float>();
+  in.run(args, options, {&weights});
+}
+
+void moe_from_logits(Object out, Object ids_in, Object weights_in, Object x, Object w13, Object w2, int n,
+                     int k, int hidden, int width, Object logits_in, Object top_k_in, Object map,
+                     Object bias_in, Object padding_in, Object add_in, double scale, bool softmax,
+                     Object normalize, Object expected_rows, Object batch_invariant, Object sm_limit) {
+  const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
+  const Layer in(out, x, w13, w2, n, k, hidden, width, map);
+  const Tensor logits = in.packed.beside("logits", logits_in, {kFloat32, kBfloat16});
+  const Tensor bias =
+      in.packed.optional_beside("correction_bias", bias_in, {kFloat32, kBfloat16}).as(kFloat32);
+  const Tensor padding = in.packed.optional_beside("padding", padding_in, {kBool});
+  const Tensor add = in.packed.optional_beside("add", add_in, {kBfloat16});
+  const Tensor ids = in.packed.optional_beside("topk_ids", ids_in, {kInt32});
+  const Tensor weights = in.packed.optional_beside("topk_weights", weights_in, {kFloat32});
+  const int64_t experts = in.map.present() ? in.map.elements() : in.weights.experts;
+  const auto top_k =
+      static_cast<int>(integer("top_k", top_k_in, 1, std::min<int64_t>(CHORD_MAX_TOP_K, experts)));
+  logits.require_shape({in.tokens, experts});
+  bias.require_shape({experts});
+  padding.require_shape({in.tokens});
+  add.require_shape({in.tokens, hidden});
+  ids.require_shape({in.tokens, top_k});
+  weights.require_shape({in.tokens, top_k});
+
+  const int64_t routes = in.tokens * top_k;
+  const Tensor spare = in.packed.scratch(8 * routes);  // for the ids, then the weights
+  const chord_router router{
+      .size = sizeof(router),
+      .logits = logits.is(kFloat32) ? logits.data<float>() : nullptr,
+      .logits_bf16 = logits.is(kBfloat16) ? logits.data() : nullptr,
+      .correction_bias = bias.data<float>(),
+      .padding = padding.data<uint8_t>(),
+      .topk_ids = (ids.present() ? ids : spare).data<int32_t>(),
+      .topk_weights = weights.present() ? weights.data<float>() : spare.data<float>() + routes,
+      .scoring = softmax ? CHORD_SCORING_SOFTMAX : CHORD_SCORING_SIGMOID,
+      .unnormalized = flag("normalize", normalize) ? 0 : 1,
+      .scale = scale};
+  chord_layer_args args{};
+  args.top_k = top_k;
+  args.router = &router;
+  args.add = add.data();
+  in.run(args, options, {&bias, &spare});
 }
 
 /// Errors use the names of Humming's interface, through which alone this is reached.
@@ -253,6 +310,7 @@ void define_launches(nb::module_& module) {
   define(module, "contiguous", &contiguous);
   define(module, "masked", &masked);
   define(module, "moe", &moe);
+  define(module, "moe_from_logits", &moe_from_logits);
   define(module, "map_rows", &map_rows);
 }
 

@@ -99,13 +99,15 @@ Tensor Tensor::as(Dtype dtype) const {
   if (!present() || is(dtype)) return *this;
   const nb::object values = is(kInt64) ? object_.attr("clamp")(INT32_MIN, INT32_MAX) : object_;
   Tensor copy(name_, values.attr("to")(torch().module.attr(dtype.name)), {dtype});
-  copy.is_copy_ = true;
+  copy.is_temporary_ = true;
   return copy;
 }
 
 Tensor Tensor::scratch(size_t bytes) const {
   const nb::object type = torch().module.attr(kUint8.name);
-  return {"scratch", object_.attr("new_empty")(bytes, nb::arg("dtype") = type), {kUint8}};
+  Tensor memory("scratch", object_.attr("new_empty")(bytes, nb::arg("dtype") = type), {kUint8});
+  memory.is_temporary_ = true;
+  return memory;
 }
 
 void Tensor::require_shape(std::initializer_list<int64_t> shape) const {

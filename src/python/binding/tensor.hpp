@@ -21,6 +21,7 @@ struct Dtype {
 
 constexpr Dtype kBfloat16{kDLBfloat, 16, "bfloat16"};
 constexpr Dtype kFloat32{kDLFloat, 32, "float32"};
+constexpr Dtype kBool{kDLBool, 8, "bool"};
 constexpr Dtype kUint8{kDLUInt, 8, "uint8"};
 constexpr Dtype kInt32{kDLInt, 32, "int32"};
 constexpr Dtype kInt64{kDLInt, 64, "int64"};
@@ -59,7 +60,7 @@ class Tensor {
   void require_shape(std::initializer_list<int64_t> shape) const;
 
   [[nodiscard]] bool present() const { return object_.is_valid(); }
-  [[nodiscard]] bool is_copy() const { return is_copy_; }
+  [[nodiscard]] bool is_temporary() const { return is_temporary_; }  // from as() or scratch()
   [[nodiscard]] bool is(Dtype dtype) const;
   [[nodiscard]] int dimensions() const { return view_.ndim; }
   [[nodiscard]] int64_t size(int dimension) const {
@@ -85,7 +86,7 @@ class Tensor {
   nb::object object_;
   DLTensor view_{};
   int64_t elements_ = 0;
-  bool is_copy_ = false;
+  bool is_temporary_ = false;
 };
 
 }  // namespace chord::python

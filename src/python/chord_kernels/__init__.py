@@ -1,7 +1,7 @@
 """W4A16 Mixture-of-Experts GEMMs on PyTorch tensors. docs/python.md is the manual."""
 
 from chord_kernels import _native
-from chord_kernels.operator import contiguous, indexed, indexed_block_m, masked, moe
+from chord_kernels.operator import contiguous, indexed, indexed_block_m, masked, moe, moe_from_logits
 from chord_kernels.weights import PackedWeight, pack_w4a16, pack_w4a16_grouped
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "indexed_block_m",
     "masked",
     "moe",
+    "moe_from_logits",
     "pack_w4a16",
     "pack_w4a16_grouped",
 ]

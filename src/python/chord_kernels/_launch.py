@@ -24,12 +24,12 @@ def _is_traced() -> bool:
     )
 
 
-def _operator(launch: Launch, inputs: str) -> Launch:
+def _operator(launch: Launch, inputs: str, *also_written: str) -> Launch:
     """`inputs` is the schema of the arguments after `out`."""
     traced = torch.library.custom_op(
         f"chord::{launch.__name__}",
         lambda *arguments: launch(*arguments),
-        mutates_args=["out"],
+        mutates_args=["out", *also_written],
         schema=f"(Tensor(a!) out, {inputs}) -> ()",
     )
     traced.register_fake(lambda *arguments: None)
@@ -44,6 +44,7 @@ def _operator(launch: Launch, inputs: str) -> Launch:
 
 _SHAPE = "SymInt n, SymInt k, bool gated"
 _GEMM = f"Tensor x, Tensor packed, {_SHAPE}"
+_LAYER = "Tensor x, Tensor w13, Tensor w2, SymInt n, SymInt k, SymInt hidden, SymInt width"
 _OPTIONS = "SymInt expected_rows, bool batch_invariant, SymInt sm_limit"
 
 pack = _operator(_native.pack, f"Tensor codes, Tensor scale, {_SHAPE}, bool words, SymInt group")
@@ -55,9 +56,15 @@ indexed = _operator(
 contiguous = _operator(_native.contiguous, f"{_GEMM}, Tensor? m_indices, Tensor? offsets, {_OPTIONS}")
 masked = _operator(_native.masked, f"{_GEMM}, Tensor masked_m, {_OPTIONS}")
 moe = _operator(
-    _native.moe,
-    "Tensor x, Tensor w13, Tensor w2, SymInt n, SymInt k, SymInt hidden, SymInt width, "
-    f"Tensor topk_ids, Tensor topk_weights, Tensor? expert_map, {_OPTIONS}",
+    _native.moe, f"{_LAYER}, Tensor topk_ids, Tensor topk_weights, Tensor? expert_map, {_OPTIONS}"
+)
+moe_from_logits = _operator(
+    _native.moe_from_logits,
+    f"Tensor(b!)? topk_ids, Tensor(c!)? topk_weights, {_LAYER}, Tensor logits, SymInt top_k, "
+    "Tensor? expert_map, Tensor? correction_bias, Tensor? padding, Tensor? add, "
+    f"float scale, bool softmax, bool normalize, {_OPTIONS}",
+    "topk_ids",
+    "topk_weights",
 )
 map_rows = _operator(
     _native.map_rows, "Tensor x, bool silu_mul, Tensor? scatter, Tensor? masked_m, Tensor? valid_rows"

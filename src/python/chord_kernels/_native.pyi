@@ -88,6 +88,31 @@ def moe(
     sm_limit: int,
     /,
 ) -> None: ...
+def moe_from_logits(
+    out: Tensor,
+    topk_ids: Tensor | None,  # these two are written too
+    topk_weights: Tensor | None,
+    x: Tensor,
+    w13: Tensor,
+    w2: Tensor,
+    n: int,  # of w13
+    k: int,
+    hidden: int,
+    width: int,
+    logits: Tensor,
+    top_k: int,
+    expert_map: Tensor | None,
+    correction_bias: Tensor | None,
+    padding: Tensor | None,
+    add: Tensor | None,
+    scale: float,
+    softmax: bool,
+    normalize: bool,
+    expected_rows: int,
+    batch_invariant: bool,
+    sm_limit: int,
+    /,
+) -> None: ...
 def map_rows(
     out: Tensor,
     x: Tensor,

@@ -5,6 +5,7 @@ expert unwritten. `expected_rows` and `expected_m` affect only speed.
 """
 
 import operator
+from typing import Literal
 
 from torch import Tensor
 
@@ -13,7 +14,16 @@ from chord_kernels._blocks import block_steps
 from chord_kernels._checks import require_integer, require_tensor
 from chord_kernels.weights import PackedWeight, pack_w4a16, pack_w4a16_grouped
 
-__all__ = ["contiguous", "indexed", "indexed_block_m", "masked", "moe", "pack_w4a16", "pack_w4a16_grouped"]
+__all__ = [
+    "contiguous",
+    "indexed",
+    "indexed_block_m",
+    "masked",
+    "moe",
+    "moe_from_logits",
+    "pack_w4a16",
+    "pack_w4a16_grouped",
+]
 
 _MAX_TOP_K = 16
 
@@ -150,10 +160,7 @@ def moe(
 
     `expert_map` gives each id's local expert, or -1. Remote, negative and too large ids add nothing.
     """
-    _require_weight("w13", w13)
-    _require_weight("w2", w2)
-    if not w13.gated or w2.gated:
-        raise ValueError("w13 must be packed with gated=True, and w2 without")
+    _require_layer(w13, w2)
     out = _output(outputs, x, w2.n, w2.n)
     _launch.moe(
         out,
@@ -172,6 +179,75 @@ def moe(
         sm_limit,
     )
     return out
+
+
+def moe_from_logits(
+    x: Tensor,
+    w13: PackedWeight,
+    w2: PackedWeight,
+    logits: Tensor,
+    top_k: int,
+    expert_map: Tensor | None = None,
+    *,
+    correction_bias: Tensor | None = None,
+    scale: float = 1.0,
+    add: Tensor | None = None,
+    scoring: Literal["sigmoid", "softmax"] = "sigmoid",
+    normalize: bool = True,
+    padding: Tensor | None = None,
+    topk_ids: Tensor | None = None,
+    topk_weights: Tensor | None = None,
+    expected_rows: int | None = None,
+    outputs: Tensor | None = None,
+    batch_invariant: bool = False,
+    sm_limit: int = 0,
+) -> Tensor:
+    """`moe` with the router in front, and `add` added to its result.
+
+    A token's experts are the `top_k` by score + `correction_bias`, with ties going to the lower id. Their
+    weights are their scores, normalised to a sum of 1, times `scale`. A token that is true in `padding` gets
+    no expert. `topk_ids` and `topk_weights`, if given, receive the choices.
+    """
+    _require_layer(w13, w2)
+    if scoring not in ("sigmoid", "softmax"):
+        raise ValueError(f"scoring is {scoring!r}, but must be 'sigmoid' or 'softmax'")
+    if not isinstance(scale, int | float):
+        raise TypeError(f"scale must be a number, not {type(scale).__name__}")
+    if not scale > 0:
+        raise ValueError(f"scale is {scale}, but must be positive and finite")
+    out = _output(outputs, x, w2.n, w2.n)
+    _launch.moe_from_logits(
+        out,
+        topk_ids,
+        topk_weights,
+        x,
+        w13.data,
+        w2.data,
+        w13.n,
+        w13.k,
+        w2.n,
+        w2.k,
+        logits,
+        top_k,
+        expert_map,
+        correction_bias,
+        padding,
+        add,
+        float(scale),
+        scoring == "softmax",
+        normalize,
+        0 if expected_rows is None else expected_rows,
+        batch_invariant,
+        sm_limit,
+    )
+    return out
+
+
+def _require_layer(w13: PackedWeight, w2: PackedWeight) -> None:
+    _require_weight("w13", w13)
+    _require_weight("w2", w2)
+    if not w13.gated or w2.gated:
+        raise ValueError("w13 must be packed with gated=True, and w2 without")
 
 
 def _require_weight(name: str, weight: object) -> None:

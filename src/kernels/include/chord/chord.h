@@ -218,12 +218,30 @@ typedef struct chord_gemm_args {
 CHORD_API chord_status chord_run_gemm(const chord_packed* weights, const chord_gemm_args* args,
                                       const chord_context* context);
 
-/* ---- The whole layer ----
- *
- *   out[t] = bf16(sum over j of topk_weights[t, j] * down_e(SiLU(gate_e(x[t])) * up_e(x[t])))
+/* ---- The whole layer ---- */
+
+typedef enum chord_scoring { CHORD_SCORING_SIGMOID = 0, CHORD_SCORING_SOFTMAX = 1 } chord_scoring;
+
+/* Chooses each token's experts: the top_k by score + correction_bias, best first, with ties going to the
+ * lower id. Their weights are their scores, normalised to a sum of 1, times `scale`. Here `experts` is the
+ * layer's global_experts if it has an expert_map, and otherwise that of its weights. */
+typedef struct chord_router {
+  size_t size;
+  const float* logits; /* [tokens, experts]; give this or the next */
+  const void* logits_bf16;
+  const float* correction_bias; /* [experts], or NULL */
+  const uint8_t* padding;       /* [tokens]: a token that is not 0 here gets ids of -1; or NULL */
+  int32_t* topk_ids;            /* [tokens, top_k]: the call writes these two, and they are needed */
+  float* topk_weights;
+  int32_t scoring;      /* a chord_scoring */
+  int32_t unnormalized; /* the weights are the scores themselves, times `scale` */
+  double scale;         /* 0: 1 */
+} chord_router;
+
+/*   out[t] = bf16(add[t] + sum over j of topk_weights[t, j] * down_e(SiLU(gate_e(x[t])) * up_e(x[t])))
  *
  * where e is the local expert of topk_ids[t, j]. The sum is in FP32, in the order of j. A route that is
- * remote, negative or out of range adds nothing, and every row of out is written. A call is three or four
+ * remote, negative or out of range adds nothing, and every row of out is written. A call is three to five
  * launches, which a CUDA graph can capture. */
 typedef struct chord_layer_args {
   size_t size;
@@ -236,7 +254,9 @@ typedef struct chord_layer_args {
   const int32_t* expert_map; /* [global_experts]: each id's local expert, or -1; NULL: ids are local */
   int32_t top_k;
   int32_t global_experts;
-  int64_t expected_rows; /* local routed rows, for speed only; 0: this GPU's even share of the routes */
+  int64_t expected_rows;      /* local routed rows, for speed only; 0: this GPU's even share of the routes */
+  const chord_router* router; /* in place of the ids and their weights, which must then be NULL */
+  const void* add;            /* like x, such as a shared expert's output; it may be out. Or NULL */
 } chord_layer_args;
 
 /* gate_up is gated, [experts, 2 * width, hidden], and down is [experts, hidden, width]. */

@@ -1,0 +1,21 @@
+// Checks of a layer's chord_router.
+#pragma once
+
+#include "api/arguments.hpp"
+#include "api/layer_steps.hpp"
+
+namespace chord {
+
+/// Checks the rule, and makes the router's outputs the layer's ids and weights.
+void adopt_router(LayerCall& layer);
+
+/// What the router reads. Without a router, each is null.
+struct RouterInputs {
+  explicit RouterInputs(const LayerCall& layer);
+
+  Buffer logits;
+  Buffer bias;
+  Buffer padding;
+};
+
+}  // namespace chord

@@ -1,0 +1,209 @@
+"""`moe_from_logits` on a GPU, against PyTorch and against vLLM's own routers."""
+
+import functools
+import importlib
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+import chord_kernels as chord
+import reference
+
+pytestmark = pytest.mark.gpu
+
+LOCAL, HIDDEN, WIDTH = 8, 1056, 96
+
+
+@functools.cache
+def sources():
+    shapes = (2 * WIDTH, HIDDEN), (HIDDEN, WIDTH)
+    return [reference.random_weights(LOCAL, n, k, "cuda", n) for n, k in shapes]
+
+
+@functools.cache
+def packed():
+    w13, w2 = sources()
+    return chord.pack_w4a16(*w13, packed=True, gated=True), chord.pack_w4a16(*w2, packed=True)
+
+
+def map_of(experts):
+    """A third of the experts are remote, and the others share the local ones."""
+    ids = torch.arange(experts, dtype=torch.int32, device="cuda")
+    return torch.where(ids % 3 == 1, -1, ids % LOCAL)
+
+
+def normal(*shape):
+    return torch.randn(shape, device="cuda")
+
+
+def coarse(*shape):
+    """Values that are often equal, and otherwise far enough apart to have one order in any precision."""
+    return normal(*shape).mul(4).round().clamp(-16, 16) / 4
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+def run(logits, top_k=8, x=None, **options):
+    """The output, the ids and the weights."""
+    tokens, experts = logits.shape
+    x = normal(tokens, HIDDEN).bfloat16() if x is None else x
+    ids = torch.full((tokens, top_k), -7, dtype=torch.int32, device="cuda")
+    weights = torch.full((tokens, top_k), torch.nan, device="cuda")
+    out = chord.moe_from_logits(
+        x, *packed(), logits, top_k, map_of(experts), topk_ids=ids, topk_weights=weights, **options
+    )
+    return out, ids, weights
+
+
+@pytest.mark.parametrize("experts", [1, 8, 33, 128, 129, 256, 384, 512, 896, 1024])
+@pytest.mark.parametrize("scoring", ["sigmoid", "softmax"])
+def test_choices_match_pytorch_and_ties_go_to_the_lower_id(scoring, experts):
+    for top_k, dtype, normalize, biased in [
+        (1, torch.float32, False, False),
+        (8, torch.bfloat16, True, True),
+        (16, torch.float32, True, True),
+        (16, torch.bfloat16, False, False),
+    ]:
+        top_k, logits = min(top_k, experts), coarse(37, experts).to(dtype)
+        bias = torch.randint(-2, 1, (experts,), device="cuda") * 0.3 if biased else None
+        padding = normal(37) > 1
+        options = {"scale": 2.827, "normalize": normalize, "padding": padding}
+        _, ids, weights = run(logits, top_k, correction_bias=bias, scoring=scoring, **options)
+        wanted = reference.route(logits, top_k, bias, softmax=scoring == "softmax", **options)
+        torch.testing.assert_close((ids, weights), wanted, rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize("tokens", [0, 1, 8, 9, 700])
+def test_the_layer_is_moe_on_those_choices(tokens):
+    x, add = normal(2, tokens, HIDDEN).bfloat16()
+    logits, expert_map = normal(tokens, 384), map_of(384)
+    out, ids, weights = run(logits, x=x, scale=2.827)
+    assert torch.equal(out, chord.moe(x, *packed(), ids, weights, expert_map))
+    assert torch.equal(out, chord.moe_from_logits(x, *packed(), logits, 8, expert_map, scale=2.827))
+
+    added, *_ = run(logits, x=x, scale=2.827, add=add)
+    if tokens:
+        reference.assert_close(added, reference.moe(x, *sources(), expert_map[ids], weights) + add, 2**-5)
+    assert ((added.float() - out - add).abs() <= 2**-8 * (out.float().abs() + added.abs())).all()
+    assert torch.equal(run(logits, x=x, scale=2.827, add=add, outputs=add)[0], added)
+
+
+def test_without_a_map_the_logits_are_those_of_the_local_experts():
+    x, logits = normal(5, HIDDEN).bfloat16(), coarse(5, LOCAL)
+    wanted = reference.moe(x, *sources(), *reference.route(logits, 3))
+    reference.assert_close(chord.moe_from_logits(x, *packed(), logits, 3), wanted, 2**-5)
+
+
+def test_small_scores_keep_their_digits():
+    logits = coarse(5, 384) - 12
+    torch.testing.assert_close(run(logits)[1:], reference.route(logits, 8), rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize("scoring", ["sigmoid", "softmax"])
+def test_a_padded_token_gets_only_what_is_added_whatever_it_holds(scoring):
+    x, add = normal(2, 12, HIDDEN).bfloat16()
+    logits, padding = normal(12, 384), torch.arange(12, device="cuda") >= 7
+    options = {"x": x, "add": add, "scoring": scoring, "batch_invariant": True}
+    wanted = torch.cat([run(logits, **options)[0][:7], add[7:]])
+    x[7:], logits[7:] = torch.nan, torch.nan
+    assert torch.equal(run(logits, padding=padding, **options)[0], wanted)
+
+
+@pytest.mark.parametrize("tokens", [3, 100])
+def test_a_chain_in_a_graph_gives_the_bits_of_one_call_at_a_time(tokens):
+    """The router starts before the kernel that writes its logits has ended, and all calls share the ids."""
+    x, gate, expert_map = normal(tokens, HIDDEN).bfloat16(), normal(HIDDEN, 384).bfloat16() / 32, map_of(384)
+    w13, w2 = packed()
+
+    def chain(x, pause=lambda: None):
+        for _ in range(6):
+            logits = x @ gate
+            pause()
+            x = chord.moe_from_logits(x, w13, w2, logits, 8, expert_map, add=x)
+            pause()
+        return x
+
+    chain(x)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        out = chain(x)
+    for _ in range(30):
+        x.copy_(normal(tokens, HIDDEN))
+        graph.replay()
+        assert torch.equal(out, chain(x, torch.cuda.synchronize))
+        assert torch.equal(out, chain(x))
+
+
+def test_torch_compile_records_the_choices_too():
+    x, logits, expert_map = normal(5, HIDDEN).bfloat16(), normal(5, 384), map_of(384)
+    w13, w2 = packed()
+    out, ids, _ = run(logits, x=x, scale=2.5)
+
+    def layer(x, logits):
+        chosen = torch.empty_like(ids)
+        return chord.moe_from_logits(x, w13, w2, logits, 8, expert_map, scale=2.5, topk_ids=chosen), chosen
+
+    torch.compiler.reset()
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(compiled(x, logits), (out, ids), rtol=0, atol=0)
+
+
+def vllm_router(**options):
+    try:
+        importlib.import_module("vllm._moe_C_stable_libtorch")
+        from vllm.model_executor.layers.fused_moe.router.router_factory import create_fused_moe_router
+    except ImportError as error:
+        pytest.skip(f"vLLM's kernels do not load: {error}")
+    return create_fused_moe_router(8, 384, **options)
+
+
+def vllms_choices(router, logits, padding):
+    from vllm.forward_context import override_forward_context
+
+    with (
+        override_forward_context(SimpleNamespace(is_padding=padding)),
+        torch.compiler.set_stance("force_eager"),
+    ):
+        return router.select_experts(logits, logits)[::-1]
+
+
+@pytest.mark.parametrize("tokens", [64, 4000])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_kimis_rule_picks_what_vllm_picks(dtype, tokens):
+    """With near and exact ties, logits that are not finite, and padding."""
+    logits, padding = 3 * normal(tokens, 384), normal(tokens) > 1
+    logits[::2], padding[:8] = coarse(tokens // 2, 384), False
+    logits[0], logits[1], logits[2, 3:], logits[3, ::2] = 0, torch.nan, torch.nan, torch.nan
+    logits[4, 100], logits[5, :380] = torch.inf, -torch.inf
+    logits = logits.to(dtype)
+    for bias in (normal(384) / 100, torch.zeros(384, device="cuda")):
+        one_group = {"use_grouped_topk": True, "num_expert_group": 1, "topk_group": 1}
+        router = vllm_router(
+            **one_group, scoring_func="sigmoid", e_score_correction_bias=bias, routed_scaling_factor=2.827
+        )
+        _, ids, weights = run(logits, correction_bias=bias, scale=2.827, padding=padding)
+        their_ids, their_weights = vllms_choices(router, logits, padding)
+        assert torch.equal(ids, their_ids)
+        assert weights.isfinite().all()
+        kept = torch.arange(tokens, device="cuda") != 1  # a token with no finite logit has no right weights
+        torch.testing.assert_close(weights[kept], their_weights[kept], rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("biased", [False, True])
+@pytest.mark.parametrize("normalize", [False, True])
+@pytest.mark.parametrize("scoring", ["sigmoid", "softmax"])
+def test_the_rules_without_groups_pick_what_vllm_picks(scoring, normalize, biased):
+    logits, padding = coarse(300, 384).bfloat16(), normal(300) > 1
+    logits[0], padding[:2] = 0, False
+    if scoring == "softmax":
+        logits[1] = torch.nan
+    bias = torch.randint(-2, 1, (384,), device="cuda") * 0.3 if biased else None
+    router = vllm_router(renormalize=normalize, scoring_func=scoring, e_score_correction_bias=bias)
+    _, ids, weights = run(logits, correction_bias=bias, scoring=scoring, normalize=normalize, padding=padding)
+    their_ids, their_weights = vllms_choices(router, logits, padding)
+    assert torch.equal(ids, their_ids)
+    kept = ~padding & logits[:, 0].isfinite()
+    torch.testing.assert_close(weights[kept], their_weights[kept], rtol=1e-4, atol=0)
