@@ -55,12 +55,6 @@ def moe(out, x, w13, w2, n, k, hidden, width, topk_ids, topk_weights, expert_map
     out.copy_(reference.moe(x, *weights, local_ids, topk_weights))
 
 
-def moe_from_logits(out, ids, weights, *arguments):
-    *layer, logits, top_k, expert_map, bias, padding, add, scale, softmax, normalize = arguments[:-3]
-    assert ids is weights is add is None
-    moe(out, *layer, *reference.route(logits, top_k, bias, scale, softmax, normalize, padding), expert_map)
-
-
 def map_rows(out, x, silu_mul, scatter, masked_m, valid_rows):
     targets = torch.arange(len(x))[:, None] if scatter is None else scatter.long()
     wanted = (targets >= 0) & (targets < (len(out) if valid_rows is None else valid_rows))
@@ -79,7 +73,7 @@ def _after_the_checks(substitute):
 
 
 def install():
-    for substitute in (pack, indexed, contiguous, masked, moe, moe_from_logits, map_rows):
+    for substitute in (pack, indexed, contiguous, masked, moe, map_rows):
         setattr(_launch, substitute.__name__, _after_the_checks(substitute))
     _native.describe_device = lambda: ("CPU", "sm90", True)
     _native.entry_of = lambda *problem: ("", False)

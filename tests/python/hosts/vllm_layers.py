@@ -5,7 +5,6 @@ import functools
 import pytest
 import torch
 
-from chord_kernels import _launch
 from hosts.checkpoint import PREFIX, TOP_K, Checkpoint, quantization_config
 from hosts.environment import DEVICE, REAL_HUMMING
 
@@ -110,12 +109,6 @@ def captured(call):
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         result = call()
     return lambda: (graph.replay(), result)[1]
-
-
-def spy(monkeypatch, name):
-    launch, calls = getattr(_launch, name), []
-    monkeypatch.setattr(_launch, name, lambda *arguments: (calls.append(arguments), launch(*arguments)))
-    return calls
 
 
 def held_bytes(layer):

@@ -39,7 +39,3 @@ def left_to(other: str, reason: str) -> None:
 
 def switched_off(reason: str) -> None:
     _say_once(f"chord {__version__} leaves every layer to vLLM: {reason}", logging.WARNING)
-
-
-def routing_left(reason: str) -> None:
-    _say_once(f"chord leaves the choice of experts to vLLM: {reason}")
