@@ -1,0 +1,44 @@
+"""`chord bench --compare` on a GPU, with the real peers."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.gpu
+
+PROFILE = """
+card: any
+arch: sm90
+model: {experts: 16, top_k: 2, hidden_size: 512, expert_width: 256}
+ep: 2
+layouts: [indexed, contiguous, masked]
+tokens: [24]
+"""
+
+
+@pytest.mark.parametrize(
+    ("peer", "module"), [("humming", "humming.ops"), ("marlin", "vllm._moe_C_stable_libtorch")]
+)
+def test_a_peer_is_checked_and_timed_in_every_layout(peer, module, tmp_path):
+    if subprocess.run([sys.executable, "-c", f"import torch, {module}"]).returncode:
+        pytest.skip(f"{module} does not load")
+    (tmp_path / "small.yaml").write_text(PROFILE)
+    command = [
+        Path(sys.executable).with_name("chord"),
+        "bench",
+        "--profile",
+        "small.yaml",
+        "--seconds",
+        "0.01",
+    ]
+    command += ["--compare", peer, "--python", sys.executable, "--json", "out.json"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    cases = json.loads((tmp_path / "out.json").read_text())["cases"]
+    assert [case["layout"] for case in cases] == ["indexed", "contiguous", "masked"]
+    for case in cases:
+        parts = [projection["peers"][peer] for projection in case["projections"]]
+        assert case["peers"][peer]["us"] == pytest.approx(sum(part["us"] for part in parts), abs=0.02)
+        assert all(0 < part["us_range"][0] <= part["us"] <= part["us_range"][1] for part in parts)
