@@ -134,6 +134,9 @@ def test_csv_is_read_by_its_header(header, row, encoding, convert):
         ("1,2,3\n4,5,6\n", "nor CSV with a header such as"),
         ("layer,expert\n0,1\n", "no step or token column"),
         ("step,expert\n0,1\n0,1.5\n", "line 3 lacks a whole number"),
+        ("step,expert\n0,1\nn/a,2\n", "line 3 lacks a whole number"),
+        ("token,expert\n0,1\n,2\n", "line 3 lacks a whole number"),
+        ("step,slot,expert\n0,0,1\n0.0,0,2\n", "line 3 repeats slot 0"),
         ("step,slot,expert\n0,0,1\n0,0,2\n", "line 3 repeats slot 0"),
     ],
 )

@@ -22,8 +22,8 @@ def _columns(header: list[str]) -> dict[str, int]:
     return {role: names.index(name) for role, known in _NAMES.items() for name in known if name in names}
 
 
-def _whole(text: str) -> int:
-    if not (value := float(text)).is_integer() or abs(value) >= 2**31:
+def _whole(text: str, bits: int = 31) -> int:
+    if not (value := float(text)).is_integer() or abs(value) >= 2**bits:
         raise ValueError(text)
     return int(value)
 
@@ -45,13 +45,15 @@ def read_routes(text: str) -> NDArray[np.int32]:
             "its header has no step or token column, which tells one token's routes from the next's"
         )
 
-    tokens: dict[tuple[str, ...], dict[int, dict[int, int]]] = {}
+    tokens: dict[tuple[object, ...], dict[int, dict[int, int]]] = {}
     for row in rows:
         if not "".join(row).strip() or row == header:
             continue
         try:
-            key = tuple(
-                row[columns[role]].strip() for role in ("request", "step", "token") if role in columns
+            request = row[columns["request"]].strip() if "request" in columns else ""
+            key = (
+                request,
+                *(_whole(row[columns[role]], 53) for role in ("step", "token") if role in columns),
             )
             layer = _whole(row[columns["layer"]]) if "layer" in columns else 0
             routes = tokens.setdefault(key, collections.defaultdict(dict))[layer]
