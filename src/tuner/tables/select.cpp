@@ -38,8 +38,8 @@ TableEntry entry_of(const Measurements& m, const Point& point, RowRange range) {
   const SweepResult& result = point.result;
   std::vector<Finalist> order = standings(result);
   if (point.coverage)
-    std::ranges::stable_partition(order,
-                                  [&](const Finalist& f) { return f.schedule == point.coverage->schedule; });
+    std::stable_partition(order.begin(), order.end(),
+                          [&](const Finalist& f) { return f.schedule == point.coverage->schedule; });
   Json record = key_of(m.problem, m.card, range);
   record["schedule"] = name_of(order.at(0).schedule);
   record["source"] = "measured";
