@@ -5,9 +5,14 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from peer import GROUP, Call, Choice, Driver, Message, Routing, serve
+from peer import Call, Choice, Driver, Message, Routing, serve
 
 GEMM_TYPES = {"indexed": "indexed", "contiguous": "grouped_contiguous", "masked": "grouped_masked"}
+WEIGHTS = {
+    "int4": {"dtype": "uint4", "scale_dtype": "bfloat16"},
+    "mxfp4": {"dtype": "float4e2m1", "scale_dtype": "float8e8m0"},
+    "nvfp4": {"dtype": "float4e2m1", "scale_dtype": "float8e4m3", "scale_2_type": "tensor"},
+}
 
 
 def _name(schedule: Message) -> str:
@@ -22,7 +27,7 @@ class Humming(Driver):
     package = "humming-kernels"
     compiles = True
 
-    def adopt(self, call: Call, words: Any, scales: Any) -> None:
+    def adopt(self, call: Call, words: Any, scales: Any, global_scale: Any) -> None:
         from humming.layer import HummingLayer
 
         with self.torch.device("cuda"):
@@ -30,14 +35,16 @@ class Humming(Driver):
                 shape_n=call.n,
                 shape_k=call.k,
                 num_experts=call.experts,
-                weight_config={"dtype": "uint4", "group_size": GROUP, "scale_dtype": "bfloat16"},
+                weight_config={"group_size": call.group, **WEIGHTS[call.weights]},
                 input_config={"dtype": "bfloat16", "group_size": 0},
                 pad_n_to_multiple=256,
                 pad_k_to_multiple=128,
                 torch_dtype=self.torch.bfloat16,
             )
-        for parameter, values in ((self._layer.weight, words), (self._layer.weight_scale, scales)):
-            parameter.data.copy_(values.view(parameter.dtype).view(parameter.shape))
+        for name, values in {"weight": words, "weight_scale": scales, "weight_scale_2": global_scale}.items():
+            if values is not None:
+                parameter = getattr(self._layer, name)
+                parameter.data.copy_(values.view(parameter.dtype).view(parameter.shape))
         self._layer.transform()
 
     def choices(self, call: Call) -> list[Choice]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from peer import GROUP, Call, Choice, Driver, Routing, serve
+from peer import Call, Choice, Driver, Routing, serve
 
 BLOCKS = (8, 16, 32, 48, 64)
 MOST_FILL = 0.9  # vLLM takes the least block that an expert's rows fill less than this
@@ -30,18 +30,34 @@ def aligned(call: Call, bounds: list[int], block: int) -> Routing:
 class Marlin(Driver):
     package = "vllm"
 
-    def adopt(self, call: Call, words: Any, scales: Any) -> None:
+    def adopt(self, call: Call, words: Any, scales: Any, global_scale: Any) -> None:
         from vllm import _custom_ops
         from vllm.model_executor.layers.quantization.utils import marlin_utils
 
         sizes = {"size_k": call.k, "size_n": call.n}
         self._words = _custom_ops.gptq_marlin_moe_repack(words.mT.contiguous(), **sizes, num_bits=4)
         self._scales = marlin_utils.marlin_moe_permute_scales(
-            scales.mT.contiguous(), **sizes, group_size=GROUP
+            scales.bfloat16().mT.contiguous(), **sizes, group_size=call.group
         )
+        self._global_scale = None
+        if call.weights != "int4":
+            self._recode_fp4_scales(global_scale)
         self._workspace = marlin_utils.marlin_make_workspace_new(
             words.device, marlin_utils.MARLIN_MAX_BLOCKS_PER_SM
         )
+
+    def _recode_fp4_scales(self, global_scale: Any) -> None:
+        from vllm.model_executor.layers.quantization.utils import marlin_utils_fp4 as fp4
+
+        torch = self.torch
+        if global_scale is None:
+            self._scales = torch.stack([fp4.mxfp4_marlin_process_scales(one) for one in self._scales])
+            return
+        recoded = [fp4.nvfp4_marlin_process_scales(one, a_dtype=torch.bfloat16) for one in self._scales]
+        scales, factors = zip(*recoded, strict=True)
+        self._scales = torch.stack(scales)
+        folded = fp4.nvfp4_marlin_process_global_scale(global_scale, torch.bfloat16)
+        self._global_scale = folded / folded.new_tensor(factors)
 
     def choices(self, call: Call) -> list[Choice]:
         """vLLM's own block, from its estimate of the rows."""
@@ -68,7 +84,7 @@ class Marlin(Driver):
             b_qweight=self._words,
             b_bias=None,
             b_scales=self._scales,
-            global_scale=None,
+            global_scale=self._global_scale,
             b_qzeros=None,
             workspace=self._workspace,
             sorted_token_ids=arrays["sorted_ids"],
@@ -78,7 +94,7 @@ class Marlin(Driver):
             moe_block_size=choice.block,
             top_k=call.rows_per_input,
             mul_topk_weights=False,
-            b_q_type=scalar_types.uint4b8,
+            b_q_type=scalar_types.uint4b8 if call.weights == "int4" else scalar_types.float4_e2m1f,
             size_m=len(x),
             size_n=call.n,
             size_k=call.k,

@@ -25,7 +25,7 @@ Routing = dict[str, list[int]]
 
 CHANNEL_DESCRIPTOR = 3
 MOST_FLUSHES = 16
-GROUP = 32
+SCALE_TYPES = {"int4": "bfloat16", "mxfp4": "float8_e8m0fnu", "nvfp4": "float8_e4m3fn"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Call:
     """One projection of a batch."""
 
     layout: str
+    weights: str  # the format
+    group: int  # weights that share a scale
     experts: int  # local
     n: int
     k: int
@@ -45,8 +47,8 @@ class Call:
     output_rows: int
 
     @property
-    def shape(self) -> tuple[str, int, int, int]:
-        return self.layout, self.experts, self.n, self.k
+    def shape(self) -> tuple[str, str, int, int, int]:
+        return self.layout, self.weights, self.experts, self.n, self.k
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,9 @@ class Driver(abc.ABC):
         self._events: list[Any] = []
 
     @abc.abstractmethod
-    def adopt(self, call: Call, words: Any, scales: Any) -> None:
-        """Takes a copy of the weights: int32 [experts, n, k / 8] and BF16 [experts, n, k / 32]."""
+    def adopt(self, call: Call, words: Any, scales: Any, global_scale: Any) -> None:
+        """Takes a copy of the weights: int32 [experts, n, k / 8], and [experts, n, k / group] in the format's
+        type. The global scale is FP32 [experts] for NVFP4, and otherwise None."""
 
     @abc.abstractmethod
     def choices(self, call: Call) -> list[Choice]:
@@ -117,8 +120,11 @@ class Driver(abc.ABC):
         torch = self.torch
         self._loaded = loaded = Call(**call)
         words = self._map(**buffers["words"]).view(torch.int32).view(loaded.experts, loaded.n, -1)
-        scales = self._map(**buffers["scales"]).view(torch.bfloat16).view(loaded.experts, loaded.n, -1)
-        self.adopt(loaded, words, scales)
+        scales = self._map(**buffers["scales"]).view(getattr(torch, SCALE_TYPES[loaded.weights]))
+        global_scale = None
+        if "global_scale" in buffers:  # an expert's channels all have the same
+            global_scale = self._map(**buffers["global_scale"]).view(torch.float32)[:: loaded.n].clone()
+        self.adopt(loaded, words, scales.view(loaded.experts, loaded.n, -1), global_scale)
         self._x = self._map(**buffers["x"]).view(torch.bfloat16).view(-1, loaded.k).clone()
         self._checked_out = self._map(**buffers["out"]).view(torch.bfloat16).view(-1, loaded.n)
         return [asdict(choice) for choice in self.choices(loaded)]
@@ -157,7 +163,8 @@ class Driver(abc.ABC):
         self.adopt(
             call,
             zeros(call.k // 8, dtype=self.torch.int32),
-            zeros(call.k // GROUP, dtype=self.torch.bfloat16),
+            zeros(call.k // call.group, dtype=getattr(self.torch, SCALE_TYPES[call.weights])),
+            self.torch.ones(call.experts, device="cuda") if call.weights == "nvfp4" else None,
         )
 
     @classmethod

@@ -9,26 +9,35 @@ endfunction()
 add_library(chord_test_kernels OBJECT gpu/helpers.cu)
 target_link_libraries(chord_test_kernels PRIVATE chord_warnings)
 
+add_library(chord_test_on_host OBJECT support/on_host.cu)
+target_include_directories(chord_test_on_host PRIVATE ${PROJECT_SOURCE_DIR}/src/tuner)
+target_link_libraries(chord_test_on_host PRIVATE chord_device_headers)
+
 chord_test_program(chord_gpu_tests
-  gpu/arguments_test.cpp gpu/bench_test.cpp gpu/harness.cpp gpu/large_test.cpp gpu/layer_test.cpp gpu/packing_test.cpp
-  gpu/routing_test.cpp gpu/rows_test.cpp gpu/streams_test.cpp gpu/tiles_test.cpp gpu/tuner_test.cpp
-  $<TARGET_OBJECTS:chord_test_kernels>)
+  gpu/arguments_test.cpp gpu/bench_test.cpp gpu/general_test.cpp gpu/harness.cpp gpu/large_test.cpp gpu/layer_test.cpp
+  gpu/packing_test.cpp gpu/routing_test.cpp gpu/rows_test.cpp gpu/streams_test.cpp gpu/tiles_test.cpp gpu/tuner_test.cpp
+  $<TARGET_OBJECTS:chord_test_kernels> $<TARGET_OBJECTS:chord_test_on_host>)
 chord_test_program(chord_faulty_worker gpu/faulty_worker.cpp $<TARGET_OBJECTS:chord_test_kernels>)
 add_dependencies(chord_gpu_tests chord_faulty_worker)
 gtest_discover_tests(chord_gpu_tests NO_PRETTY_VALUES PROPERTIES LABELS gpu RESOURCE_LOCK gpu TIMEOUT 300)
+foreach(format IN LISTS CHORD_GENERAL_KERNELS)
+  gtest_discover_tests(chord_gpu_tests TEST_PREFIX ${format}. NO_PRETTY_VALUES
+    TEST_FILTER "Arguments.*:Layer*:*Routes.*:Streams.*:Tiles.*:*.LargeWeights:Packing.CodesAndWords*"
+    PROPERTIES LABELS gpu RESOURCE_LOCK gpu TIMEOUT 300 ENVIRONMENT CHORD_TEST_KERNELS=${format})
+endforeach()
 
 chord_test_program(chord_unit_tests
-  unit/arguments_test.cpp unit/bench_test.cpp unit/diff_test.cpp unit/journal_test.cpp unit/layout_test.cpp
-  unit/model_config_test.cpp unit/never_slower_test.cpp unit/profile_test.cpp unit/resolver_test.cpp
+  unit/arguments_test.cpp unit/bench_test.cpp unit/diff_test.cpp unit/formats_test.cpp unit/journal_test.cpp
+  unit/layout_test.cpp unit/model_config_test.cpp unit/never_slower_test.cpp unit/profile_test.cpp unit/resolver_test.cpp
   unit/shards_test.cpp unit/structs_test.cpp unit/tables_test.cpp unit/trace_test.cpp unit/tuner_test.cpp
-  unit/workload_test.cpp)
+  unit/workload_test.cpp $<TARGET_OBJECTS:chord_test_on_host>)
 chord_test_program(chord_fake_worker support/fake_worker.cpp)
 target_compile_definitions(chord_unit_tests PRIVATE
   CHORD_SOURCE_DIR="${PROJECT_SOURCE_DIR}" CHORD_FAKE_WORKER="$<TARGET_FILE:chord_fake_worker>")
 add_dependencies(chord_unit_tests chord_fake_worker)
 gtest_discover_tests(chord_unit_tests)
 
-foreach(case usage dry_run model no_gpu no_peer replay estimate explain merge routing generate odd_names
+foreach(case usage dry_run model formats no_gpu no_peer replay estimate explain merge routing generate odd_names
     lone_table stray_file bad_profiles odd_values odd_files axes)
   add_test(NAME CommandLine.${case}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/cli_test.sh $<TARGET_FILE:chord_program> ${PROJECT_SOURCE_DIR} ${case})

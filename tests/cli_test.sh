@@ -53,7 +53,22 @@ model() {
   for command in bench verify; do expect 2 "5 GPUs cannot share" "$command" --model . --ep 5; done
   sed -i 's/{/{"mlp_hidden_act": "relu2", /' config.json
   expect 0 "indexed gate_up: 128 experts of 768 x 2048" tune --model . --dry-run
-  expect 2 "the layer layout needs plain SiLU" tune --model . --layout layer --dry-run
+  grep -q "layer gate_up: 128 experts of 768 x 2048" output
+  sed -i 's/relu2/tanh/' config.json
+  expect 0 "the layer layout is left out: its activation is tanh" tune --model . --dry-run
+  expect 2 "the layer layout cannot run this model" tune --model . --layout layer --dry-run
+}
+
+formats() {
+  expect 0 "Weights: mxfp4 in groups of 32" tune --profile h200_k3_ep16 --dry-run
+  grep -q "layer gate_up: 56 experts of 6144 x 3584" output
+  expect 0 "Weights: nvfp4 in groups of 16" tune --profile h200_tp8 --weights nvfp4 --activations bf16 --dry-run
+  expect 0 "gate_up, indexed-e48-n4096-k7168-nvfp4-bf16" explain --profile h200_ep8 --weights nvfp4 --tokens 8
+  grep -q heuristic output
+  expect 3 "No kernel ran" verify --profile h200_gptoss
+  expect 2 "no format of int4 weights with fp8" bench --profile h200_ep8 --activations fp8
+  expect 2 "--profile or --model is required" verify --weights mxfp4
+  expect 2 "--profile or --model is required" tune --replay --weights mxfp4
 }
 
 no_gpu() {
@@ -78,7 +93,7 @@ no_peer() {
 replay() {
   cp -r "$source/tables" .
   rm tables/sm90.json tables/generated/sm90.hpp
-  for profile in "$source"/configs/h*.yaml; do expect 0 " us at " tune --arch sm90 --profile "$profile" --replay; done
+  for profile in "$source"/configs/h*00_[et]p*.yaml; do expect 0 " us at " tune --arch sm90 --profile "$profile" --replay; done
   diff -r -x .lock tables "$source/tables"
   expect 0 "Ranges that changed: 0" diff tables/sm90.json "$source/tables/sm90.json"
   expect 2 "cannot read missing.json" diff missing.json tables/sm90.json

@@ -34,7 +34,9 @@ std::vector<Profile> profiles_of(const BenchFlags& options) {
   if (profiles.empty() && !options.model.path.empty()) profiles.push_back(options.model.profile(""));
   if (!profiles.empty()) return profiles;
   const Card card = current_card();
-  profiles = profiles_of_card(card_of(card.device));
+  for (const Profile& profile : profiles_of_card(card_of(card.device))) {
+    if (profile.format == kInt4) profiles.push_back(options.model.in_format(profile));
+  }
   if (profiles.empty()) refuse("no profile is named after this {}: give --profile", card.device);
   return profiles;
 }
@@ -111,13 +113,13 @@ ExitCode run(BenchFlags options) {
 Action bench_command(CLI::App& command) {
   const auto o = std::make_shared<BenchFlags>();
   command.add_option("--profile", o->profiles,
-                     std::string(kProfileHelp) + "; may be repeated (default: this card's)");
+                     std::string(kProfileHelp) + "; may be repeated (default: this card's for INT4)");
   command.add_option("--layout", o->layouts, "Only these layouts")->delimiter(',');
   command.add_option("--phase", o->filter.phases, "Only these phases: decode, prefill, mix, small, remote")
       ->delimiter(',');
   command.add_option("--sizes", o->filter.sizes, "These sizes in place of the profile's")
       ->delimiter(',')
-      ->check(CLI::Range(1, CHORD_MAX_ROWS / CHORD_MAX_TOP_K));
+      ->check(CLI::Range(1, kMaxTokens));
   auto* traffic = command
                       .add_option("--traffic", o->traffic,
                                   "Draw these kinds of routing: uniform (the default), skewed, hot")

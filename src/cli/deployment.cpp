@@ -2,6 +2,7 @@
 
 #include <iostream>
 
+#include "api/kernel_sets.hpp"
 #include "base/error.hpp"
 #include "locations.hpp"
 
@@ -33,19 +34,32 @@ void ModelOptions::add_to(CLI::App& command) {
   command.add_option("--redundant-experts", sharding.redundant_experts, "Spare experts over all GPUs")
       ->check(CLI::Range(0, 65536))
       ->needs(model);
+  command.add_option("--weights", weights, "This format in place of the model's: int4, mxfp4 or nvfp4");
+  command.add_option("--activations", activations, "Likewise for its activations: bf16");
 }
 
 Profile ModelOptions::profile(const std::string& name) const {
   if (name.empty() && path.empty()) refuse("--profile or --model is required");
   Profile result = name.empty() ? profile_for_any_card(sharding) : find_profile(name);
-  if (path.empty()) return result;
-  for (const std::string& note : read_model_config(path, sharding, result))
-    std::cerr << fmt::format("notice: {}: {}\n", path, note);
-  if (!result.fusable) {
-    std::erase(result.layouts, CHORD_LAYOUT_LAYER);
-    std::erase_if(result.bench, [](const BenchGroup& group) { return group.layout == CHORD_LAYOUT_LAYER; });
+  if (!path.empty()) {
+    for (const std::string& note : read_model_config(path, sharding, result))
+      std::cerr << fmt::format("notice: {}: {}\n", path, note);
   }
-  return result;
+  return in_format(std::move(result));
+}
+
+Profile ModelOptions::in_format(Profile profile) const {
+  set_format(profile, weights, activations);
+  kernel_set_for(profile.format, {}, false);
+  if (profile.why_no_layer.empty() &&
+      guarded([&] { kernel_set_for(profile.format, profile.activation, false); }) != CHORD_OK)
+    profile.why_no_layer = chord_last_error();
+  if (!profile.why_no_layer.empty()) {
+    std::cerr << fmt::format("notice: the layer layout is left out: {}\n", profile.why_no_layer);
+    std::erase(profile.layouts, CHORD_LAYOUT_LAYER);
+    std::erase_if(profile.bench, [](const BenchGroup& group) { return group.layout == CHORD_LAYOUT_LAYER; });
+  }
+  return profile;
 }
 
 CLI::Option* RoutingOptions::add_to(CLI::App& command) {

@@ -9,15 +9,22 @@
 
 namespace chord::cli {
 
-/// --model and its sharding.
+/// --model and its sharding, and the format.
 struct ModelOptions {
   std::string path;
   Sharding sharding;
+  std::string weights;
+  std::string activations;
 
   void add_to(CLI::App& command);
 
   /// The named profile, with the model in place of its own if one is given. Either may be missing.
   [[nodiscard]] Profile profile(const std::string& name) const;
+
+  /// With the format that these options name, and only the layouts that this build can run in it.
+  [[nodiscard]] Profile in_format(Profile profile) const;
+
+  [[nodiscard]] bool names_format() const { return !weights.empty() || !activations.empty(); }
 };
 
 /// --routing and --routing-axes.

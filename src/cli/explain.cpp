@@ -50,7 +50,7 @@ Action explain_command(CLI::App& command) {
   command.add_option("--layout", o->layout, "indexed (the default), contiguous, masked or layer");
   command.add_option("--tokens", o->tokens, "The tokens that the GPU sees, local or not")
       ->required()
-      ->check(CLI::Range(1, CHORD_MAX_ROWS / CHORD_MAX_TOP_K));
+      ->check(CLI::Range(1, kMaxTokens));
   command.add_option("--card", o->card, "Such as h100-pcie (default: the profile's, or h200)");
   command.add_option("--tables", o->tables, kTablesHelp);
   return [o] { return run(*o); };

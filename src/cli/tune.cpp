@@ -93,7 +93,7 @@ ExitCode run(const TuneFlags& options) {
   const Store store = tables_to_write(options.tables);
   if (options.profile.empty() && !options.model.path.empty() && (options.replay || options.estimate))
     refuse("with --replay or --estimate, --model needs a --profile that names the card");
-  if (options.replay && options.profile.empty()) {
+  if (options.replay && options.profile.empty() && !options.model.names_format()) {
     const std::optional<int> arch =
         options.arch.empty() ? std::nullopt : std::optional(parse_arch(options.arch));
     fmt::print("Selected {} entries into {}.\n",
@@ -150,7 +150,7 @@ Action tune_command(CLI::App& command) {
   command.add_option("--layout", o->layouts, "Only these layouts")->delimiter(',');
   auto* tokens = command.add_option("--tokens", o->tokens, "These batch sizes in place of the profile's")
                      ->delimiter(',')
-                     ->check(CLI::Range(1, CHORD_MAX_ROWS / CHORD_MAX_TOP_K));
+                     ->check(CLI::Range(1, kMaxTokens));
   auto* routing = o->routing.add_to(command);
   auto* devices =
       command.add_option("--devices", o->devices, "Run a worker on each of these GPUs (default: 0)")

@@ -40,9 +40,10 @@ std::vector<Entry> entries_to_run(const Table& table, std::vector<Problem> probl
 }
 
 ExitCode run(const VerifyFlags& options) {
-  std::vector<Problem> problems;
-  if (!options.profile.empty() || !options.model.path.empty())
-    problems = options.model.profile(options.profile).problems();
+  Profile profile;
+  if (!options.profile.empty() || !options.model.path.empty() || options.model.names_format())
+    profile = options.model.profile(options.profile);
+  const std::vector<Problem> problems = profile.problems();
   const Store store = tables_to_read(options.tables);
   const bool tables_pass = report(check_tables(store), "table entries");
   if (options.tables_only) return tables_pass ? kSuccess : kCheckFailed;
@@ -58,8 +59,9 @@ ExitCode run(const VerifyFlags& options) {
   const std::vector<Entry> entries = entries_to_run(store.table(arch), problems);
   if (entries.empty())
     refuse("no table has entries for {}: give --profile to check the heuristic's schedules", arch_name(arch));
-  return report(check_kernels(entries, arch, std::cerr), "kernel runs") && tables_pass ? kSuccess
-                                                                                       : kCheckFailed;
+  return report(check_kernels(entries, profile.activation, arch, std::cerr), "kernel runs") && tables_pass
+             ? kSuccess
+             : kCheckFailed;
 }
 
 }  // namespace

@@ -7,14 +7,29 @@ target_compile_definitions(chord_device_headers INTERFACE $<$<BOOL:${CHORD_RACEC
 target_link_libraries(chord_device_headers INTERFACE chord_warnings)
 
 # The weight formats. Each is a struct of this name, in the header of its lower-case name in formats/.
-set(formats Int4)
+set(formats Int4 Mxfp4 Nvfp4)
 
-list(TRANSFORM formats TOLOWER OUTPUT_VARIABLE includes)
-list(TRANSFORM includes REPLACE "(.+)" "#include \"formats/\\1.hpp\"\n")
+list(TRANSFORM formats TOLOWER OUTPUT_VARIABLE format_names)
+list(TRANSFORM format_names REPLACE "(.+)" "#include \"formats/\\1.hpp\"\n" OUTPUT_VARIABLE includes)
 list(JOIN includes "" includes)
 list(JOIN formats ", " types)
 file(CONFIGURE OUTPUT format_list.hpp CONTENT
   "${includes}namespace chord {\nusing FormatList = std::tuple<${types}>;\n}\n")
+
+# The kernel sets, each named after its format's number. INT4's plain one is always built.
+set(CHORD_GENERAL_KERNELS "${format_names}" CACHE STRING "Formats that get the kernels with biases and every activation")
+set(kernel_sets 0)
+set(set_rows "KernelSet{0, false},\n")
+foreach(name IN LISTS CHORD_GENERAL_KERNELS)
+  list(FIND format_names ${name} number)
+  if(number EQUAL -1)
+    message(FATAL_ERROR "CHORD_GENERAL_KERNELS has '${name}', which is not one of ${format_names}")
+  elseif(NOT ${number}_general IN_LIST kernel_sets)
+    list(APPEND kernel_sets ${number}_general)
+    string(APPEND set_rows "KernelSet{${number}, true},\n")
+  endif()
+endforeach()
+file(CONFIGURE OUTPUT kernel_sets.inc CONTENT "${set_rows}")
 
 file(GLOB table_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tables/generated/sm*.hpp)
 list(TRANSFORM table_headers REPLACE ".*/(sm[0-9]+.hpp)" "#include \"generated/\\1\"\n" OUTPUT_VARIABLE includes)
@@ -27,7 +42,8 @@ inline constexpr std::array kTables{${tables}};\n}\n")
 
 # Everything in libchord, for the tuner and the tests to link statically.
 add_library(chord_core STATIC
-  api/arguments.cpp api/device.cpp api/frozen.cpp api/gemm.cpp api/gemm_launch.cpp api/launch_policy.cpp
+  api/activation.cpp api/arguments.cpp api/device.cpp api/frozen.cpp api/gemm.cpp api/gemm_launch.cpp
+  api/kernel_sets.cpp api/launch_policy.cpp
   api/layer.cpp api/layer_steps.cpp api/map_rows.cpp api/pack.cpp api/router.cpp api/routing_check.cpp api/support.cpp
   base/cuda_launch.cpp base/error.cpp base/read_file.cpp
   layer/choose_experts.cu layer/sum_and_add.cu packing/pack.cu rows/map_rows.cu
@@ -60,18 +76,18 @@ endfunction()
 chord_timed_kernel(layer sort layer/sort_routes.cu "${CMAKE_CUDA_ARCHITECTURES}")
 chord_timed_kernel(layer sum layer/sum_routes.cu "${CMAKE_CUDA_ARCHITECTURES}")
 
-# One translation unit for each format, and each entry of kVariants in pipeline/variants.hpp.
+# One translation unit for each kernel set, and each entry of kVariants in pipeline/variants.hpp.
 set(wgmma_variants 0 1 2 3)
 set(mma_variants 4 5 6)
-foreach(format IN LISTS formats)
-  list(FIND formats ${format} number)
+foreach(kernel_set IN LISTS kernel_sets)
+  list(FIND kernel_sets ${kernel_set} index)
   foreach(variant IN LISTS wgmma_variants mma_variants)
     set(architectures ${CMAKE_CUDA_ARCHITECTURES})
     if(variant IN_LIST wgmma_variants)
       set(architectures ${wgmma_architectures})
     endif()
-    chord_timed_kernel(${number} ${variant} gemm/instance.cu "${architectures}")
-    target_compile_definitions(chord_${number}_${variant} PRIVATE CHORD_FORMAT=${number} CHORD_VARIANT=${variant})
+    chord_timed_kernel(${kernel_set} ${variant} gemm/instance.cu "${architectures}")
+    target_compile_definitions(chord_${kernel_set}_${variant} PRIVATE CHORD_SET=${index} CHORD_VARIANT=${variant})
   endforeach()
 endforeach()
 

@@ -6,7 +6,8 @@ find_path(CHORD_DLPACK dlpack.h HINTS ${CMAKE_PREFIX_PATH} ${Python_SITELIB}
   PATH_SUFFIXES tvm_ffi/include/dlpack torch/include/ATen NO_DEFAULT_PATH REQUIRED)
 
 nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-  binding/call.cpp binding/counters.cpp binding/launches.cpp binding/module.cpp binding/tensor.cpp)
+  binding/call.cpp binding/counters.cpp binding/launches.cpp binding/module.cpp binding/tensor.cpp
+  binding/weights.cpp)
 set_target_properties(_native PROPERTIES UNITY_BUILD OFF) # clang-tidy needs a command for each file
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/src/kernels/include) # and no other of the library's
 target_include_directories(_native SYSTEM PRIVATE ${CHORD_DLPACK})

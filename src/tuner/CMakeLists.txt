@@ -11,7 +11,8 @@ add_library(chord_tuner STATIC
   trace/axes.cpp trace/json_array.cpp trace/npy.cpp trace/trace.cpp
   verify/kernel_checks.cpp verify/table_checks.cpp
   worker/channel.cpp worker/child.cpp worker/worker.cpp
-  workload/bench_case.cpp workload/expert_groups.cpp workload/model_config.cpp
+  workload/activation_text.cpp workload/bench_case.cpp workload/expert_groups.cpp
+  workload/model_activation.cpp workload/model_config.cpp
   workload/model_format.cpp workload/plan.cpp workload/profile.cpp
   workload/reference.cpp workload/routing.cpp workload/yaml_map.cpp)
 target_include_directories(chord_tuner PUBLIC .)

@@ -8,7 +8,7 @@ namespace chord {
 namespace {
 
 void launch_or_misbehave(const Operands& operands, const DevicePlan& plan, const Schedule& schedule) {
-  const chord_weights& w = operands.weights->packed();
+  const chord_packed& w = operands.weights->packed();
   static const std::vector<Schedule> candidates =
       first_candidates({CHORD_LAYOUT_INDEXED, 4, 512, 1024}, 8, current_card().arch);
   if (w.k == 1024 && schedule == candidates.at(0)) return store_to_nowhere();

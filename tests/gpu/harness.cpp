@@ -1,7 +1,10 @@
 #include "harness.hpp"
 
+#include <map>
+
 #include "api/device.hpp"
 #include "api/workspace.hpp"
+#include "support/recipes.hpp"
 
 namespace chord {
 
@@ -17,13 +20,23 @@ void GpuTest::SetUp() {
 
 int GpuTest::arch() { return current_device().target.arch; }
 
+Recipe gate_up_under_test() {
+  const char* name = std::getenv("CHORD_TEST_KERNELS");
+  if (name == nullptr) return {.gated = true};
+  const std::map<std::string, Recipe> recipes{{"int4", {kInt4, true, kClampedSilu, true, true}},
+                                              {"mxfp4", {kMxfp4, true, kLowSitu}},
+                                              {"nvfp4", {kNvfp4, true, {}, true}}};
+  return recipes.at(name);
+}
+
 std::vector<Schedule> each_kernel(int experts) {
   std::vector<Schedule> schedules;
   for (const Variant& v : kVariants) {
     if (!runs_on(v.math, current_device().target.arch)) continue;
     for (const int stream_k : {0, 1}) {
       Schedule s{v.math, v.max_block_m, v.block_n, 0, v.ctas_per_sm, 1, stream_k, stream_k};
-      s.stages = deepest_stages(s, {CHORD_LAYOUT_INDEXED, experts, 0, 0}, current_device().target.arch);
+      s.stages = deepest_stages(s, {CHORD_LAYOUT_INDEXED, experts, 0, 0, bare_under_test().format},
+                                current_device().target.arch);
       schedules.push_back(s);
     }
   }
@@ -59,9 +72,9 @@ std::vector<Bf16> Gemm::output_row(int64_t row) const {
   return operands.out.download<Bf16>(row * n, n);
 }
 
-Graph captured(const DevicePlan& plan, chord_gemm gemm) {
+Graph captured(const DevicePlan& plan, GemmCall gemm) {
   return Graph([&](cudaStream_t stream) {
-    gemm.stream = stream;
+    gemm.context.stream = stream;
     check(plan.call(gemm));
   });
 }

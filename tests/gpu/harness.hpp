@@ -35,6 +35,10 @@ class EncodingTest : public GpuTest, public testing::WithParamInterface<Encoding
                            [](const auto& test) { return name_of(test.param); })
 // NOLINTEND(bugprone-macro-parentheses)
 
+/// CTest runs most suites again for each set of general kernels, which it names in CHORD_TEST_KERNELS.
+Recipe gate_up_under_test();
+inline Recipe bare_under_test() { return gate_up_under_test().bare(); }
+
 /// Each compiled kernel at its tallest tile, with stream-K off and on.
 std::vector<Schedule> each_kernel(int experts);
 
@@ -63,6 +67,6 @@ struct Gemm {
 };
 
 /// Captures the call in a CUDA graph.
-Graph captured(const DevicePlan& plan, chord_gemm gemm);
+Graph captured(const DevicePlan& plan, GemmCall gemm);
 
 }  // namespace chord

@@ -32,7 +32,7 @@ TEST_P(Large, Output) {
 TEST_P(Large, Input) { expect_exact_sums(384, 8, 7168, plan_of(full_routing(), {.input_per_route = true})); }
 
 TEST_F(GpuTest, LargeWeights) {
-  const DeviceWeights weights(300, 4096, 7168, 1);
+  const DeviceWeights weights(300, 4096, 7168, 1, bare_under_test());
   std::vector<int> counts(300);
   counts[0] = counts[150] = counts[299] = 3;
   for (const Encoding encoding : kEncodings)

@@ -1,14 +1,14 @@
-// chord_moe(), at a size that the GEMMs sort for themselves and at one that the sort kernel takes.
+// chord_run_layer(), at a size that the GEMMs sort for themselves and at one that the sort kernel takes.
 #include <algorithm>
 #include <climits>
 #include <cmath>
 #include <random>
 
-#include "api/frozen.hpp"
 #include "api/layer_steps.hpp"
 #include "gpu/layer_operands.hpp"
 #include "harness.hpp"
 #include "support/files.hpp"
+#include "support/recipes.hpp"
 
 namespace chord {
 namespace {
@@ -18,25 +18,26 @@ constexpr int kTopK = 4;
 constexpr Bf16 kNaN = 0x7fc0;
 
 struct Layer {
-  Layer(const LayerShape& shape, const Routing& host, int total_experts)
+  Layer(const LayerShape& shape, const Routing& host, int total_experts,
+        const Recipe& recipe = gate_up_under_test())
       : routing(host, total_experts),
-        operands(shape, cache, routing.tokens(), host.top_k),
+        operands(shape, recipe, cache, routing.tokens(), host.top_k),
         call(operands.call(routing)) {}
 
   std::vector<Bf16> run() {
     operands.poison();
-    check(chord_moe(&call));
+    launch_layer(call);
     return operands.out.download<Bf16>();
   }
 
   void expect_right(const std::vector<Schedule>& schedules) {
     const GpuCheck reference = operands.gpu_check(routing);
     for (const Schedule& schedule : schedules) {
-      call.options.schedule = call.down_schedule = &schedule;
+      call.context.schedule = call.context.down_schedule = &schedule;
       run();
       EXPECT_EQ(reference.fault(operands.out, operands.workspace), "") << name_of(schedule);
     }
-    call.options.schedule = call.down_schedule = nullptr;
+    call.context.schedule = call.context.down_schedule = nullptr;
     run();
     EXPECT_EQ(reference.fault(operands.out, operands.workspace), "");
   }
@@ -44,7 +45,7 @@ struct Layer {
   WeightCache cache;
   LayerRouting routing;
   LayerOperands operands;
-  chord_layer call;
+  LayerCall call;
 };
 
 std::vector<Bf16> row_of(const std::vector<Bf16>& matrix, int row, int width = kShape.hidden) {
@@ -119,12 +120,12 @@ TEST_P(Layers, ARouterChoosesTheRoutesAndARowIsAdded) {
     router.topk_ids = layer.routing.ids.data<int32_t>();
     router.topk_weights = layer.routing.weights.data<float>();
     router.unnormalized = 1;
-    LayerCall call = upgraded(layer.call);
+    LayerCall call = layer.call;
     call.topk_ids = nullptr;
     call.topk_weights = nullptr;
     call.router = &router;
     const auto run = [&] {
-      check(chord_run_layer(&call.gate_up, &call.down, &call, &call.context));
+      launch_layer(call);
       return layer.operands.out.download<Bf16>();
     };
     const std::vector<Bf16> routed = run();
@@ -169,10 +170,10 @@ TEST_P(Layers, AChainOfCallsInPlaceGivesTheSameBitsAsOneAtATime) {
     const auto chain = [&](bool waits) {
       layer.operands.x.upload(x);
       for (int i = 0; i < 4; ++i) {
-        chord_layer call = layer.operands.call(i % 2 == 0 ? layer.routing : other);
+        LayerCall call = layer.operands.call(i % 2 == 0 ? layer.routing : other);
         call.out = layer.operands.x.data();
-        call.options.schedule = call.down_schedule = &schedule;
-        check(chord_moe(&call));
+        call.context.schedule = call.context.down_schedule = &schedule;
+        launch_layer(call);
         if (waits) layer.operands.poison();
       }
       return layer.operands.x.download<Bf16>();
@@ -186,8 +187,8 @@ TEST_P(Layers, AChainOfCallsInPlaceGivesTheSameBitsAsOneAtATime) {
 TEST_P(Layers, AGraphFollowsNewRouting) {
   Layer layer(kShape, routing(), 8);
   const Graph graph([&](cudaStream_t stream) {
-    layer.call.stream = stream;
-    check(chord_moe(&layer.call));
+    layer.call.context.stream = stream;
+    launch_layer(layer.call);
   });
   const LayerRouting next(routing(2), 8);
   layer.routing.ids.upload(next.ids.download<int32_t>());
@@ -198,8 +199,17 @@ TEST_P(Layers, AGraphFollowsNewRouting) {
 
 TEST_P(Layers, AWorkspaceOneByteShortIsRefused) {
   Layer layer(kShape, routing(), 8);
-  --layer.call.workspace_bytes;
+  --layer.call.context.workspace_bytes;
   EXPECT_THAT([&] { layer.run(); }, fails_with("workspace_bytes"));
+}
+
+TEST_P(Layers, ReluSquaredNeedsNoGate) {
+  if (std::getenv("CHORD_TEST_KERNELS") == nullptr) GTEST_SKIP() << "the plain kernels do not have it";
+  Recipe recipe = bare_under_test();
+  recipe.activation = kRelu2;
+  Layer layer(kShape, routing(), 8, recipe);
+  layer.expect_right(each_kernel(kShape.experts));
+  EXPECT_EQ(LayerCpuCheck(layer.operands, layer.routing, 16).fault(layer.operands), "");
 }
 
 using Layering = GpuTest;
@@ -211,7 +221,7 @@ TEST_F(Layering, TheSortIsStableAtEverySize) {
     Layer layer({local, 32, 32}, host, total);
     const LayerScratch layout(host.expert_of_route.size(), 32, 32);
     const DeviceBuffer scratch(layout.bytes);
-    LayerSteps(upgraded(layer.call), scratch.data(), current_device()).sort();
+    LayerSteps(layer.call, scratch.data(), current_device()).sort();
     std::vector<int64_t> offsets{0};
     std::vector<int> routes;
     for (const std::vector<int>& rows : layer.routing.plan(true).rows_of_experts()) {
@@ -230,7 +240,7 @@ TEST_F(Layering, ShortestRunThroughBothSorts) {
   for (Schedule& s : schedules) s.stages = std::min(s.stages, 3);
   for (const int tokens : {3, 33}) {
     Layer layer({3, 512, 32}, draw_routing({Traffic::kSkewed, tokens, 2, 8, 3, 1}), 8);
-    layer.call.options.sm_limit = 1;
+    layer.call.context.sm_limit = 1;
     layer.expect_right(schedules);
   }
 }
@@ -273,7 +283,7 @@ TEST_F(Layering, BatchInvariantTokensIgnoreTheRestOfTheBatch) {
       layer.operands.x.upload(token, row * kTp8.hidden);
       layer.routing.weights.upload(layer.routing.weights.download<float>(0, 8), row * 8);
     }
-    layer.call.options.batch_invariant = 1;
+    layer.call.context.batch_invariant = 1;
     const std::vector<Bf16> out = layer.run();
     if (expected.empty()) expected = out;
     for (const int row : {0, tokens - 1}) EXPECT_TRUE(row_of(out, row, kTp8.hidden) == expected) << tokens;

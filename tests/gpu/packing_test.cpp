@@ -19,6 +19,16 @@ std::vector<uint8_t> codes_of(const DeviceWeights& weights) {
   return codes;
 }
 
+chord_status pack_codes(const DeviceWeights& weights, const std::vector<uint8_t>& codes) {
+  const DeviceBuffer on_gpu(codes);
+  chord_source source = weights.source();
+  source.codes = on_gpu.data();
+  source.in_words = 0;
+  const chord_status status = chord_pack(&weights.packed(), &source, nullptr);
+  check_cuda(cudaDeviceSynchronize(), "packing");
+  return status;
+}
+
 /// Each channel has one scale and the codes 0..15 twice; row r of x picks weight r.
 void expect_weights(const Plan& plan, std::vector<float> scales, double tolerance) {
   scales.resize(round_up(static_cast<int>(scales.size()), 8));
@@ -78,11 +88,10 @@ TEST_F(Packing, UnpacksToTheCheckpointAndZeroPadding) {
 }
 
 TEST_F(Packing, CodesAndWordsPackAlike) {
-  DeviceWeights weights(3, 136, 160, 1);
+  DeviceWeights weights(3, 136, 160, 1, bare_under_test());
   const auto from_words = weights.packed_bytes.download<uint8_t>();
   weights.packed_bytes.fill(0);
-  const DeviceBuffer codes(codes_of(weights));
-  check(chord_pack_codes(&weights.packed(), codes.data<uint8_t>(), weights.scales.data(), 32, nullptr));
+  check(pack_codes(weights, codes_of(weights)));
   EXPECT_TRUE(weights.packed_bytes.download<uint8_t>() == from_words);
 }
 
@@ -91,8 +100,10 @@ TEST_F(Packing, WiderGroupsRepeatTheirScales) {
     DeviceWeights weights(2, 136, 384, 1);
     const auto wide = weights.scales.download<Bf16>(0, 2 * 136 * 384 / group);
     const DeviceBuffer wide_scales(wide);
-    check(chord_pack_words(&weights.packed(), weights.words.data<int32_t>(), wide_scales.data(), group,
-                           nullptr));
+    chord_source source = weights.source();
+    source.scales = wide_scales.data();
+    source.group_size = group;
+    check(chord_pack(&weights.packed(), &source, nullptr));
     const auto from_wide = weights.packed_bytes.download<uint8_t>();
 
     std::vector<Bf16> repeated;
@@ -108,9 +119,7 @@ TEST_F(Packing, RefusesValuesOutOfRangeWithTheirPositionAndKeepsTheOldWeights) {
   const auto before = weights.packed_bytes.download<uint8_t>();
   std::vector<uint8_t> codes = codes_of(weights);
   codes[(16 + 3) * 96 + 70] = 16;
-  EXPECT_EQ(chord_pack_codes(&weights.packed(), DeviceBuffer(codes).data<uint8_t>(), weights.scales.data(),
-                             32, nullptr),
-            CHORD_INVALID_ARGUMENT);
+  EXPECT_EQ(pack_codes(weights, codes), CHORD_INVALID_ARGUMENT);
   EXPECT_THAT(chord_last_error(), HasSubstr("codes[1, 3, 70] is 16"));
 
   for (const float scale : {0x1p27F, -0x1p40F, INFINITY, NAN}) {

@@ -33,7 +33,7 @@ void drop_block(Plan& plan, int block) {
 TEST_P(Routes, NanRowsSpoilNoOtherRow) {
   Routing routing = draw_routing({Traffic::kBalanced, 8, 8, 16, 16, 0});
   std::fill(routing.expert_of_route.begin() + 40, routing.expert_of_route.end(), 0);
-  const DeviceWeights weights(16, 264, kK, 1);
+  const DeviceWeights weights(16, 264, kK, 1, bare_under_test());
   Gemm gemm(weights, plan_of(routing));
   const Plan& plan = gemm.plan.host();
   const std::vector<int> expert_zero = plan.rows_of_experts()[0];
@@ -56,16 +56,16 @@ TEST_P(Routes, NanRowsSpoilNoOtherRow) {
 }
 
 TEST_P(Routes, EveryRouteOnOneExpert) {
-  const DeviceWeights weights(4, 264, kK, 1);
+  const DeviceWeights weights(4, 264, kK, 1, bare_under_test());
   Gemm(weights, plan_of({4, 8, std::vector(512, 2), 512})).expect_each_kernel_right();
 }
 
 TEST_P(Routes, NoRowsIsSuccessEagerAndInAGraph) {
-  const DeviceWeights weights(4, 264, kK, 1);
+  const DeviceWeights weights(4, 264, kK, 1, bare_under_test());
   Gemm gemm(weights, plan_of(routing_of_counts({3, 0, 5, 1})));
 
   const DevicePlan no_tokens(plan_of({4, 8, {}, 0}));
-  const chord_gemm nulls{weights.packed(), nullptr, nullptr, nullptr, 0, nullptr, {}};
+  const GemmCall nulls{weights.packed(), nullptr, nullptr, context_of({}, {})};
   EXPECT_EQ(no_tokens.call(nulls), CHORD_OK);
   captured(no_tokens, nulls).replay();
 
@@ -86,7 +86,7 @@ TEST_P(Routes, NoRowsIsSuccessEagerAndInAGraph) {
 }
 
 TEST_F(IndexedRoutes, SkippedAndEmptyBlocksLeaveTheirRowsUntouched) {
-  const DeviceWeights weights(4, 264, kK, 1);
+  const DeviceWeights weights(4, 264, kK, 1, bare_under_test());
   Plan plan = make_plan(routing_of_counts({24, 8, 40, 12}), Encoding::kSortedIds, {.block_size = 8});
   for (const int block : {1, 3, 10}) {  // inside an expert's run, a whole expert, and the last
     drop_block(plan, block);
@@ -104,7 +104,7 @@ TEST_F(IndexedRoutes, SkippedAndEmptyBlocksLeaveTheirRowsUntouched) {
 }
 
 TEST_F(IndexedRoutes, NothingPastTheCountIsTrusted) {
-  const DeviceWeights weights(4, 264, kK, 1);
+  const DeviceWeights weights(4, 264, kK, 1, bare_under_test());
   Plan plan = make_plan(routing_of_counts({1, 9, 0, 17}), Encoding::kSortedIds, {.block_size = 16});
   std::fill(plan.labels.begin() + plan.num_tokens_padded / 16, plan.labels.end(), 2);
   std::fill(plan.sorted_ids.begin() + plan.num_tokens_padded, plan.sorted_ids.end(), 0);
@@ -112,7 +112,7 @@ TEST_F(IndexedRoutes, NothingPastTheCountIsTrusted) {
 }
 
 TEST_F(IndexedRoutes, AnExpertsBlocksNeedNotBeAdjacent) {
-  const DeviceWeights weights(2, 264, kK, 1);
+  const DeviceWeights weights(2, 264, kK, 1, bare_under_test());
   Plan plan = make_plan(routing_of_counts({13, 16}), Encoding::kSortedIds, {.block_size = 8});
   std::swap(plan.labels[1], plan.labels[2]);
   std::swap_ranges(&plan.sorted_ids[8], &plan.sorted_ids[16], &plan.sorted_ids[16]);
@@ -120,7 +120,7 @@ TEST_F(IndexedRoutes, AnExpertsBlocksNeedNotBeAdjacent) {
 }
 
 TEST_F(IndexedRoutes, EveryAlignerBlockGivesTheSameBits) {
-  const DeviceWeights weights(6, 264, kK, 1);
+  const DeviceWeights weights(6, 264, kK, 1, bare_under_test());
   const Routing routing = draw_routing({Traffic::kSkewed, 300, 2, 12, 6, 1});
   Gemm first(weights, make_plan(routing, Encoding::kSortedIds, {.block_size = 8}));
   first.run();
@@ -133,7 +133,7 @@ TEST_F(IndexedRoutes, EveryAlignerBlockGivesTheSameBits) {
 }
 
 TEST_F(GroupedRoutes, ContiguousStoresNothingPastAnExpertsEnd) {
-  const DeviceWeights weights(4, 264, kK, 1);
+  const DeviceWeights weights(4, 264, kK, 1, bare_under_test());
   for (const Encoding encoding : {Encoding::kMIndices, Encoding::kOffsets32, Encoding::kOffsets64}) {
     Plan plan = make_plan(routing_of_counts({1, 0, 129, 0}), encoding);
     if (encoding == Encoding::kMIndices) plan.expert_of_row.insert(plan.expert_of_row.begin() + 128, 128, -1);
@@ -146,7 +146,7 @@ TEST_F(GroupedRoutes, ContiguousStoresNothingPastAnExpertsEnd) {
 }
 
 TEST_F(GroupedRoutes, MaskedStaysInsideEachExpertsRows) {
-  const DeviceWeights weights(6, 264, kK, 1);
+  const DeviceWeights weights(6, 264, kK, 1, bare_under_test());
   Gemm(weights, make_plan(routing_of_counts({8, 0, 1, 7, 0, 0}), Encoding::kMaskedM, {.max_m = 8}))
       .expect_each_kernel_right();
 
@@ -178,7 +178,7 @@ std::vector<std::pair<Plan, std::string>> spoiled(const Plan& plan) {
 }
 
 TEST_P(Routes, ValuesOutOfRangeAreHarmlessAndTheCheckNamesThem) {
-  const DeviceWeights weights(3, 264, kK, 1);
+  const DeviceWeights weights(3, 264, kK, 1, bare_under_test());
   const Plan good = plan_of(routing_of_counts({5, 20, 9}));
   Gemm gemm(weights, good);
   chord_options checked{};

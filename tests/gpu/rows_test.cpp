@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "harness.hpp"
+#include "support/recipes.hpp"
 
 namespace chord {
 namespace {
@@ -17,10 +18,14 @@ float input_at(int row, int column) { return static_cast<float>((row * 7 + colum
 /// `sources` has the row of x that each row of out must get, or -1.
 void expect_rows(chord_row_args args, const std::vector<int>& sources) {
   const int columns = args.silu_mul != 0 ? 2 * kWidth : kWidth;
-  std::vector<Bf16> input;
+  std::vector<float> values;
   for (int row = 0; row < kRows; ++row) {
-    for (int column = 0; column < columns; ++column) input.push_back(to_bf16(input_at(row, column)));
+    for (int column = 0; column < columns; ++column) values.push_back(input_at(row, column));
   }
+  const std::vector<float> results =
+      activated(values, columns, {kInt4, args.silu_mul != 0, args.activation, false, args.interleaved != 0});
+  std::vector<Bf16> input(values.size());
+  std::ranges::transform(values, input.begin(), to_bf16);
   const DeviceBuffer x(input);
   const DeviceBuffer out(std::vector(sources.size() * kWidth, kUnwritten));
   args.size = sizeof(args);
@@ -38,8 +43,7 @@ void expect_rows(chord_row_args args, const std::vector<int>& sources) {
       ASSERT_EQ(output[i], kUnwritten) << "row " << i / kWidth;
       continue;
     }
-    float wanted = input_at(source, i % kWidth);
-    if (args.silu_mul != 0) wanted *= input_at(source, kWidth + i % kWidth) / (1 + std::exp(-wanted));
+    const float wanted = results[source * kWidth + i % kWidth];
     ASSERT_NEAR(from_bf16(output[i]), wanted, std::abs(wanted) / 128) << "row " << i / kWidth;
   }
   EXPECT_TRUE(out.guards_intact());
@@ -58,6 +62,16 @@ TEST_F(RowMaps, OnlyValidRowsAreReadOrWritten) {
     args.masked_m = counts.data<int32_t>();
     args.max_m = 2;
     expect_rows(args, {0, 1, -1, -1, 4, -1});
+  }
+}
+
+TEST_F(RowMaps, EveryActivation) {
+  for (const Recipe& recipe : every_activation(kInt4, false)) {
+    chord_row_args args{};
+    args.silu_mul = recipe.gated ? 1 : 0;
+    args.activation = recipe.activation;
+    args.interleaved = recipe.interleaved ? 1 : 0;
+    expect_rows(args, {0, 1, 2, 3, 4, 5});
   }
 }
 

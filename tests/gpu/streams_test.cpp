@@ -12,7 +12,7 @@ Routing routing_of(int tokens, uint64_t seed) {
 }
 
 TEST_P(Streams, StreamKFinishesWhileOtherWorkHoldsSms) {
-  const DeviceWeights weights(8, 512, 7168, 1);
+  const DeviceWeights weights(8, 512, 7168, 1, bare_under_test());
   Gemm gemm(weights, plan_of(routing_of(16, 1)));
   const GpuCheck reference(gemm.operands, gemm.plan.host());
   void* memory = nullptr;
@@ -30,8 +30,8 @@ TEST_P(Streams, StreamKFinishesWhileOtherWorkHoldsSms) {
     ASSERT_EQ(cudaGetLastError(), cudaSuccess);
     while (hold->started == 0) {
     }
-    chord_gemm call = gemm.operands.gemm(running(schedule));
-    call.stream = own.get();
+    GemmCall call = gemm.operands.gemm(running(schedule));
+    call.context.stream = own.get();
     check(gemm.plan.call(call));
     own.wait();
     ASSERT_EQ(int{hold->timed_out}, 0) << name_of(schedule);
@@ -41,7 +41,7 @@ TEST_P(Streams, StreamKFinishesWhileOtherWorkHoldsSms) {
 }
 
 TEST_P(Streams, TwoStreamsGiveTheSerialResults) {
-  const DeviceWeights weights(8, 1024, 2048, 1);
+  const DeviceWeights weights(8, 1024, 2048, 1, bare_under_test());
   const std::vector<Schedule> schedules = each_kernel(8);
   std::array gemms{Gemm(weights, plan_of(routing_of(5, 1))), Gemm(weights, plan_of(routing_of(400, 2)))};
   const std::array<Stream, 2> streams;
@@ -55,8 +55,8 @@ TEST_P(Streams, TwoStreamsGiveTheSerialResults) {
     }
     ASSERT_EQ(cudaDeviceSynchronize(), cudaSuccess);
     for (int i = 0; i < 2 * calls_each; ++i) {
-      chord_gemm call = gemms.at(i % 2).operands.gemm(running(schedule));
-      call.stream = streams.at(i % 2).get();
+      GemmCall call = gemms.at(i % 2).operands.gemm(running(schedule));
+      call.context.stream = streams.at(i % 2).get();
       check(gemms.at(i % 2).plan.call(call));
     }
     ASSERT_EQ(cudaDeviceSynchronize(), cudaSuccess);
@@ -65,12 +65,12 @@ TEST_P(Streams, TwoStreamsGiveTheSerialResults) {
 }
 
 TEST_P(Streams, AGraphFollowsNewWeightsAndRouting) {
-  DeviceWeights weights(8, 512, 2048, 1);
+  DeviceWeights weights(8, 512, 2048, 1, bare_under_test());
   Gemm small(weights, plan_of(draw_routing({Traffic::kBalanced, 8, 4, 8, 8, 0}), {.max_m = 8}));
   Gemm large(weights, plan_of(routing_of(8192, 2)));
-  chord_gemm call = small.operands.gemm();
-  call.workspace = large.operands.workspace.data();
-  call.workspace_bytes = large.operands.workspace.bytes();
+  GemmCall call = small.operands.gemm();
+  call.context.workspace = large.operands.workspace.data();
+  call.context.workspace_bytes = large.operands.workspace.bytes();
   const Graph graph = captured(small.plan, call);
 
   large.run();
@@ -86,7 +86,7 @@ TEST_P(Streams, AGraphFollowsNewWeightsAndRouting) {
 }
 
 TEST_P(Streams, OneInputGivesTheSameBitsAHundredTimes) {
-  const DeviceWeights weights(8, 512, 4096, 1);
+  const DeviceWeights weights(8, 512, 4096, 1, bare_under_test());
   Gemm gemm(weights, plan_of(routing_of(20, 1)));
   for (const Schedule& schedule : each_kernel(8)) {
     gemm.expect_right({schedule});
@@ -101,7 +101,7 @@ TEST_P(Streams, OneInputGivesTheSameBitsAHundredTimes) {
 // At a tuned shape, so that the batch sizes resolve to different schedules.
 TEST_P(Streams, BatchInvariantRowsIgnoreTheRestOfTheBatch) {
   constexpr int kExpert = 5;
-  const DeviceWeights weights(48, 4096, 7168, 1);
+  const DeviceWeights weights(48, 4096, 7168, 1, bare_under_test());
   chord_options options{};
   options.batch_invariant = 1;
   std::vector<Bf16> token;

@@ -12,9 +12,9 @@ CHORD_FOR_EACH_ENCODING(Tiles);
 
 TEST_P(Tiles, EveryCandidateAtTheEdgesOfItsTile) {
   for (const int k : {64, 256, 1696}) {  // one step; resident activations; 13.25 steps
-    const DeviceWeights weights(5, 520, k, 1);
+    const DeviceWeights weights(5, 520, k, 1, bare_under_test());
     std::map<int, std::vector<Schedule>> by_height;
-    const Problem problem{CHORD_LAYOUT_INDEXED, 5, 520, k};
+    const Problem problem{CHORD_LAYOUT_INDEXED, 5, 520, k, weights.recipe().format};
     for (const Schedule& s : unpruned_candidates(problem, 1, arch())) {
       by_height[s.block_m].push_back(s);
       std::ranges::copy(variations(s, problem, arch()), std::back_inserter(by_height[s.block_m]));
@@ -29,7 +29,7 @@ TEST_P(Tiles, EveryCandidateAtTheEdgesOfItsTile) {
 TEST_P(Tiles, EveryWidthOfEveryKernel) {
   std::vector<int> counts;
   for (int rows = 5; rows < 192; rows += kRowGroup) counts.push_back(rows);
-  const DeviceWeights weights(static_cast<int>(counts.size()), 264, 2080, 2);
+  const DeviceWeights weights(static_cast<int>(counts.size()), 264, 2080, 2, bare_under_test());
   Gemm gemm(weights, plan_of(routing_of_counts(counts)));
   gemm.expect_each_kernel_right();
   EXPECT_EQ(CpuCheck(gemm.operands, gemm.plan.host(), 4, 8).fault(gemm.operands), "");
@@ -37,7 +37,7 @@ TEST_P(Tiles, EveryWidthOfEveryKernel) {
 
 TEST_P(Tiles, FewSmsWorkThroughTheQueue) {
   for (const int k : {256, 2080}) {
-    const DeviceWeights weights(5, 1544, k, 3);
+    const DeviceWeights weights(5, 1544, k, 3, bare_under_test());
     std::vector<Schedule> schedules = each_kernel(5);
     for (Schedule& s : schedules) {
       s.panels_per_item = k == 256 ? 3 : 1;
@@ -50,7 +50,7 @@ TEST_P(Tiles, FewSmsWorkThroughTheQueue) {
 // Small enough for racecheck: the stage and job rings wrap, items are claimed, and a unit is split.
 TEST_P(Tiles, ShortestRunThroughEveryHandshake) {
   for (const int k : {256, 2080}) {
-    const DeviceWeights weights(5, k == 256 ? 520 : 8, k, 3);
+    const DeviceWeights weights(5, k == 256 ? 520 : 8, k, 3, bare_under_test());
     std::vector<Schedule> schedules = each_kernel(5);
     std::erase_if(schedules, [](const Schedule& s) { return s.stream_k == 0; });
     for (Schedule& s : schedules) {
@@ -78,11 +78,12 @@ TEST_P(Tiles, RandomShapesRoutingsAndSchedules) {
                     experts,
                     random()};
     const DeviceWeights weights(experts, 8 * between(1, many ? 20 : 150), 32 * between(1, many ? 10 : 70),
-                                round);
+                                round, bare_under_test());
     std::vector<Schedule> schedules = each_kernel(experts);
     for (Schedule& s : schedules) {
       s.block_m = kRowGroup * between(1, s.block_m / kRowGroup);
-      s.stages = between(2, deepest_stages(s, {CHORD_LAYOUT_INDEXED, experts, 0, 0}, arch()));
+      s.stages = between(
+          2, deepest_stages(s, {CHORD_LAYOUT_INDEXED, experts, 0, 0, weights.recipe().format}, arch()));
       s.panels_per_item = between(1, 10);
     }
     SCOPED_TRACE(fmt::format("round {}: {} experts of {} x {}, {} tokens", round, experts, weights.packed().n,
@@ -95,12 +96,12 @@ TEST_P(Tiles, RandomShapesRoutingsAndSchedules) {
 }
 
 TEST_P(Tiles, TheReportedWorkspaceIsEnoughAndOneByteLessIsRefused) {
-  const DeviceWeights weights(4, 4096, 2048, 4);
+  const DeviceWeights weights(4, 4096, 2048, 4, bare_under_test());
   for (int tokens = 1; tokens <= 16; ++tokens) {
     Gemm gemm(weights, plan_of(draw_routing({Traffic::kUniform, tokens, 2, 4, 4, 1})));
     gemm.expect_each_kernel_right();
-    chord_gemm call = gemm.operands.gemm();
-    --call.workspace_bytes;
+    GemmCall call = gemm.operands.gemm();
+    --call.context.workspace_bytes;
     EXPECT_EQ(gemm.plan.call(call), CHORD_INVALID_ARGUMENT);
     EXPECT_THAT(chord_last_error(), testing::HasSubstr("workspace_bytes"));
   }
@@ -109,7 +110,7 @@ TEST_P(Tiles, TheReportedWorkspaceIsEnoughAndOneByteLessIsRefused) {
 TEST_P(Tiles, GatedWeightsGiveTheActivationAtEveryWidth) {
   std::vector<int> counts;
   for (int rows = 1; rows <= 185; rows += 8) counts.push_back(rows);
-  const DeviceWeights weights(static_cast<int>(counts.size()), 528, 2080, 1, true);
+  const DeviceWeights weights(static_cast<int>(counts.size()), 528, 2080, 1, gate_up_under_test());
   Gemm gemm(weights, plan_of(routing_of_counts(counts)));
   gemm.expect_each_kernel_right();
   EXPECT_EQ(CpuCheck(gemm.operands, gemm.plan.host(), 3, 4).fault(gemm.operands), "");

@@ -35,7 +35,7 @@ void launch_with_a_cheat(const Operands& operands, const DevicePlan& plan, const
   std::vector<Bf16> x = operands.x.download<Bf16>();
   for (size_t i = 0; i < x.size(); ++i) x[i] = i % k < k - 32 ? x[i] : 0;
   const DeviceBuffer short_x(x);
-  chord_gemm call = operands.gemm(running(schedule));
+  GemmCall call = operands.gemm(running(schedule));
   call.x = short_x.data();
   check(plan.call(call));
   check_cuda(cudaDeviceSynchronize(), "running the cheat");
@@ -81,7 +81,7 @@ TEST_F(Tuner, ASecondProcessOnTheGpuIsSeen) {
 TEST_F(Tuner, VerifyFailsOnATableThatNamesIt) {
   std::ostringstream progress;
   const Findings findings =
-      check_kernels({{"h200", kProblem, 1, 8, kHonest, true}, {"h200", kProblem, 9, 16, kCheat, true}},
+      check_kernels({{"h200", kProblem, 1, 8, kHonest, true}, {"h200", kProblem, 9, 16, kCheat, true}}, {},
                     arch(), progress, launch_with_a_cheat);
   EXPECT_EQ(2 * std::ssize(findings.failures), findings.checks);
   EXPECT_THAT(findings.failures, testing::Each(HasSubstr(name_of(kCheat))));
@@ -115,8 +115,9 @@ TEST_F(Tuner, TimingIsColdAndEven) {
   check_cuda(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, 0), "reading the memory clock");
   check_cuda(cudaDeviceGetAttribute(&bus_bits, cudaDevAttrGlobalMemoryBusWidth, 0), "reading the bus width");
   const double peak_bytes_per_us = 2e-3 * kilohertz * bus_bits / 8;
-  EXPECT_LT(work_of(backend.gemm().plan().host(), problem.n, problem.k).bytes / times[0][0],
-            peak_bytes_per_us);
+  EXPECT_LT(
+      work_of(backend.gemm().plan().host(), backend.gemm().operands().weights->packed()).bytes / times[0][0],
+      peak_bytes_per_us);
 
   // The launch alone keeps that figure under the peak, so show too that a second read at once is quicker.
   const DeviceBuffer sink(4);

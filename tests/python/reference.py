@@ -1,5 +1,7 @@
 """Plain PyTorch: generated weights, the routing helpers of a serving engine, and a whole MoE layer."""
 
+import math
+
 import torch
 
 
@@ -20,8 +22,30 @@ def codes_of(words):
     return torch.stack([words >> 4 * nibble & 15 for nibble in range(8)], -1).flatten(-2)
 
 
-def dequantised(words, scale):
+def random_fp4_weights(weights, experts, n, k, device, seed=0):
+    """Words and scales, and for NVFP4 a global scale for each channel, which differs between the halves."""
+    words, share = random_weights(experts, n, k, device, seed, 32 if weights == "mxfp4" else 16)
+    if weights == "mxfp4":
+        return words, (share.view(torch.int16) % 3 + round(124 - math.log2(k) / 2)).byte()
+    halves = (1 + torch.arange(2 * experts, device=device).view(experts, 2) % 3) / 2048
+    return (
+        words,
+        (share * 1024 * k**0.5).to(torch.float8_e4m3fn),
+        halves.repeat_interleave(n // 2, 1) / k**0.5,
+    )
+
+
+def dequantised(words, scale, global_scale=None):
+    """The type of the scales tells the format."""
     codes = codes_of(words)
+    if scale.dtype != torch.bfloat16:
+        sizes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6], device=words.device)
+        scale = (
+            2.0 ** (scale.int() - 127) if global_scale is None else scale.float() * global_scale[..., None]
+        )
+        return torch.cat([sizes, -sizes])[codes] * scale.repeat_interleave(
+            codes.shape[-1] // scale.shape[-1], -1
+        )
     return ((codes - 8) * scale.repeat_interleave(codes.shape[-1] // scale.shape[-1], -1)).float()
 
 
@@ -44,6 +68,28 @@ def moe(x, w13, w2, local_ids, topk_weights):
     hidden = silu_mul(gemm(x.repeat_interleave(local_ids.shape[1], 0), *w13, routes))
     down = gemm(hidden, *w2, routes).view(*local_ids.shape, -1)
     return (down.float() * topk_weights[..., None]).sum(1).bfloat16()
+
+
+def activated(sums, function=0, limit=0, up_limit=0, alpha=0, offset=0):
+    """By the fields of chord_activation, with the gates first."""
+    if function == 3:
+        return sums.relu().square()
+    gate, up = sums.chunk(2, -1)
+    if function == 2:
+        return torch.nn.functional.gelu(gate, approximate="tanh") * up
+    if function == 1:
+        return limit * (gate / limit).tanh() * gate.sigmoid() * up_limit * (up / up_limit).tanh()
+    if limit:
+        gate, up = gate.clamp(max=limit), up.clamp(-limit, limit)
+    return gate * ((alpha or 1) * gate).sigmoid() * (up + offset)
+
+
+def general_moe(x, w13, w2, local_ids, topk_weights, activation=()):
+    """For small layers in any format: every expert sees every token."""
+    between = activated(x.float() @ dequantised(*w13).mT, *activation).bfloat16()
+    outputs = (between.float() @ dequantised(*w2).mT).bfloat16()
+    chosen = outputs[local_ids, torch.arange(len(x), device=x.device)[:, None]]
+    return (chosen * torch.where(local_ids < 0, 0, topk_weights)[..., None]).sum(1).bfloat16()
 
 
 def route(logits, top_k, bias=None, scale=1, softmax=False, normalize=True, padding=None):

@@ -1,10 +1,12 @@
 """The checks of tensor arguments. They come before the GPU is asked for, so the host's tensors do."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
 import chord_kernels as chord
-from chord_kernels import _launch, _native
+from chord_kernels import _launch, _native, activations
 
 E, N, K, ROWS = 4, 128, 64, 12
 ACCEPTED = "is on cpu, but must be on a GPU"
@@ -36,7 +38,13 @@ LOGITS = {"logits": rows(ROWS, 2 * E), "top_k": 2, "expert_map": ints(2 * E), "c
 LOGITS |= {"padding": ints(ROWS).bool(), "add": rows(ROWS, K)}
 LOGITS |= {"topk_ids": ints(ROWS, 2), "topk_weights": rows(ROWS, 2).float()}
 SCATTER = {"scatter_idx": ints(ROWS, 2), "expert_tokens": ints(E), "num_valid_tokens": ints(1)}
+BLOCKS = {"blocks": ints(E, N, K // 2).byte()}
 CALLS = {
+    "mxfp4": (chord.pack_mxfp4, BLOCKS | {"scale": ints(E, N, K // 32).byte()}),
+    "nvfp4": (
+        chord.pack_nvfp4,
+        BLOCKS | {"scale": rows(E, N, K // 16).to(torch.float8_e4m3fn), "global_scale": rows(E).float()},
+    ),
     "pack": (chord.pack_w4a16, {"codes": ints(E, N, K), "scale": rows(E, N, K // 32)}),
     "words": (chord.pack_w4a16, {"codes": ints(E, N, K // 8), "scale": rows(E, N, K // 32), "packed": True}),
     "indexed": (chord.indexed, GEMM | ALIGNED),
@@ -91,6 +99,17 @@ def test_good_arguments_lack_only_a_gpu(call):
         ("moe", {"topk_weights": rows(ROWS, 2).float(), "expert_map": None}),
         ("logits", dict.fromkeys(LOGITS) | {"logits": rows(ROWS, E).float(), "top_k": E, "scale": 2}),
         ("map_rows", dict.fromkeys(SCATTER)),
+        ("moe", {"topk_ids": ints(ROWS, 32), "topk_weights": rows(ROWS, 32)}),
+        ("words", {"bias": rows(E, N), "activation": activations.gelu(), "interleaved": True}),
+        (
+            "mxfp4",
+            {"scale": ints(E, N, K // 32).byte().view(torch.float8_e8m0fnu), "bias": rows(E, N).half()},
+        ),
+        (
+            "mxfp4",
+            {"blocks": BLOCKS["blocks"].view(torch.float4_e2m1fn_x2), "gated": True, "interleaved": True},
+        ),
+        ("nvfp4", {"global_scale": rows(E, N).float(), "activation": activations.relu2()}),
     ],
 )
 def test_other_forms_are_accepted(call, change):
@@ -112,7 +131,7 @@ def test_other_forms_are_accepted(call, change):
         ("masked", "masked_m", [(E - 1,)]),
         ("moe", "x", [(ROWS, K - 32)]),
         ("moe", "outputs", [(ROWS - 1, K)]),
-        ("moe", "topk_ids", [(ROWS - 1, 2), (ROWS,), (ROWS, 0), (ROWS, 17)]),
+        ("moe", "topk_ids", [(ROWS - 1, 2), (ROWS,), (ROWS, 0), (ROWS, 33)]),
         ("moe", "topk_weights", [(ROWS, 1)]),
         ("moe", "expert_map", [(0,), (2, E)]),
         ("logits", "logits", [(ROWS, E), (ROWS - 1, 2 * E), (2 * E,)]),
@@ -123,6 +142,10 @@ def test_other_forms_are_accepted(call, change):
         ("logits", "topk_weights", [(ROWS - 1, 2)]),
         ("pack", "codes", [(N, K)]),
         ("pack", "scale", [(E, N, 5), (E - 1, N, K // 32), ()]),
+        ("mxfp4", "blocks", [(N, K // 2)]),
+        ("mxfp4", "scale", [(E, N, K // 16), (E, N, K // 64)]),
+        ("nvfp4", "scale", [(E, N, K // 32)]),
+        ("nvfp4", "global_scale", [(), (1,), (E, 2), (E, N, 1)]),
         ("map_rows", "inputs", [(ROWS, K)]),
         ("map_rows", "scatter_idx", [(ROWS - 1, 2)]),
         ("map_rows", "num_valid_tokens", [(0,)]),
@@ -151,6 +174,21 @@ def test_a_wrong_shape_is_named(call, name, shapes):
         ("moe", {"expected_rows": 20.0}, TypeError, "expected_rows must be a 64-bit integer, not 20.0"),
         ("masked", {"expected_m": 2.5}, TypeError, "expected_m must be a 64-bit integer"),
         ("masked", {"weight": chord.PackedWeight(packed(512, K).data, N, K)}, ValueError, "weight has shape"),
+        ("words", {"bias": rows(E, N // 2)}, ValueError, "bias has shape"),
+        ("words", {"bias": ints(E, N)}, TypeError, "bias must be torch.float32"),
+        ("words", {"bias": rows(E, N), "outputs": packed(N, K).data}, ValueError, "outputs has shape"),
+        ("words", {"interleaved": True}, ValueError, "the weights have no gate"),
+        ("mxfp4", {"activation": activations.silu}, TypeError, "activation must be a result such as"),
+        ("mxfp4", {"activation": activations.relu2(), "gated": True}, ValueError, "relu2 has no gate"),
+        ("nvfp4", {"global_scale": None}, TypeError, "global_scale must be a tensor"),
+        ("moe", {"w2": replace(LAYER["w2"], activation=activations.relu2())}, ValueError, "w2 without"),
+        (
+            "moe",
+            {"w13": replace(packed(N, K), activation=activations.relu2())},
+            ValueError,
+            r"needs \[4, 64, 128",
+        ),
+        ("masked", {"weight": replace(packed(N, K), format="mxfp4")}, ValueError, "weight has shape"),
         ("pack", {"gated": None}, TypeError, "gated must be True or False"),
         ("words", {"outputs": packed(512, K).data}, ValueError, "outputs has shape"),
         ("m_indices", {"m_indices": None}, ValueError, "exactly one"),

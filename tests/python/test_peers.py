@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from chord_kernels import _native
+
 pytestmark = pytest.mark.gpu
 
 PROFILE = """
@@ -22,7 +24,12 @@ tokens: [24]
 @pytest.mark.parametrize(
     ("peer", "module"), [("humming", "humming.ops"), ("marlin", "vllm._moe_C_stable_libtorch")]
 )
-def test_a_peer_is_checked_and_timed_in_every_layout(peer, module, tmp_path):
+@pytest.mark.parametrize("weights", ["int4", "mxfp4", "nvfp4"])
+def test_a_peer_is_checked_and_timed_in_every_layout(peer, module, weights, tmp_path):
+    try:
+        _native.check_model(weights)
+    except ValueError as error:
+        pytest.skip(str(error))
     if subprocess.run([sys.executable, "-c", f"import torch, {module}"]).returncode:
         pytest.skip(f"{module} does not load")
     (tmp_path / "small.yaml").write_text(PROFILE)
@@ -34,11 +41,12 @@ def test_a_peer_is_checked_and_timed_in_every_layout(peer, module, tmp_path):
         "--seconds",
         "0.01",
     ]
-    command += ["--compare", peer, "--python", sys.executable, "--json", "out.json"]
+    command += ["--weights", weights, "--compare", peer, "--python", sys.executable, "--json", "out.json"]
     subprocess.run(command, cwd=tmp_path, check=True)
     cases = json.loads((tmp_path / "out.json").read_text())["cases"]
     assert [case["layout"] for case in cases] == ["indexed", "contiguous", "masked"]
     for case in cases:
+        assert (case["weights"], case["activations"]) == (weights, "bf16")
         parts = [projection["peers"][peer] for projection in case["projections"]]
         assert case["peers"][peer]["us"] == pytest.approx(sum(part["us"] for part in parts), abs=0.02)
         assert all(0 < part["us_range"][0] <= part["us"] <= part["us_range"][1] for part in parts)

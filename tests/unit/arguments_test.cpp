@@ -32,7 +32,7 @@ TEST_F(Arguments, ShapesPastTheLimitsAreRefusedWithTheNumbers) {
   expect_refused(chord_packed_bytes(1, 12, 32, &bytes), "n is 12, but must be a multiple of 8");
   expect_refused(chord_packed_bytes(1, 8, 176, &bytes), "k is 176, but must be a multiple of 32");
   expect_refused(chord_packed_bytes(1, 8, 32, nullptr), "bytes is null");
-  expect_refused(chord_workspace_bytes(1, 17, &bytes), "top_k is 17, but must be from 1 to 16");
+  expect_refused(chord_workspace_bytes(1, 33, &bytes), "top_k is 33, but must be from 1 to 32");
   expect_refused(chord_workspace_bytes(INT64_MAX, 8, &bytes), "must be from 0 to 1048576");
 }
 
@@ -129,7 +129,7 @@ TEST(LayerArguments, AreRefusedByNameBeforeAnyGpuIsNeeded) {
       {[](chord_layer& l) { l.down.gated = 1; }, "down must not"},
       {[](chord_layer& l) { l.gate_up.n = 136; }, "n of gated weights is 136"},
       {[](chord_layer& l) { l.down.k = 32; }, "down is 4 experts of 96 x 32, but gate_up needs 4 of 96 x 64"},
-      {[](chord_layer& l) { l.top_k = 17; }, "top_k is 17"},
+      {[](chord_layer& l) { l.top_k = 33; }, "top_k is 33"},
       {[](chord_layer& l) { l.topk_ids = nullptr; }, "exactly one of topk_ids"},
       {[](chord_layer& l) { l.expert_map = l.topk_ids; }, "global_experts is 0"},
       {[](chord_layer&) {}, "x is null"}};
@@ -149,8 +149,8 @@ TEST(RouterArguments, AreRefusedByNameBeforeAnyGpuIsNeeded) {
   alignas(16) static std::array<std::array<float, 256>, 6> memory{};
   static auto* const ids = reinterpret_cast<int32_t*>(memory[0].data());
   float* const weights_data = memory.back().data() + memory.back().size();  // never read
-  const chord_packed gate_up{sizeof(gate_up), weights_data, SIZE_MAX, 4, 128, 96, 1, 0};
-  const chord_packed down{sizeof(down), weights_data, SIZE_MAX, 4, 96, 64, 0, 0};
+  const chord_packed gate_up{sizeof(gate_up), weights_data, SIZE_MAX, 4, 128, 96, 1, 0, {}, 0};
+  const chord_packed down{sizeof(down), weights_data, SIZE_MAX, 4, 96, 64, 0, 0, {}, 0};
   chord_context context{};
   context.size = sizeof(context);
   context.workspace = weights_data;

@@ -68,8 +68,8 @@ TEST(ModelConfig, AModelWithNoGateHasHalfTheN) {
 }
 
 TEST(ModelConfig, ASideFileNamesTheFormat) {
-  EXPECT_THAT([] { shape_of(small(R"("a": 0)"), {}, true, R"({"quantization": {"quant_algo": "NVFP4"}})"); },
-              fails_with("its experts are NVFP4"));
+  EXPECT_EQ(shape_of(small(R"("a": 0)"), {}, true, R"({"quantization": {"quant_algo": "NVFP4"}})"),
+            "top 4 indexed-e64-n1024-k512-nvfp4-bf16");
 }
 
 TEST(ModelConfig, TheGroupThatTargetsTheExpertsCounts) {
@@ -109,17 +109,43 @@ TEST(ModelConfig, WhatVllmGivesToChordIsAccepted) {
       "top 4 indexed-e64-n1024-k1024");
 }
 
-TEST(ModelConfig, ARefusalNamesTheFormatOfTheExperts) {
+TEST(ModelConfig, EachWayToSayFp4IsRead) {
   const std::vector<std::pair<std::string, std::string>> cases{
-      {small(R"("expert_dtype": "fp4", "quantization_config": {"quant_method": "fp8"})"), "MXFP4"},
-      {quantised(R"("quant_method": "fp8", "expert_dtype": "fp4")"), "MXFP4"},
-      {small(R"("model_type": "deepseek_v4", "quantization_config": {"quant_method": "fp8"})"), "MXFP4"},
-      {quantised(R"("quant_method": "mxfp4")"), "MXFP4"},
-      {quantised(R"("quant_method": "modelopt", "quant_algo": "NVFP4")"), "NVFP4"},
-      {in_groups(group("Linear", "float", 4, true, 16)), "NVFP4"},
-      {replaced(kQwen, R"("num_experts": 128)", R"("num_experts": 128, "torch_dtype": "float16")"),
-       "its activations are FP16"}};
-  for (const auto& bad : cases) EXPECT_THAT([&] { up_of(bad.first); }, fails_with(bad.second));
+      {small(R"("expert_dtype": "fp4", "quantization_config": {"quant_method": "fp8"})"), "mxfp4"},
+      {quantised(R"("quant_method": "fp8", "expert_dtype": "fp4")"), "mxfp4"},
+      {small(R"("model_type": "deepseek_v4", "quantization_config": {"quant_method": "fp8"})"), "mxfp4"},
+      {quantised(R"("quant_method": "mxfp4")"), "mxfp4"},
+      {quantised(R"("quant_method": "modelopt", "quant_algo": "NVFP4")"), "nvfp4"},
+      {quantised(R"("quant_method": "modelopt", "quant_algo": "W4A16_NVFP4")"), "nvfp4"},
+      {in_groups(group("Linear", "float", 4, true, 16)), "nvfp4"},
+      {in_groups(group("Linear", "float", 4, true, 32)), "mxfp4"}};
+  for (const auto& [config, format] : cases)
+    EXPECT_EQ(up_of(config), "top 4 indexed-e64-n1024-k1024-" + format + "-bf16");
+}
+
+TEST(ModelConfig, EachFamilyGivesItsActivation) {
+  const auto read = [](const char* keys) {
+    const Scratch scratch;
+    Profile profile;
+    read_model_config(scratch.write("config.json", small(keys)), {}, profile);
+    const auto [function, limit, up_limit, alpha, offset] = profile.activation;
+    return profile.why_no_layer.empty()
+               ? fmt::format("{} {} {} {} {}", function, limit, up_limit, alpha, offset)
+               : profile.why_no_layer;
+  };
+  const std::vector<std::pair<const char*, const char*>> cases{
+      {R"("hidden_act": "silu", "swiglu_limit": null)", "0 0 0 0 0"},
+      {R"("model_type": "deepseek_v4", "swiglu_limit": 10.0)", "0 10 0 0 0"},
+      {R"("model_type": "gpt_oss", "hidden_act": "silu")", "0 7 0 1.702 1"},
+      {R"("model_type": "minimax_m3_text", "swiglu_limit": 7, "swiglu_alpha": 1.5)", "0 7 0 1.5 1"},
+      {R"("hidden_act": "situ", "activation_situ_beta": 3, "activation_situ_linear_beta": 20)", "1 3 20 0 0"},
+      {R"("hidden_activation": "gelu_pytorch_tanh")", "2 0 0 0 0"},
+      {R"("mlp_hidden_act": "relu2")", "3 0 0 0 0"},
+      {R"("hidden_act": "gelu")", "its activation is gelu, which chord does not have"},
+      {R"("mlp_hidden_act": "silu")", "its activation is silu with no gate, which chord does not have"},
+      {R"("swiglu_limit": [0, 7])", "its \"swiglu_limit\" is not one number"},
+      {R"("swiglu_limit": -1)", "activation.limit is -1, but must be positive"}};
+  for (const auto& [keys, wanted] : cases) EXPECT_EQ(read(keys), wanted) << keys;
 }
 
 TEST(ModelConfig, AKeyThatMayChangeAShapeIsNotGuessedAt) {
@@ -146,7 +172,13 @@ TEST(ModelConfig, WhatChordCannotServeIsRefusedWithTheRule) {
   const std::vector<std::tuple<std::string, Sharding, std::string>> cases{
       {kKimi, {.tp = 128}, "2048 over tp 128 splits a scale group of 32"},
       {kKimi, {.ep = 5}, "5 GPUs cannot share 384 experts"},
-      {replaced(kKimi, "\"int\"", "\"float\""), {}, "MXFP4"},
+      {in_groups(group("Linear", "float", 4, true, 64)), {}, "its group_size is 64"},
+      {in_groups(group("Linear", "float", 4, true, 16)),
+       {.tp = 32},
+       "512 over tp 32 is not a multiple of 32"},
+      {replaced(kQwen, R"("num_experts": 128)", R"("num_experts": 128, "torch_dtype": "float16")"),
+       {},
+       "its activations are FP16"},
       {replaced(kKimi, "\"symmetric\": true", "\"symmetric\": false"), {}, "zero points"},
       {replaced(kKimi, "\"actorder\": null", R"("actorder": "group")"), {}, "act-order"},
       {replaced(kKimi, "\"num_bits\": 4", "\"num_bits\": 8"), {}, "INT8"},
@@ -154,7 +186,7 @@ TEST(ModelConfig, WhatChordCannotServeIsRefusedWithTheRule) {
       {replaced(kQwen, "gptq", "awq"), {}, "zero points"},
       {replaced(kQwen, "gptq", "fp8"), {}, "its experts are FP8"},
       {replaced(kQwen, "gptq", "hqq"), {}, "quant_method is \"hqq\""},
-      {replaced(kKimi, "per_tok\": 8", "per_tok\": 22"), {}, "its top_k is 22"},
+      {replaced(kKimi, "per_tok\": 8", "per_tok\": 33"), {}, "its top_k is 33"},
       {replaced(kQwen, "\"num_experts\"", "\"layers\""), {}, "config.json: it has no n_routed_experts or"},
       {"[1]", {}, "Mixture-of-Experts"}};
   for (const auto& bad : cases)

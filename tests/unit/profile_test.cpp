@@ -46,6 +46,41 @@ TEST(Profile, ReadsTheSameHoweverItWasSaved) {
   }
 }
 
+Profile with_model_keys(const std::string& lines) {
+  return read(replaced(kClean, "ep: 8", lines + "\nep: 8"));
+}
+
+TEST(Profile, TheModelMayNameItsFormatAndActivation) {
+  const Profile fp4 = with_model_keys("  weights: NVFP4\n  activations: bf16\n  activation: relu2");
+  EXPECT_EQ(name_of(fp4.problem(CHORD_LAYOUT_LAYER, false)), "layer-e48-n2048-k7168-nvfp4-bf16");
+  EXPECT_EQ(fp4.group_size, 16);
+  EXPECT_EQ(with_model_keys("  group_size: 128").group_size, 128);
+  for (const char* text :
+       {"silu(limit=7, alpha=1.702, offset=-1)", "SiLU ( offset = -1.0,limit=7e0, alpha=1.702 )"}) {
+    const chord_activation a = with_model_keys(fmt::format("  activation: {}", text)).activation;
+    EXPECT_EQ(std::tuple(a.function, a.limit, a.alpha, a.offset),
+              std::tuple(CHORD_FUNCTION_SILU, 7, 1.702F, -1));
+  }
+  const chord_activation situ = with_model_keys("  activation: situ(up_limit=9)").activation;
+  EXPECT_EQ(std::tuple(situ.function, situ.limit, situ.up_limit), std::tuple(CHORD_FUNCTION_SITU, 4, 9));
+}
+
+TEST(Profile, ABadFormatOrActivationIsRefusedWithItsLine) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"  weights: int8", ":8: weights: chord has no format of int8 weights"},
+      {"  activations: fp8", ":8: activations: chord has no format of int4 weights with fp8"},
+      {"  weights: mxfp4\n  group_size: 128", ":9: group_size: mxfp4 takes 32"},
+      {"  activation: tanh", ":8: activation: 'tanh' is not an activation"},
+      {"  activation: silu(7)", "name=number"},
+      {"  activation: silu(limit=7", "such as gelu"},
+      {"  activation: silu(limit=7, limit=8)", "twice"},
+      {"  activation: gelu(limit=7)", "gelu takes no limit"},
+      {"  activation: silu(limit=7x)", "'7x' is not a number"},
+      {"  activation: silu(alpha=0)", "alpha is 0"},
+      {"  activation: situ(gate_limit=-4)", "must be positive"}};
+  for (const auto& bad : cases) EXPECT_THAT([&] { with_model_keys(bad.first); }, fails_with(bad.second));
+}
+
 TEST(Profile, TensorParallelismSplitsTheWidth) {
   const Profile p = read(replaced(kClean, "ep: 8", "tp: 8"));
   EXPECT_EQ(p.problem(CHORD_LAYOUT_INDEXED, false), (Problem{CHORD_LAYOUT_INDEXED, 384, 512, 7168}));

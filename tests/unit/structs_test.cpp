@@ -1,7 +1,10 @@
 // The C API's structs that can grow, and its answer to what it serves.
 #include "api/structs.hpp"
 
+#include <cmath>
+
 #include "support/files.hpp"
+#include "support/recipes.hpp"
 
 namespace chord {
 namespace {
@@ -15,8 +18,8 @@ std::string reason_against(chord_model model) {
 
 TEST(Structs, FieldsThatAnOlderHeaderLackedAreZero) {
   chord_model model{};
-  model.bias = 1;
-  EXPECT_EQ(reason_against(model), "it has a bias");
+  model.act_order = 1;
+  EXPECT_THAT(reason_against(model), HasSubstr("act-order"));
   model.size = offsetof(chord_model, act_order);
   EXPECT_EQ(reason_against(model), "served");
 }
@@ -49,11 +52,14 @@ TEST(Structs, AResultStopsAtTheCallersSize) {
 
 TEST(Support, EachRefusalGivesItsReason) {
   const auto with = [](auto field, auto value) {
-    chord_model model{0, "INT4", "bf16", 0, 32, 0, 0, 384, 7168, 256, 8, 8192};
+    chord_model model{0, "INT4", "bf16", 0, 32, 0, 0, 384, 7168, 256, 8, 8192, nullptr};
     model.*field = value;
     return reason_against(model);
   };
   EXPECT_EQ(with(&chord_model::group_size, 128), "served");
+  EXPECT_EQ(with(&chord_model::top_k, 32), "served");
+  EXPECT_EQ(with(&chord_model::weights, "MXFP4"), "served");
+  EXPECT_THAT(with(&chord_model::weights, "nvfp4"), HasSubstr("its group_size is 32, but chord serves 16"));
   EXPECT_THAT(with(&chord_model::weights, "int8"), HasSubstr("its experts are INT8"));
   EXPECT_THAT(with(&chord_model::activations, "fp16"), HasSubstr("its activations are FP16"));
   EXPECT_THAT(with(&chord_model::zero_points, 1), HasSubstr("with zero points"));
@@ -61,6 +67,43 @@ TEST(Support, EachRefusalGivesItsReason) {
   EXPECT_THAT(with(&chord_model::act_order, 1), HasSubstr("act-order"));
   EXPECT_THAT(with(&chord_model::top_k, 33), HasSubstr("top_k is 33"));
   EXPECT_THAT(with(&chord_model::experts, 1025), HasSubstr("1025"));
+}
+
+TEST(Support, AnActivationsNumbersAreChecked) {
+  const auto with = [](const chord_activation& activation) {
+    chord_model model{};
+    model.activation = &activation;
+    return reason_against(model);
+  };
+  EXPECT_EQ(with({CHORD_FUNCTION_SILU, 7, 0, 1.702F, -1}), "served");
+  EXPECT_EQ(with({CHORD_FUNCTION_RELU2, 0, 0, 0, 0}), "served");
+  EXPECT_THAT(with({4, 0, 0, 0, 0}), HasSubstr("activation.function is 4"));
+  EXPECT_THAT(with({CHORD_FUNCTION_SILU, NAN, 0, 0, 0}), HasSubstr("limit is nan"));
+  EXPECT_THAT(with({CHORD_FUNCTION_SILU, 0, 0, -1, 0}), HasSubstr("alpha is -1"));
+  EXPECT_THAT(with({CHORD_FUNCTION_SILU, 0, 0, 0, INFINITY}), HasSubstr("offset is inf"));
+  EXPECT_THAT(with({CHORD_FUNCTION_SILU, 0, 5, 0, 0}), HasSubstr("does not use it"));
+  EXPECT_THAT(with({CHORD_FUNCTION_SITU, 4, 0, 0, 0}), HasSubstr("up_limit is 0"));
+  EXPECT_THAT(with({CHORD_FUNCTION_SITU, 1e-42F, 25, 0, 0}), HasSubstr("must be positive"));
+  EXPECT_THAT(with({CHORD_FUNCTION_GELU, 7, 0, 0, 0}), HasSubstr("does not use it"));
+}
+
+TEST(Structs, TheSourceMustHaveWhatTheWeightsNeedAndNoMore) {
+  const float value = 0;
+  const auto reason = [&](const Recipe& recipe, const float* bias, const float* global_scale) -> std::string {
+    chord_packed weights = recipe.packed(1, 16, 32);
+    weights.bytes = SIZE_MAX;
+    const chord_source source{sizeof(source), nullptr,      nullptr, recipe.group_size(),       1,
+                              bias,           global_scale, 0,       recipe.interleaved ? 1 : 0};
+    return chord_pack(&weights, &source, nullptr) == CHORD_OK ? "" : chord_last_error();
+  };
+  EXPECT_EQ(reason({.format = kNvfp4, .has_bias = true}, &value, &value), "weights.data is null");
+  EXPECT_THAT(reason({}, &value, nullptr), HasSubstr("has_bias"));
+  EXPECT_THAT(reason({.has_bias = true}, nullptr, nullptr), HasSubstr("has_bias"));
+  EXPECT_EQ(reason({kNvfp4}, nullptr, nullptr), "NVFP4 needs a global_scale");
+  EXPECT_EQ(reason({kMxfp4}, nullptr, &value), "MXFP4 has no global_scale");
+  EXPECT_THAT(reason({.interleaved = true}, nullptr, nullptr), HasSubstr("only gated"));
+  EXPECT_THAT(reason({kInt4, false, kGelu}, nullptr, nullptr), HasSubstr("needs a gate"));
+  EXPECT_THAT(reason({kInt4, true, kRelu2}, nullptr, nullptr), HasSubstr("has no gate"));
 }
 
 }  // namespace

@@ -75,7 +75,7 @@ TEST(Routing, EveryTokenGoesToTheHotExpertOnce) {
 }
 
 TEST(Reference, TheActivationPairsEachGateWithItsUp) {
-  EXPECT_THAT(activated(std::vector<float>{0, 100, 5, 3, -100, 1, 7, 2}, 4),
+  EXPECT_THAT(activated(std::vector<float>{0, 100, 5, 3, -100, 1, 7, 2}, 4, {.gated = true}),
               testing::Pointwise(testing::FloatNear(1e-5), {0.0F, 300.0F, 0.0F, 1.462117F}));
 }
 
@@ -97,7 +97,8 @@ TEST(Plan, EncodesOneRoutingInEachLayout) {
 }
 
 TEST(Floor, CountsOnlyActiveExpertsAndUsedRows) {
-  const Work work = work_of(make_plan({3, 2, {2, 0, -1, -1, 2, -1}, 3}, Encoding::kSortedIds), 16, 64);
+  const Work work =
+      work_of(make_plan({3, 2, {2, 0, -1, -1, 2, -1}, 3}, Encoding::kSortedIds), Recipe{}.packed(3, 16, 64));
   EXPECT_EQ(work.flops, 2 * 3 * 16 * 64);
   EXPECT_EQ(work.weight_bytes, 2 * 16 * 64 * 9 / 16);
   EXPECT_EQ(work.bytes - work.weight_bytes, 2 * (2 * 64 + 3 * 16));

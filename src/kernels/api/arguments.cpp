@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "api/activation.hpp"
+#include "api/kernel_sets.hpp"
+
 namespace chord {
 
 int checked_routes(int64_t tokens, int top_k) {
@@ -40,13 +43,13 @@ void* borrow(const chord_context& context, size_t bytes) {
   return memory;
 }
 
-int64_t packed_bytes(const chord_packed& weights) {
-  return weights.experts * expert_bytes(static_cast<int>(weights.format), weights.n, weights.k);
-}
+int64_t packed_bytes(const chord_packed& weights) { return weights.experts * slice_of(weights).bytes; }
 
 void check_weights(const chord_packed& weights) {
   problem_of(CHORD_LAYOUT_INDEXED, weights);
   if (weights.gated != 0) check_multiple(weights.n, 16, CHORD_MAX_DIMENSION, "n of gated weights");
+  check_activation(weights.activation, weights.gated != 0);
+  kernel_set_for(weights);
   if (const auto needed = static_cast<size_t>(packed_bytes(weights)); weights.bytes < needed) {
     refuse("weights.bytes is {}, but {} experts of {} x {} take {}", weights.bytes, weights.experts,
            weights.n, weights.k, needed);

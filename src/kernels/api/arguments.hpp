@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 
+#include "api/weight_params.hpp"
 #include "base/checks.hpp"
 #include "resolver/problem.hpp"
 
@@ -21,10 +22,6 @@ void check_layer(int experts, int hidden, int width, int top_k, int64_t tokens);
 /// A hint is never wrong, only unhelpful.
 constexpr int64_t hint_or(int64_t hint, int64_t most) { return hint > 0 && hint < most ? hint : most; }
 
-constexpr int output_columns(const chord_packed& weights) {
-  return weights.gated != 0 ? weights.n / 2 : weights.n;
-}
-
 /// Checks the shape and the format.
 Problem problem_of(chord_layout layout, const chord_packed& weights);
 
@@ -37,7 +34,7 @@ void* borrow(const chord_context& context, size_t bytes);
 /// The bytes of packed weights of this shape.
 int64_t packed_bytes(const chord_packed& weights);
 
-/// The shape, and the size of the buffer.
+/// The shape, the activation, the size of the buffer, and that this build has their kernels.
 void check_weights(const chord_packed& weights);
 
 struct Buffer {

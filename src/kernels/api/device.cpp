@@ -7,7 +7,7 @@
 #include <map>
 #include <mutex>
 
-#include "api/gemm_launch.hpp"
+#include "api/kernel_sets.hpp"
 #include "api/structs.hpp"
 #include "api/workspace.hpp"
 #include "resolver/builtin.hpp"

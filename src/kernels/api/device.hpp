@@ -17,7 +17,7 @@ struct Device {
 /// Throws CHORD_UNSUPPORTED_DEVICE unless the library has kernels for this architecture.
 void check_supported(const std::string& name, int arch);
 
-/// The first call for a device reads the environment and loads the kernels.
+/// The first call for a device reads the environment and loads the plain kernels.
 const Device& current_device();
 
 }  // namespace chord

@@ -1,6 +1,7 @@
 // The frozen calls. Each fills the structs that can grow, and calls its counterpart.
 #include "api/frozen.hpp"
 
+#include "api/layer_steps.hpp"
 #include "base/checks.hpp"
 
 namespace chord {
@@ -13,55 +14,16 @@ Struct sized() {
   return empty;
 }
 
-chord_context context_of(const chord_options& options) {
-  auto context = sized<chord_context>();
-  context.schedule = options.schedule;
-  context.sm_limit = options.sm_limit;
-  context.batch_invariant = options.batch_invariant;
-  context.check_routing = options.check_routing;
-  context.trust_pointers = options.trust_pointers;
-  return context;
-}
-
 template <class Call>
 chord_context context_in(const Call& call) {
-  chord_context context = context_of(call.options);
+  chord_context context = upgraded(call.options);
   context.stream = call.stream;
   context.workspace = call.workspace;
   context.workspace_bytes = call.workspace_bytes;
   return context;
 }
 
-chord_status pack_frozen(const chord_weights* weights, const void* codes, bool in_words, const void* scales,
-                         int32_t group_size, chord_stream stream) {
-  return guarded([&] {
-    const chord_packed packed = upgraded(require(weights, "weights"));
-    auto source = sized<chord_source>();
-    source.codes = codes;
-    source.scales = scales;
-    source.group_size = group_size;
-    source.in_words = in_words ? 1 : 0;
-    check(chord_pack(&packed, &source, stream));
-  });
-}
-
-template <class Routing>
-chord_status multiply_frozen(const chord_gemm* gemm, const Routing* chord_gemm_args::*layout,
-                             const Routing* routing) {
-  return guarded([&] {
-    const chord_packed weights = upgraded(require(gemm, "gemm").weights);
-    const chord_context context = context_in(*gemm);
-    auto args = sized<chord_gemm_args>();
-    args.x = gemm->x;
-    args.out = gemm->out;
-    args.*layout = &require(routing, "routing");
-    check(chord_run_gemm(&weights, &args, &context));
-  });
-}
-
-}  // namespace
-
-chord_packed upgraded(const chord_weights& weights) {
+chord_packed packed_of(const chord_weights& weights) {
   auto packed = sized<chord_packed>();
   packed.data = weights.data;
   packed.bytes = weights.bytes;
@@ -72,8 +34,9 @@ chord_packed upgraded(const chord_weights& weights) {
   return packed;
 }
 
-LayerCall upgraded(const chord_layer& layer) {
-  LayerCall call{sized<chord_layer_args>(), upgraded(layer.gate_up), upgraded(layer.down), context_in(layer)};
+LayerCall call_of(const chord_layer& layer) {
+  LayerCall call{sized<chord_layer_args>(), packed_of(layer.gate_up), packed_of(layer.down),
+                 context_in(layer)};
   call.x = layer.x;
   call.out = layer.out;
   call.tokens = layer.tokens;
@@ -88,10 +51,49 @@ LayerCall upgraded(const chord_layer& layer) {
   return call;
 }
 
+chord_status pack_frozen(const chord_weights* weights, const void* codes, bool in_words, const void* scales,
+                         int32_t group_size, chord_stream stream) {
+  return guarded([&] {
+    const chord_packed packed = packed_of(require(weights, "weights"));
+    auto source = sized<chord_source>();
+    source.codes = codes;
+    source.scales = scales;
+    source.group_size = group_size;
+    source.in_words = in_words ? 1 : 0;
+    check(chord_pack(&packed, &source, stream));
+  });
+}
+
+template <class Routing>
+chord_status multiply_frozen(const chord_gemm* gemm, const Routing* chord_gemm_args::*layout,
+                             const Routing* routing) {
+  return guarded([&] {
+    const chord_packed weights = packed_of(require(gemm, "gemm").weights);
+    const chord_context context = context_in(*gemm);
+    auto args = sized<chord_gemm_args>();
+    args.x = gemm->x;
+    args.out = gemm->out;
+    args.*layout = &require(routing, "routing");
+    check(chord_run_gemm(&weights, &args, &context));
+  });
+}
+
+}  // namespace
+
+chord_context upgraded(const chord_options& options) {
+  auto context = sized<chord_context>();
+  context.schedule = options.schedule;
+  context.sm_limit = options.sm_limit;
+  context.batch_invariant = options.batch_invariant;
+  context.check_routing = options.check_routing;
+  context.trust_pointers = options.trust_pointers;
+  return context;
+}
+
 }  // namespace chord
 
 chord_status chord_packed_bytes(int32_t experts, int32_t n, int32_t k, size_t* bytes) {
-  const chord_packed weights = chord::upgraded(chord_weights{nullptr, 0, experts, n, k, 0});
+  const chord_packed weights = chord::packed_of(chord_weights{nullptr, 0, experts, n, k, 0});
   return chord_packed_size(&weights, bytes);
 }
 
@@ -108,8 +110,8 @@ chord_status chord_pack_words(const chord_weights* weights, const int32_t* words
 chord_status chord_resolve(chord_layout layout, const chord_weights* weights, int64_t rows,
                            const chord_options* options, chord_resolution* resolution) {
   return chord::guarded([&] {
-    const chord_packed packed = chord::upgraded(chord::require(weights, "weights"));
-    const chord_context context = chord::context_of(options != nullptr ? *options : chord_options{});
+    const chord_packed packed = chord::packed_of(chord::require(weights, "weights"));
+    const chord_context context = chord::upgraded(options != nullptr ? *options : chord_options{});
     chord::check(chord_choose(layout, &packed, rows, &context, resolution));
   });
 }
@@ -128,7 +130,7 @@ chord_status chord_masked(const chord_gemm* gemm, const chord_masked_routing* ro
 
 chord_status chord_moe(const chord_layer* layer) {
   return chord::guarded([&] {
-    const chord::LayerCall call = chord::upgraded(chord::require(layer, "layer"));
+    const chord::LayerCall call = chord::call_of(chord::require(layer, "layer"));
     chord::check(chord_run_layer(&call.gate_up, &call.down, &call, &call.context));
   });
 }

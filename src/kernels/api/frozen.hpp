@@ -1,11 +1,10 @@
 // From the frozen structs of the C API to those that can grow.
 #pragma once
 
-#include "api/layer_steps.hpp"
+#include "chord/chord.h"
 
 namespace chord {
 
-chord_packed upgraded(const chord_weights& weights);
-LayerCall upgraded(const chord_layer& layer);
+chord_context upgraded(const chord_options& options);
 
 }  // namespace chord

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 #include "api/arguments.hpp"
+#include "api/kernel_sets.hpp"
 #include "api/launch_policy.hpp"
 #include "api/workspace.hpp"
 #include "base/cuda_launch.hpp"
@@ -15,17 +15,6 @@
 
 namespace chord {
 namespace {
-
-template <size_t... kIndex>
-const void* entry_point(size_t index, std::index_sequence<kIndex...> /*indices*/) {
-  static const std::array entries{kernel_entry<kIndex / kVariants.size(), kIndex % kVariants.size()>()...};
-  return entries.at(index);
-}
-
-const void* entry_point(int format, const Variant& variant) {
-  return entry_point(format * kVariants.size() + (&variant - kVariants.data()),
-                     std::make_index_sequence<kFormats.size() * kVariants.size()>{});
-}
 
 PFN_cuTensorMapEncodeTiled_v12000 tensor_map_encoder() {
   static const auto encoder = [] {
@@ -67,13 +56,8 @@ CUtensorMap map_activations(const GemmParams& p, cuuint32_t box_rows) {
 
 void set_operands(GemmParams& p, const GemmCall& gemm, const RoutedRows& rows) {
   p.x = static_cast<const uint16_t*>(gemm.x);
-  p.weights = static_cast<const uint8_t*>(gemm.weights.data);
   p.out = static_cast<uint16_t*>(gemm.out);
-  p.experts = gemm.weights.experts;
-  p.gated = gemm.weights.gated != 0;
-  p.columns = output_columns(gemm.weights);
-  p.k = gemm.weights.k;
-  p.extent = packed::Extent::of(gemm.weights.n, p.k);
+  set_weights(p, gemm.weights);
   p.input_rows = rows.input_rows;
   p.output_rows = rows.output_rows;
   p.routing = rows.routing;
@@ -93,24 +77,6 @@ void set_workspace(GemmParams& p, void* workspace, int device_sms) {
 
 }  // namespace
 
-void load_kernels(int arch) {
-  for (const Variant& variant : kVariants) {
-    if (!runs_on(variant.math, arch)) continue;
-    for (int format = 0; format < kFormatCount; ++format) {
-      check_cuda(
-          cudaFuncSetAttribute(entry_point(format, variant), cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               shared_bytes_limit(arch, 1)),
-          "loading the kernels");
-    }
-  }
-  const auto load = [](const void* entry) {
-    cudaFuncAttributes attributes{};
-    check_cuda(cudaFuncGetAttributes(&attributes, entry), "loading the kernels");
-  };
-  std::ranges::for_each(std::array{sort_routes_entry(), sum_routes_entry(), sum_and_add_entry()}, load);
-  for (int experts = 32; experts <= CHORD_MAX_EXPERTS; experts += 32) load(choose_experts_entry(experts));
-}
-
 size_t partials_bytes(const Schedule& schedule, int64_t output_rows, int device_sms) {
   if (schedule.stream_k == 0) return 0;
   return partials_bytes(device_sms * schedule.ctas_per_sm, schedule.block_m, schedule.block_n, output_rows);
@@ -121,6 +87,10 @@ void launch(const GemmCall& gemm, const RoutedRows& rows, const Schedule& schedu
   const Variant& variant = *variant_of(schedule);
   const int limit = gemm.context.sm_limit;
   const Problem problem = problem_of(CHORD_LAYOUT_INDEXED, gemm.weights);
+  const int kernel_set = kernel_set_for(gemm.weights);
+  // Opening the device has loaded the first set. Packing loads the others, but not where weights are copied
+  // to.
+  if (kernel_set != 0) load_kernel_set_once(kernel_set, target.arch);
   GemmParams params{};
   set_operands(params, gemm, rows);
   apply_schedule(params, schedule, problem, rows.expected_rows, target.arch,
@@ -128,7 +98,7 @@ void launch(const GemmCall& gemm, const RoutedRows& rows, const Schedule& schedu
   set_workspace(params, gemm.context.workspace, target.sms);
   if (partials != nullptr) params.partials = static_cast<float*>(partials);
   params.link = link;
-  launch_kernel({.entry = entry_point(problem.format, variant),
+  launch_kernel({.entry = entry_point(kernel_set, variant),
                  .blocks = params.work.ctas.value,
                  .threads = variant.threads(),
                  .shared_bytes = params.rings.shared_bytes,

@@ -22,9 +22,6 @@ struct GemmCall {
   chord_context context;
 };
 
-/// Loads the kernels onto the current device, so that no launch has to.
-void load_kernels(int arch);
-
 /// The bytes of partial sums that this launch may leave.
 size_t partials_bytes(const Schedule& schedule, int64_t output_rows, int device_sms);
 

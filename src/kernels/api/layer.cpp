@@ -1,4 +1,5 @@
 // The C API's layer calls: check the arguments, resolve both schedules, launch.
+#include "api/activation.hpp"
 #include "api/arguments.hpp"
 #include "api/layer_steps.hpp"
 #include "api/router.hpp"
@@ -13,11 +14,13 @@ void check_shapes(const LayerCall& layer) {
   check_weights(first);
   check_weights(second);
   if (first.format != second.format) refuse("gate_up and down must have the same format");
-  if (first.gated == 0) refuse("gate_up must be packed as gated");
+  if (first.gated == 0 && has_gate(first.activation))
+    refuse("gate_up must be packed as gated, or have ReLU squared");
   if (second.gated != 0) refuse("down must not be packed as gated");
-  if (second.experts != first.experts || second.n != first.k || 2 * second.k != first.n) {
+  if (!is_plain(second.activation)) refuse("down must have no activation");
+  if (second.experts != first.experts || second.n != first.k || second.k != output_columns(first)) {
     refuse("down is {} experts of {} x {}, but gate_up needs {} of {} x {}", second.experts, second.n,
-           second.k, first.experts, first.k, first.n / 2);
+           second.k, first.experts, first.k, output_columns(first));
   }
   check_range(layer.context.sm_limit, 0, INT32_MAX, "options.sm_limit");
   if (layer.expert_map != nullptr) check_range(layer.global_experts, 1, INT32_MAX, "global_experts");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/activation.hpp"
 #include "api/arguments.hpp"
 #include "api/device.hpp"
 #include "api/structs.hpp"
@@ -13,6 +14,8 @@ void map_rows(const chord_row_args& map, chord_stream stream) {
   check_range(map.rows, 0, CHORD_MAX_ROWS, "rows");
   check_range(map.out_rows, map.scatter != nullptr ? 0 : map.rows, CHORD_MAX_ROWS, "out_rows");
   check_multiple(map.width, 8, CHORD_MAX_DIMENSION, "width");
+  check_activation(map.activation, map.silu_mul != 0);
+  if (map.interleaved != 0 && map.silu_mul == 0) refuse("only rows with a gate can be interleaved");
   if (map.rows == 0 || map.out_rows == 0) return;
   if (map.scatter != nullptr) check_range(map.copies, 1, CHORD_MAX_TOP_K, "copies");
   if (map.masked_m != nullptr && (map.max_m < 1 || map.rows % map.max_m != 0))
@@ -34,7 +37,7 @@ void map_rows(const chord_row_args& map, chord_stream stream) {
     check_pointers({optional});
     check_residence({optional}, device.ordinal);
   }
-  launch_map_rows(map, device.target.sms, stream);
+  launch_map_rows(map, is_plain(map.activation) && map.interleaved == 0, device.target.sms, stream);
   check_cuda(cudaGetLastError(), "launching the row map");
 }
 

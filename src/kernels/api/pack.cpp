@@ -6,6 +6,7 @@
 
 #include "api/arguments.hpp"
 #include "api/device.hpp"
+#include "api/kernel_sets.hpp"
 #include "api/structs.hpp"
 #include "api/support.hpp"
 
@@ -40,6 +41,16 @@ std::string position(uint64_t index, uint64_t n, uint64_t row_length) {
   return fmt::format("[{}, {}, {}]", index / row_length / n, index / row_length % n, index % row_length);
 }
 
+std::string position(uint64_t index, uint64_t n) { return fmt::format("[{}, {}]", index / n, index % n); }
+
+/// A scale of one byte is shown as that byte.
+float scale_as_shown(const FormatInfo& format, const UnpackedWeights& w, uint64_t index,
+                     cudaStream_t stream) {
+  if (format.scale_bytes == 1) return read_back(static_cast<const uint8_t*>(w.scales) + index, stream);
+  return std::bit_cast<float>(uint32_t{read_back(static_cast<const uint16_t*>(w.scales) + index, stream)}
+                              << 16);
+}
+
 void check_values(int format, const UnpackedWeights& w, cudaStream_t stream) {
   const PackingFaults faults = find_faults(format, w, stream);
   if (faults.code != PackingFaults::kNone) {
@@ -47,14 +58,34 @@ void check_values(int format, const UnpackedWeights& w, cudaStream_t stream) {
            read_back(w.codes + faults.code, stream));
   }
   if (faults.scale != PackingFaults::kNone) {
-    const uint32_t bits = read_back(static_cast<const uint16_t*>(w.scales) + faults.scale, stream);
+    const FormatInfo& info = kFormats.at(format);
     refuse("scales{} is {}, but must be {}", position(faults.scale, w.n, w.k / w.group_size),
-           std::bit_cast<float>(bits << 16), kFormats.at(format).scale_rule);
+           scale_as_shown(info, w, faults.scale, stream), info.scale_rule);
   }
+  if (faults.bias != PackingFaults::kNone) {
+    refuse("bias{} is {}, but must be finite", position(faults.bias, w.n),
+           read_back(w.bias + faults.bias, stream));
+  }
+  if (const uint64_t index = faults.global_scale; index != PackingFaults::kNone) {
+    refuse("global_scale{} is {}, but must be finite and under 2^64 in size",
+           w.global_scale_per_channel ? position(index, w.n) : fmt::format("[{}]", index),
+           read_back(w.global_scale + index, stream));
+  }
+}
+
+/// The source has what these weights need, and nothing that they would lose.
+void check_parts(const chord_packed& weights, const chord_source& source) {
+  const FormatInfo& info = kFormats.at(weights.format);
+  if ((weights.has_bias != 0) != (source.bias != nullptr))
+    refuse("give source.bias and set weights.has_bias, or do neither");
+  if (info.has_global_scale != (source.global_scale != nullptr))
+    refuse("{} {} global_scale", info.description, info.has_global_scale ? "needs a" : "has no");
+  if (source.interleaved != 0 && weights.gated == 0) refuse("only gated weights can be interleaved");
 }
 
 void pack_weights(const chord_packed& weights, const chord_source& source, cudaStream_t stream) {
   check_weights(weights);
+  check_parts(weights, source);
   const auto format = static_cast<int>(weights.format);
   const int group_size = source.group_size;
   if (!takes_group(format, group_size))
@@ -66,11 +97,21 @@ void pack_weights(const chord_packed& weights, const chord_source& source, cudaS
   const int64_t count = int64_t{weights.experts} * weights.n * weights.k;
   codes.bytes = two_per_byte ? count / 2 : count;
   const Buffer data{weights.data, 16, "weights.data", packed_bytes(weights)};
-  const Buffer scale_buffer{scales, 2, "scales", 2 * count / group_size};
-  const std::initializer_list<Buffer> buffers{data, codes, scale_buffer};
-  check_pointers(buffers);
-  check_apart(data, {codes, scale_buffer});
-  check_residence(buffers, current_device().ordinal);
+  const int scale_bytes = kFormats.at(format).scale_bytes;
+  const int64_t channels = count / weights.k;
+  const bool per_channel = source.global_scale_per_channel != 0;
+  const std::initializer_list<Buffer> inputs{
+      codes,
+      {scales, scale_bytes, "scales", scale_bytes * count / group_size},
+      {source.bias, 4, "bias", 4 * channels, true},
+      {source.global_scale, 4, "global_scale", 4 * (per_channel ? channels : weights.experts), true}};
+  check_pointers({data});
+  check_pointers(inputs);
+  check_apart(data, inputs);
+  const Device& device = current_device();
+  check_residence({data}, device.ordinal);
+  check_residence(inputs, device.ordinal);
+  load_kernel_set(kernel_set_for(weights), device.target.arch);
 
   const UnpackedWeights unpacked{.codes = static_cast<const uint8_t*>(codes.pointer),
                                  .scales = scales,
@@ -79,7 +120,11 @@ void pack_weights(const chord_packed& weights, const chord_source& source, cudaS
                                  .n = weights.n,
                                  .k = weights.k,
                                  .group_size = group_size,
-                                 .gated = weights.gated != 0};
+                                 .gated = weights.gated != 0,
+                                 .interleaved = source.interleaved != 0,
+                                 .bias = source.bias,
+                                 .global_scale = source.global_scale,
+                                 .global_scale_per_channel = per_channel};
   check_values(format, unpacked, stream);
   launch_pack(format, unpacked, static_cast<uint8_t*>(weights.data), stream);
   check_cuda(cudaGetLastError(), "packing the weights");
@@ -90,8 +135,9 @@ void pack_weights(const chord_packed& weights, const chord_source& source, cudaS
 
 chord_status chord_packed_size(const chord_packed* weights, size_t* bytes) {
   return chord::guarded([&] {
-    const chord::Problem p = chord::problem_of(CHORD_LAYOUT_INDEXED, chord::accept(weights, "weights"));
-    chord::require(bytes, "bytes") = p.experts * chord::expert_bytes(p.format, p.n, p.k);
+    const chord_packed shape = chord::accept(weights, "weights");
+    chord::problem_of(CHORD_LAYOUT_INDEXED, shape);
+    chord::require(bytes, "bytes") = chord::packed_bytes(shape);
   });
 }
 

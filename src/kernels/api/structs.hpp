@@ -15,7 +15,14 @@ namespace chord {
 template <class Struct>
 inline constexpr bool kEndsWithoutPadding = std::has_unique_object_representations_v<Struct>;
 
-/// The trait above is false for anything that holds a double.
+// The trait above is false for anything that holds a floating-point number.
+template <>
+inline constexpr bool kEndsWithoutPadding<chord_packed> = sizeof(chord_packed) ==
+                                                          offsetof(chord_packed, has_bias) + sizeof(int32_t);
+template <>
+inline constexpr bool kEndsWithoutPadding<chord_row_args> = sizeof(chord_row_args) ==
+                                                            offsetof(chord_row_args, interleaved) +
+                                                                sizeof(int32_t);
 template <>
 inline constexpr bool kEndsWithoutPadding<chord_router> = sizeof(chord_router) ==
                                                           offsetof(chord_router, scale) + sizeof(double);

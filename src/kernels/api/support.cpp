@@ -7,7 +7,9 @@
 #include <set>
 #include <vector>
 
+#include "api/activation.hpp"
 #include "api/arguments.hpp"
+#include "api/kernel_sets.hpp"
 #include "api/structs.hpp"
 
 namespace chord {
@@ -26,13 +28,13 @@ std::string shown(const std::string& name) {
 int format_of(const chord_model& model) {
   const std::string weights = model.weights != nullptr ? model.weights : kFormats[0].weights;
   const std::string activations = model.activations != nullptr ? model.activations : kFormats[0].activations;
-  const std::string key = in_case(weights, &tolower) + (model.zero_points != 0 ? "-zeros" : "");
-  if (const int format = find_format(key, in_case(activations, &tolower)); format >= 0) return format;
+  const std::string key = in_lower_case(weights) + (model.zero_points != 0 ? "-zeros" : "");
+  if (const int format = find_format(key, in_lower_case(activations)); format >= 0) return format;
 
   std::set<std::string> all_weights;
   std::set<std::string> its_activations;
+  for (const KernelSet& set : kKernelSets) all_weights.insert(kFormats.at(set.format).description);
   for (const FormatInfo& format : kFormats) {
-    all_weights.insert(format.description);
     if (format.weights == key) its_activations.insert(shown(format.activations));
   }
   if (its_activations.empty()) {
@@ -49,13 +51,17 @@ int check_model(const chord_model& model) {
     refuse("its group_size is {}, but chord serves {}",
            model.group_size < 0 ? "a whole channel" : std::to_string(model.group_size), groups_of(format));
   }
-  if (model.bias != 0) refuse("it has a bias");
+  const chord_activation activation = model.activation != nullptr ? *model.activation : chord_activation{};
+  check_activation(activation, has_gate(activation));
+  kernel_set_for(format, activation, model.bias != 0);
   if (model.experts != 0)
     check_layer(model.experts, model.hidden, model.width, model.top_k, model.max_tokens);
   return format;
 }
 
 }  // namespace
+
+std::string in_lower_case(std::string name) { return in_case(std::move(name), &tolower); }
 
 bool takes_group(int format, int group_size) {
   return group_size > 0 && std::ranges::count(kFormats.at(format).group_sizes, group_size) != 0;
@@ -68,6 +74,10 @@ std::string groups_of(int format) {
 }
 
 }  // namespace chord
+
+const char* chord_format_name(int32_t format) {
+  return format >= 0 && format < chord::kFormatCount ? chord::kFormats.at(format).weights : nullptr;
+}
 
 chord_status chord_check_model(const chord_model* model, int32_t* format) {
   return chord::guarded([&] {

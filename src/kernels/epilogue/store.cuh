@@ -8,12 +8,12 @@
 
 namespace chord {
 
-/// An Activation turns a thread's four sums of a row into its stored values: see activations.cuh.
+/// An Activation turns a thread's four sums of a row into its stored values: see plain.cuh.
 template <class C, class Activation>
 class OutputWriter {
  public:
-  CHORD_DEVICE OutputWriter(const GemmParams& p, int panel, const int32_t* row_starts)
-      : starts_(reinterpret_cast<const uint2*>(row_starts) + ptx::lane() % 4) {
+  CHORD_DEVICE OutputWriter(const GemmParams& p, int panel, const int32_t* row_starts, Activation activation)
+      : activation_(activation), starts_(reinterpret_cast<const uint2*>(row_starts) + ptx::lane() % 4) {
     constexpr int kChannelsPerColumn = Activation::kChannelsPerColumn,
                   kPanelColumns = C::kBlockN / kChannelsPerColumn;
     const uint32_t in_panel =
@@ -33,14 +33,23 @@ class OutputWriter {
 
  private:
   CHORD_DEVICE void store_row(uint32_t start, float2 slab0, float2 slab1) const {
-    const auto values = Activation::template apply<typename C::Format>(slab0, slab1);
+    const auto values = activation_(slab0, slab1);
     ptx::store_if(start < start_limit_, ptx::chunk_address(first_, start), values);
   }
 
+  Activation activation_;
   const uint2* starts_;
   uint16_t* first_;
   uint32_t start_limit_;
 };
+
+/// Calls `body(activation)` with this thread's activation for a panel of the job.
+template <class C, class Body>
+CHORD_DEVICE void with_activation(const GemmParams& p, const Job& job, int panel, Body body) {
+  const int channel =
+      panel * C::kBlockN + static_cast<uint32_t>(consumer_thread()) / 4 * packed::kThreadChannels;
+  C::Epilogue::template with_activation<typename C::Format>(p, job.expert, channel, body);
+}
 
 template <int kCount>
 CHORD_DEVICE float4 row_group(const float (&slab)[kCount], int group) {
@@ -48,9 +57,10 @@ CHORD_DEVICE float4 row_group(const float (&slab)[kCount], int group) {
 }
 
 template <class C, int kRows>
-CHORD_DEVICE void store_outputs(const GemmParams& p, int panel, const int32_t* row_starts,
+CHORD_DEVICE void store_outputs(const GemmParams& p, const Job& job, int panel, const int32_t* row_starts,
                                 const Accumulators<kRows>& sums) {
-  C::Epilogue::template with_writer<C>(p, panel, row_starts, [&](const auto& writer) CHORD_INLINE {
+  with_activation<C>(p, job, panel, [&](auto activation) CHORD_INLINE {
+    const OutputWriter<C, decltype(activation)> writer(p, panel, row_starts, activation);
 #pragma unroll
     for (int j = 0; j < kRows / kRowGroup; ++j) writer.store(j, row_group(sums[0], j), row_group(sums[1], j));
   });

@@ -64,8 +64,9 @@ CHORD_DEVICE void finish_split_unit(const GemmParams& p, const Job& job, const i
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) sums[0] += terms[i][0], sums[1] += terms[i][1];
     }
-    C::Epilogue::template with_writer<C>(
-        p, panel, row_starts, [&](const auto& writer) CHORD_INLINE { writer.store(j, sums[0], sums[1]); });
+    with_activation<C>(p, job, panel, [&](auto activation) CHORD_INLINE {
+      OutputWriter<C, decltype(activation)>(p, panel, row_starts, activation).store(j, sums[0], sums[1]);
+    });
   }
 }
 

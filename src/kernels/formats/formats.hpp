@@ -1,4 +1,4 @@
-// The formats of this build. A format's number is its place in the list in CMakeLists.txt.
+// The formats that chord knows. A format's number is its place in the list in CMakeLists.txt.
 #pragma once
 
 #include <string_view>
@@ -26,10 +26,12 @@ constexpr int find_format(std::string_view weights, std::string_view activations
 
 static_assert(find_format("int4", "bf16") == 0, "the C API and tables of format 1 rely on this");
 
-/// The bytes of one packed expert.
-constexpr int64_t expert_bytes(int format, int n, int k) {
-  return packed::Extent::of(n, k).expert_bricks() * kFormats.at(format).brick_bytes;
+constexpr packed::Slice slice_of(int format, int n, int k, bool has_bias) {
+  return packed::Slice::of(kFormats.at(format), packed::Extent::of(n, k), has_bias);
 }
+
+/// The bytes of one packed expert with no bias.
+constexpr int64_t expert_bytes(int format, int n, int k) { return slice_of(format, n, k, false).bytes; }
 
 /// Calls `body(Format{})` for the format of this number.
 template <class Body>

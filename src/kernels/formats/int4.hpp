@@ -5,7 +5,7 @@
 // The codes lie in the order of the MMA's A fragment, and a pair takes one AND and one FMA to unpack.
 #pragma once
 
-#include "formats/layout.hpp"
+#include "formats/nibbles.hpp"
 
 #ifdef __CUDACC__
 #include "formats/bf16_pairs.cuh"
@@ -13,12 +13,9 @@
 
 namespace chord {
 
-struct Int4 {
+struct Int4 : Nibbles {
   static constexpr int kGroupK = 32;  // weights that share a scale
-  static constexpr int kGroupCodeBytes = packed::kBrickChannels * kGroupK / 2;
-  static constexpr int kBandCodeBytes = packed::kBandK / kGroupK * kGroupCodeBytes;
   static constexpr int kBandScales = packed::kBandK / kGroupK * packed::kBrickChannels;
-  static constexpr int kBrickCodeBytes = packed::kStepBands * kBandCodeBytes;
   static constexpr int kBrickBytes = kBrickCodeBytes + packed::kStepBands * kBandScales * 2;
   static constexpr int kZeroCode = 8;
 
@@ -27,20 +24,11 @@ struct Int4 {
   static constexpr float kEvenScaleFold = 0x1p101F;
   static constexpr float kOddScaleFold = 0x1p97F;
   static constexpr float kScaleLimit = 0x1p27F;  // folding overflows from here on
+  static constexpr float kUnfold = 0x1p32F;      // takes a sum to the value that it stands for
 
-  static constexpr FormatInfo kInfo{"int4",      "bf16",        "symmetric INT4",
-                                    kBrickBytes, {32, 64, 128}, "finite and under 2^27 in size"};
-
-  /// The weight that nibble `nibble` of the brick's 32-bit code word `word` holds.
-  CHORD_HOST_DEVICE static constexpr packed::Position code_position(int word, int nibble) {
-    const int group = word / (kGroupCodeBytes / 4);
-    const int thread = word / 4 % packed::kBrickThreads;
-    const int mma = word / 2 % 2;
-    const int slab = word % 2;
-    const int fragment_register = nibble % 4;
-    return {thread / 4 * packed::kThreadChannels + slab * 2 + fragment_register % 2,
-            group * kGroupK + mma * 16 + fragment_register / 2 * 8 + thread % 4 * 2 + nibble / 4};
-  }
+  static constexpr const char* kScaleRule = "finite and under 2^27 in size";
+  static constexpr FormatInfo kInfo{"int4",     "bf16", "symmetric INT4", kBrickBytes, {32, 64, 128},
+                                    kScaleRule, 2};
 
   /// The first weight that the brick's 16-bit scale `index` applies to.
   CHORD_HOST_DEVICE static constexpr packed::Position scale_position(int index) {
@@ -51,17 +39,18 @@ struct Int4 {
 #ifdef __CUDACC__
   // Packing.
 
-  CHORD_DEVICE static float scale_of(const UnpackedWeights& weights, int64_t group) {
+  CHORD_HOST_DEVICE static float scale_of(const UnpackedWeights& weights, int64_t group) {
     return __bfloat162float(static_cast<const __nv_bfloat16*>(weights.scales)[group]);
   }
 
-  CHORD_DEVICE static bool holds_scale(const UnpackedWeights& weights, int64_t group) {
+  CHORD_HOST_DEVICE static bool holds_scale(const UnpackedWeights& weights, int64_t group) {
     return fabsf(scale_of(weights, group)) < kScaleLimit;
   }
 
-  /// With all the threads of a block. Weights that are not real become zero.
-  CHORD_DEVICE static void pack(const packed::BrickSource& source, uint8_t* brick) {
-    for (int word = threadIdx.x; word < kBrickCodeBytes / 4; word += blockDim.x) {
+  /// Weights that are not real become zero.
+  CHORD_HOST_DEVICE static void pack(const packed::BrickSource& source, uint8_t* brick,
+                                     packed::Worker worker) {
+    for (int word = worker.first; word < kBrickCodeBytes / 4; word += worker.count) {
       uint32_t bits = 0;
       for (int nibble = 0; nibble < 8; ++nibble) {
         const packed::Position p = code_position(word, nibble);
@@ -69,7 +58,7 @@ struct Int4 {
       }
       reinterpret_cast<uint32_t*>(brick)[word] = bits;
     }
-    for (int index = threadIdx.x; index < packed::kStepBands * kBandScales; index += blockDim.x) {
+    for (int index = worker.first; index < packed::kStepBands * kBandScales; index += worker.count) {
       const packed::Position p = scale_position(index);
       const float scale = source.is_real(p) ? scale_of(source.weights, source.group(p)) : 0.0F;
       reinterpret_cast<__nv_bfloat16*>(brick + kBrickCodeBytes)[index] =
@@ -124,17 +113,9 @@ struct Int4 {
     }
   };
 
-  // The epilogue.
+  // The plain epilogue.
 
-  /// The value that a sum stands for.
-  CHORD_DEVICE static float value_of(float sum) { return sum * 0x1p32F; }
-
-  /// Two values as they are stored.
-  CHORD_DEVICE static uint32_t round_values(float low, float high) {
-    return as_word(__floats2bfloat162_rn(low, high));
-  }
-
-  /// The same from two sums. Taking out the 2^-32 after the rounding is exact, and one instruction less.
+  /// Two sums as they are stored. Taking out the 2^-32 after the rounding is exact, and one instruction less.
   CHORD_DEVICE static uint32_t round_sums(float low, float high) {
     constexpr uint32_t kTwoToThe32 = 0x4f804f80;
     return as_word(__hmul2(__floats2bfloat162_rn(low, high), as_pair(kTwoToThe32)));

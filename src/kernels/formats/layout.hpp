@@ -1,9 +1,10 @@
 // What the packed layouts of all formats share. The packer, the loaders and the tests all use this
 // definition.
 //
-//   weights = [expert][strip of 256 channels][step of 128 k][half of 128 channels] bricks
+//   expert = [strip of 256 channels][step of 128 k][half of 128 channels] bricks, then a tail
 //
-// A brick is what one warpgroup multiplies in one step. Its size and its content are the format's.
+// A brick is what one warpgroup multiplies in one step. Its size and its content are the format's. The tail
+// holds what the epilogue needs of each channel, and is often empty.
 #pragma once
 
 #include <array>
@@ -21,7 +22,12 @@ struct FormatInfo {
   int brick_bytes;
   std::array<int, 3> group_sizes;  // of a checkpoint's scales; unused ones are 0
   const char* scale_rule;          // what a scale must be
+  int scale_bytes;                 // in a checkpoint
+  bool has_global_scale = false;   // a second scale, in FP32, for each expert or each channel
 };
+
+/// So that the epilogue can fold a format's power of two into it.
+constexpr float kGlobalScaleLimit = 0x1p64F;
 
 /// Weights as a checkpoint or a quantiser holds them, in device memory.
 struct UnpackedWeights {
@@ -33,6 +39,10 @@ struct UnpackedWeights {
   int k;
   int group_size;
   bool gated;
+  bool interleaved;           // gate and up rows alternate
+  const float* bias;          // [experts, n], or null
+  const float* global_scale;  // [experts], [experts, n], or null
+  bool global_scale_per_channel;
 };
 
 namespace packed {
@@ -54,9 +64,13 @@ struct Position {
   int k;
 };
 
-/// Gated weights interleave the two halves of N, so that a thread holds two gates and their two ups.
-CHORD_HOST_DEVICE constexpr int gated_source_channel(int channel, int n) {
-  return channel % kThreadChannels / 2 * (n / 2) + channel / kThreadChannels * 2 + channel % 2;
+/// The checkpoint's row for a packed channel. Of gated weights, a thread holds two gates and their two ups.
+CHORD_HOST_DEVICE constexpr int64_t source_row(const UnpackedWeights& weights, int expert, int channel) {
+  const int64_t first = int64_t{expert} * weights.n;
+  if (!weights.gated) return first + channel;
+  const int is_up = channel % kThreadChannels / 2;
+  const int column = channel / kThreadChannels * 2 + channel % 2;
+  return first + (weights.interleaved ? 2 * column + is_up : is_up * (weights.n / 2) + column);
 }
 
 /// The extent of one expert, with N and K padded to whole strips and steps.
@@ -68,12 +82,30 @@ struct Extent {
     return {ceil_div(n, kStripChannels), ceil_div(k, kStepK)};
   }
   [[nodiscard]] CHORD_HOST_DEVICE constexpr int bricks_per_step() const { return kStripBricks * strips; }
+  [[nodiscard]] CHORD_HOST_DEVICE constexpr int channels() const { return strips * kStripChannels; }
   [[nodiscard]] CHORD_HOST_DEVICE constexpr int64_t expert_bricks() const {
     return int64_t{bricks_per_step()} * steps;
   }
   /// The number of the brick that holds channels from `brick * 128` and k from `step * 128`.
   [[nodiscard]] CHORD_HOST_DEVICE constexpr int64_t index(int expert, int brick, int step) const {
     return ((int64_t{expert} * strips + brick / 2) * steps + step) * 2 + brick % 2;
+  }
+};
+
+/// An expert's bytes. Its tail is an FP32 scale for each packed channel, then an FP32 bias for each. Either
+/// may be missing, and then has an offset of 0.
+struct Slice {
+  int64_t bytes;
+  int64_t scales;
+  int64_t biases;
+  int tail_bytes;
+
+  static constexpr Slice of(const FormatInfo& format, Extent extent, bool has_bias) {
+    const int64_t bricks = extent.expert_bricks() * format.brick_bytes;
+    const int array = static_cast<int>(sizeof(float)) * extent.channels();
+    const int scale_bytes = format.has_global_scale ? array : 0;
+    const int tail = scale_bytes + (has_bias ? array : 0);
+    return {bricks + tail, format.has_global_scale ? bricks : 0, has_bias ? bricks + scale_bytes : 0, tail};
   }
 };
 
@@ -96,9 +128,14 @@ struct BrickSource {
     return row_of(p) * (weights.k / weights.group_size) + (first_k + p.k) / weights.group_size;
   }
   [[nodiscard]] CHORD_HOST_DEVICE int64_t row_of(Position p) const {
-    const int channel = first_channel + p.channel;
-    return int64_t{expert} * weights.n + (weights.gated ? gated_source_channel(channel, weights.n) : channel);
+    return source_row(weights, expert, first_channel + p.channel);
   }
+};
+
+/// A worker's part of a job that several share: every `count`-th item from `first`.
+struct Worker {
+  int first;
+  int count;
 };
 
 }  // namespace packed

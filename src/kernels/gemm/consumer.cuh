@@ -16,7 +16,7 @@ CHORD_DEVICE void consume_job(const Pipeline<C>& pipe, const Job& job, const int
   MainLoop<C, Math, kRows>(pipe, ring)
       .run(ptx::uniform(segment.panels), steps, [&](const Accumulators<kRows>& sums) CHORD_INLINE {
         if (steps == pipe.params.extent.steps) {
-          store_outputs<C, kRows>(pipe.params, panel++, row_starts, sums);
+          store_outputs<C, kRows>(pipe.params, job, panel++, row_starts, sums);
         } else {
           store_partial_sums<C, kRows>(pipe.params, segment, sums);
         }

@@ -1,8 +1,9 @@
-// Compiled once for each format and each entry of kVariants, with CHORD_FORMAT and CHORD_VARIANT as their
+// Compiled once for each kernel set and each entry of kVariants. CHORD_SET and CHORD_VARIANT are their
 // indices.
 #include <type_traits>
 
-#include "epilogue/activations.cuh"
+#include "epilogue/general.cuh"
+#include "epilogue/plain.cuh"
 #include "formats/formats.hpp"
 #include "gemm/kernel.cuh"
 #include "math/mma_policy.cuh"
@@ -11,10 +12,12 @@
 namespace chord {
 
 template <>
-const void* kernel_entry<CHORD_FORMAT, CHORD_VARIANT>() {
+const void* kernel_entry<CHORD_SET, CHORD_VARIANT>() {
+  constexpr KernelSet kSet = kKernelSets[CHORD_SET];
   using Math = std::conditional_t<kVariants[CHORD_VARIANT].math == CHORD_MATH_WGMMA, WgmmaPolicy, MmaPolicy>;
-  using C = Config<CHORD_VARIANT, FormatAt<CHORD_FORMAT>, PlainEpilogue>;
-  return reinterpret_cast<const void*>(&moe_gemm<C, Math>);
+  using Epilogue = std::conditional_t<kSet.general, GeneralEpilogue, PlainEpilogue>;
+  return reinterpret_cast<const void*>(
+      &moe_gemm<Config<CHORD_VARIANT, FormatAt<kSet.format>, Epilogue>, Math>);
 }
 
 }  // namespace chord

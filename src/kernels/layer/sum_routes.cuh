@@ -19,6 +19,7 @@ CHORD_DEVICE void add_term(float2 (&sums)[kChunkValues / 2], const uint4& bits, 
 
 template <bool kAdds>
 __global__ __launch_bounds__(SumParams::kThreads) void sum_routes(const SumParams p) {
+  static_assert(CHORD_MAX_TOP_K <= 32, "each route needs a lane");
   constexpr int kInFlight = 8;
   const int token = blockIdx.x / p.blocks_per_token, first_route = token * p.top_k;
   const int chunk = blockIdx.x % p.blocks_per_token * SumParams::kThreads + threadIdx.x;

@@ -49,7 +49,9 @@ CHORD_DEVICE void gather_job(const Pipeline<C>& pipe, const Job& job, int rows, 
   const uint32_t swizzled = row * kBandRowBytes + (chunk ^ row) * 16;
 
   // As many starts as fit stay in registers: a shared-memory read for each copy starves the consumers.
-  constexpr int kSpareRegisters = C::kProducerRegisters - kGatherLoopRegisters;
+  // In the general kernels, ptxas keeps one more of the loop's values in an ordinary register.
+  constexpr int kSpareRegisters =
+      C::kProducerRegisters - kGatherLoopRegisters - (C::Epilogue::kHasTail ? 1 : 0);
   constexpr int kHeld = kPasses < kSpareRegisters ? kPasses : kSpareRegisters;
   int held[kHeld];
 #pragma unroll

@@ -21,6 +21,7 @@ class WeightStream {
       int brick = panel * C::kBricks + 2 * i;
       if (i > 0 && brick >= p.extent.bricks_per_step()) brick = 0;
       from_[i] = p.weights + p.extent.index(expert, brick, step) * C::kBrickBytes;
+      if constexpr (C::Epilogue::kHasTail) from_[i] += expert * p.slice.tail_bytes;
     }
   }
 

@@ -51,7 +51,8 @@ class MainLoop {
 
   // Reads of shared memory queue behind stores. So where registers allow, a panel's first weights are read
   // before the last panel is stored.
-  static constexpr bool kReadsAhead = Math::template kReadsAhead<kRows, C::kConsumerRegisters>;
+  static constexpr bool kReadsAhead =
+      Math::template kReadsAhead<kRows, C::kConsumerRegisters - C::Epilogue::kRegisters>;
 
   CHORD_DEVICE void load_band(int band) {
     const uint32_t brick = static_cast<uint32_t>(consumer_thread()) / kWarpgroupThreads * C::kBrickBytes;

@@ -1,6 +1,7 @@
 #include "packing/pack.hpp"
 
 #include "formats/formats.hpp"
+#include "packing/bricks.hpp"
 
 namespace chord {
 namespace {
@@ -26,14 +27,18 @@ __global__ void find_packing_faults(UnpackedWeights w, PackingFaults* faults) {
   find_first(channels * (w.k / w.group_size), &faults->scale,
              [&](int64_t i) { return !Format::holds_scale(w, i); });
   if (!w.two_per_byte) find_first(channels * w.k, &faults->code, [&](int64_t i) { return w.codes[i] > 15; });
+  if (w.bias != nullptr) find_first(channels, &faults->bias, [&](int64_t i) { return !isfinite(w.bias[i]); });
+  if (w.global_scale != nullptr) {
+    find_first(w.global_scale_per_channel ? channels : w.experts, &faults->global_scale,
+               [&](int64_t i) { return !(fabsf(w.global_scale[i]) < kGlobalScaleLimit); });
+  }
 }
 
 // One block per brick.
 template <class Format>
-__global__ void pack(const __grid_constant__ UnpackedWeights w, uint8_t* destination) {
-  const int step = blockIdx.x, brick = blockIdx.y, expert = blockIdx.z;
-  Format::pack({w, expert, brick * packed::kBrickChannels, step * packed::kStepK},
-               destination + packed::Extent::of(w.n, w.k).index(expert, brick, step) * Format::kBrickBytes);
+__global__ void pack(const __grid_constant__ UnpackedWeights w, packed::Slice slice, uint8_t* destination) {
+  pack_brick<Format>(w, slice, blockIdx.z, blockIdx.y, blockIdx.x, destination,
+                     {static_cast<int>(threadIdx.x), kThreads});
 }
 
 }  // namespace
@@ -50,8 +55,9 @@ void launch_find_packing_faults(int format, const UnpackedWeights& weights, Pack
 void launch_pack(int format, const UnpackedWeights& weights, uint8_t* destination, cudaStream_t stream) {
   const packed::Extent extent = packed::Extent::of(weights.n, weights.k);
   const dim3 bricks(extent.steps, extent.bricks_per_step(), weights.experts);
+  const packed::Slice slice = slice_of(format, weights.n, weights.k, weights.bias != nullptr);
   with_format(format, [&](auto policy) {
-    pack<decltype(policy)><<<bricks, kThreads, 0, stream>>>(weights, destination);
+    pack<decltype(policy)><<<bricks, kThreads, 0, stream>>>(weights, slice, destination);
   });
 }
 

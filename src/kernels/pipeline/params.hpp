@@ -7,6 +7,7 @@
 
 #include "base/divisor.hpp"
 #include "pipeline/choices.hpp"
+#include "pipeline/gate.hpp"
 #include "pipeline/rings.hpp"
 
 namespace chord {
@@ -46,7 +47,7 @@ constexpr int kShortBoxRows = 8;
 struct GemmParams {
   bool evict_first;     // for weights that only one tile reads
   bool tile_per_block;  // see scheduler/tiles.cuh
-  bool gated;           // the output is SiLU(gate) * up
+  bool gated;           // a gate and its up give one output
   bool early_weights;   // see loaders/weight_warp.cuh
   Link link;
 
@@ -71,6 +72,11 @@ struct GemmParams {
 
   CUtensorMap tall_boxes;
   CUtensorMap short_boxes;
+
+  // Only the general epilogue reads these.
+  packed::Slice slice;
+  Gate gate;
+  bool squares;  // the output is ReLU squared
 };
 
 }  // namespace chord

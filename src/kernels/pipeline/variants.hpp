@@ -34,8 +34,19 @@ inline constexpr std::array<Variant, 7> kVariants{{
     {CHORD_MATH_MMA, 256, 2, 32, 104, 32},
 }};
 
-/// The entry point of kVariants[kVariant] in a format. CMakeLists.txt lists the indices of each family.
-template <int kFormat, int kVariant>
+/// Every variant, compiled for one format and one epilogue.
+struct KernelSet {
+  int format;
+  bool general;
+};
+
+inline constexpr std::array kKernelSets{
+#include "kernel_sets.inc"
+};
+
+/// The entry point of kVariants[kVariant] in kKernelSets[kSet]. CMakeLists.txt lists the indices of each
+/// family.
+template <int kSet, int kVariant>
 const void* kernel_entry();
 
 }  // namespace chord

@@ -21,6 +21,17 @@ CHORD_DEVICE uint4 load_shared(uint32_t address) {
   return v;
 }
 
+/// Reads adjacent words with one instruction.
+struct SharedWords {
+  CHORD_DEVICE void operator()(uint32_t (&words)[2], uint32_t address) const {
+    asm volatile("ld.shared.v2.u32 {%0,%1}, [%2];" : "=r"(words[0]), "=r"(words[1]) : "r"(address));
+  }
+  CHORD_DEVICE void operator()(uint32_t (&words)[4], uint32_t address) const {
+    const uint4 v = load_shared(address);
+    words[0] = v.x, words[1] = v.y, words[2] = v.z, words[3] = v.w;
+  }
+};
+
 /// Four 8 x 8 matrices of 16-bit values; each lane gives the address of one row.
 CHORD_DEVICE void load_matrices(uint32_t (&fragment)[4], uint32_t row_address) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"

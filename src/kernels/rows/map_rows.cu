@@ -1,10 +1,7 @@
-// The steps between the GEMMs: SiLU(gate) * up, and copying rows to where their experts want them.
-#include <cuda_bf16.h>
-
+// The steps between the GEMMs: the activation, and copying rows to where their experts want them.
 #include <algorithm>
 
-#include "math/activation.cuh"
-#include "rows/chunk.cuh"
+#include "rows/activate.cuh"
 #include "rows/map_rows.hpp"
 
 namespace chord {
@@ -13,16 +10,8 @@ namespace {
 constexpr int kThreads = 128;
 constexpr int kBlocksPerSm = 16;
 
-__device__ Chunk silu_mul(Chunk gate, const Chunk& up) {
-#pragma unroll
-  for (int i = 0; i < kChunkValues / 2; ++i) {
-    const float2 g = __bfloat1622float2(gate.pairs[i]), u = __bfloat1622float2(up.pairs[i]);
-    gate.pairs[i] = __floats2bfloat162_rn(chord::silu_mul(g.x, u.x), chord::silu_mul(g.y, u.y));
-  }
-  return gate;
-}
-
-__global__ __launch_bounds__(kThreads) void map_rows(const chord_row_args m) {
+template <class Rows>
+__global__ __launch_bounds__(kThreads) void map_rows(const chord_row_args m, const Rows activate) {
   const int chunks = m.width / kChunkValues;
   const int64_t limit = m.valid_rows != nullptr ? min(*m.valid_rows, m.out_rows) : m.out_rows;
   const int copies = m.scatter != nullptr ? m.copies : 1;
@@ -34,22 +23,23 @@ __global__ __launch_bounds__(kThreads) void map_rows(const chord_row_args m) {
       if (target < 0 || target >= limit) continue;
       Chunk* to = static_cast<Chunk*>(m.out) + target * chunks;
 #pragma unroll 2
-      for (int i = threadIdx.x; i < chunks; i += blockDim.x) {
-        const Chunk first = from[i];
-        to[i] = m.silu_mul ? silu_mul(first, Chunk(from[chunks + i])) : first;
-      }
+      for (int i = threadIdx.x; i < chunks; i += blockDim.x) to[i] = activate(m, from, i, chunks);
     }
   }
 }
 
 }  // namespace
 
-void launch_map_rows(const chord_row_args& map, int sms, chord_stream stream) {
+void launch_map_rows(const chord_row_args& map, bool is_plain, int sms, chord_stream stream) {
   // A block takes several short rows at once.
   const int row_threads = map.width <= kThreads * kChunkValues / 2 ? 32 : kThreads;
   const dim3 block(row_threads, kThreads / row_threads);
   const int blocks = std::min(ceil_div(static_cast<int>(map.rows), block.y), sms * kBlocksPerSm);
-  map_rows<<<blocks, block, 0, stream>>>(map);
+  if (is_plain) {
+    map_rows<<<blocks, block, 0, stream>>>(map, PlainRows{});
+  } else {
+    map_rows<<<blocks, block, 0, stream>>>(map, GeneralRows{Gate::of(map.activation)});
+  }
 }
 
 }  // namespace chord

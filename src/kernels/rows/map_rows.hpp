@@ -5,6 +5,7 @@
 
 namespace chord {
 
-void launch_map_rows(const chord_row_args& map, int sms, chord_stream stream);
+/// `is_plain`: a copy, or the plain SiLU of rows that are not interleaved.
+void launch_map_rows(const chord_row_args& map, bool is_plain, int sms, chord_stream stream);
 
 }  // namespace chord

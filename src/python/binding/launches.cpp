@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "call.hpp"
+#include "weights.hpp"
 
 namespace chord::python {
 namespace {
@@ -13,25 +14,6 @@ using Object = nb::handle;
 int checked_size(int64_t size, int low, int high, const char* name) {
   return static_cast<int>(within(size, low, high, name));
 }
-
-chord_packed weights_of(const Tensor& packed, int n, int k, bool gated) {
-  const int experts = checked_size(packed.size(0), 1, CHORD_MAX_EXPERTS, "experts");
-  const chord_packed weights{sizeof(chord_packed),
-                             packed.data(),
-                             static_cast<size_t>(packed.elements()),
-                             experts,
-                             n,
-                             k,
-                             gated ? 1 : 0,
-                             0};
-  size_t bytes = 0;
-  check(chord_packed_size(&weights, &bytes));
-  if (experts > 1 || weights.bytes < bytes)
-    packed.require_shape({experts, static_cast<int64_t>(bytes) / experts});
-  return weights;
-}
-
-int output_columns(const chord_packed& weights) { return weights.gated != 0 ? weights.n / 2 : weights.n; }
 
 /// The keywords that the GEMMs and the layer all take.
 struct Options {
@@ -49,11 +31,12 @@ struct Options {
 
 /// The tensors that they all take.
 struct Operands {
-  Operands(const char* name, Object packed_in, int n, int k, bool gated, Object x_in, Object out_in)
+  Operands(const char* name, Object packed_in, int n, int k, bool gated, Object traits, Object x_in,
+           Object out_in)
       : packed(name, packed_in, {kUint8}),
         x(packed.beside("x", x_in, {kBfloat16})),
         out(packed.beside("outputs", out_in, {kBfloat16})),
-        weights(weights_of(packed, n, k, gated)) {}
+        weights(weights_of(packed, n, k, gated, traits)) {}
 
   template <class Routing>
   void multiply(const Routing* chord_gemm_args::*layout, const Routing& routing,
@@ -70,24 +53,45 @@ struct Operands {
   chord_packed weights;
 };
 
-/// pack_w4a16 has checked the shapes, from which it takes the sizes.
-void pack(Object out_in, Object codes_in, Object scale_in, int n, int k, Object gated, Object packed,
-          int group) {
+/// The packing functions have checked the shapes of the codes and the scales, from which they take the sizes.
+void pack(Object out_in, Object codes_in, Object scale_in, int n, int k, Object gated, Object traits,
+          Object packed, int group, Object bias_in, Object global_scale_in, Object interleaved_in) {
   const bool words = flag("packed", packed);
+  const bool interleaved = flag("interleaved", interleaved_in);
   const Tensor codes("codes", codes_in, {words ? kInt32 : kUint8});
-  const Tensor scale = codes.beside("scale", scale_in, {kBfloat16});
   const chord_packed weights =
-      weights_of(codes.beside("outputs", out_in, {kUint8}), n, k, flag("gated", gated));
+      weights_of(codes.beside("outputs", out_in, {kUint8}), n, k, flag("gated", gated), traits);
+  const Tensor scale = codes.beside("scale", scale_in, {weights.format == 0 ? kBfloat16 : kUint8});
+  const Tensor bias = codes.optional_beside("bias", bias_in, {kFloat32, kBfloat16, kFloat16}).as(kFloat32);
+  const Tensor global_scale = codes.optional_beside("global_scale", global_scale_in, {kFloat32});
+  const bool per_channel = global_scale.dimensions() > 1;
+  bias.require_shape({weights.experts, n});
+  if (per_channel) {
+    global_scale.require_shape({weights.experts, n});
+  } else {
+    global_scale.require_shape({weights.experts});
+  }
+  if (interleaved && weights.gated == 0) refuse("interleaved is set, but the weights have no gate");
+
   const OnGpuOf gpu(codes);
-  const chord_source source{sizeof(source), codes.data(), scale.data(), group, words ? 1 : 0};
+  const chord_source source{.size = sizeof(source),
+                            .codes = codes.data(),
+                            .scales = scale.data(),
+                            .group_size = group,
+                            .in_words = words ? 1 : 0,
+                            .bias = bias.data<float>(),
+                            .global_scale = global_scale.data<float>(),
+                            .global_scale_per_channel = per_channel ? 1 : 0,
+                            .interleaved = interleaved ? 1 : 0};
   check(chord_pack(&weights, &source, codes.stream()));
+  if (bias.is_temporary()) check_cuda(cudaStreamSynchronize(codes.stream()), "packing the bias");
 }
 
-void indexed(Object out, Object x, Object packed, int n, int k, bool gated, Object sorted_ids_in,
-             Object expert_ids_in, Object padded_in, int top_k, Object block_m_in, Object expected_rows,
-             Object batch_invariant, Object sm_limit) {
+void indexed(Object out, Object x, Object packed, int n, int k, bool gated, Object traits,
+             Object sorted_ids_in, Object expert_ids_in, Object padded_in, int top_k, Object block_m_in,
+             Object expected_rows, Object batch_invariant, Object sm_limit) {
   const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
-  const Operands in("weight", packed, n, k, gated, x, out);
+  const Operands in("weight", packed, n, k, gated, traits, x, out);
   const Tensor sorted_ids = in.packed.beside("sorted_ids", sorted_ids_in, {kInt32});
   const Tensor expert_ids = in.packed.beside("expert_ids", expert_ids_in, {kInt32});
   const Tensor padded = in.packed.beside("num_tokens_padded", padded_in, {kInt32});
@@ -112,10 +116,11 @@ void indexed(Object out, Object x, Object packed, int n, int k, bool gated, Obje
   in.multiply(&chord_gemm_args::indexed, routing, options);
 }
 
-void contiguous(Object out, Object x, Object packed, int n, int k, bool gated, Object m_indices_in,
-                Object offsets_in, Object expected_rows, Object batch_invariant, Object sm_limit) {
+void contiguous(Object out, Object x, Object packed, int n, int k, bool gated, Object traits,
+                Object m_indices_in, Object offsets_in, Object expected_rows, Object batch_invariant,
+                Object sm_limit) {
   const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
-  const Operands in("weight", packed, n, k, gated, x, out);
+  const Operands in("weight", packed, n, k, gated, traits, x, out);
   const Tensor m_indices = in.packed.optional_beside("m_indices", m_indices_in, {kInt32});
   const Tensor offsets = in.packed.optional_beside("offsets", offsets_in, {kInt32, kInt64});
   if (m_indices.present() == offsets.present()) refuse("give exactly one of m_indices and offsets");
@@ -140,10 +145,10 @@ void require_blocks(const Tensor& tensor, int64_t experts, int64_t max_m, int64_
   }
 }
 
-void masked(Object out, Object x, Object packed, int n, int k, bool gated, Object masked_m_in,
+void masked(Object out, Object x, Object packed, int n, int k, bool gated, Object traits, Object masked_m_in,
             Object expected_m, Object batch_invariant, Object sm_limit) {
   const Options options("expected_m", expected_m, batch_invariant, sm_limit);
-  const Operands in("weight", packed, n, k, gated, x, out);
+  const Operands in("weight", packed, n, k, gated, traits, x, out);
   const Tensor masked_m = in.packed.beside("masked_m", masked_m_in, {kInt32});
   const int experts = in.weights.experts;
   const int64_t max_m = in.x.dimensions() == 3 ? in.x.size(1) : in.x.size(0) / experts;
@@ -155,16 +160,22 @@ void masked(Object out, Object x, Object packed, int n, int k, bool gated, Objec
   in.multiply(&chord_gemm_args::masked, routing, options);
 }
 
+bool has_gate(Object traits) {
+  return described(0, 0, 0, false, traits).activation.function != CHORD_FUNCTION_RELU2;
+}
+
 /// What a layer takes, wherever its routing comes from.
 struct Layer : Operands {
-  Layer(Object out_in, Object x_in, Object w13, Object w2, int n, int k, int hidden, int width, Object map_in)
-      : Operands("w13", w13, n, k, /*gated=*/true, x_in, out_in),
+  Layer(Object out_in, Object x_in, Object w13, Object w2, int n, int k, int hidden, int width,
+        Object w13_traits, Object w2_traits, Object map_in)
+      : Operands("w13", w13, n, k, has_gate(w13_traits), w13_traits, x_in, out_in),
         down(packed.beside("w2", w2, {kUint8})),
         map(packed.optional_beside("expert_map", map_in, {kInt32, kInt64}).as(kInt32)),
+        down_traits(w2_traits),
         tokens(x.size(0)) {
-    if (down.size(0) != weights.experts || hidden != k || width != n / 2) {
+    if (down.size(0) != weights.experts || hidden != k || width != output_columns(weights)) {
       refuse("w2 has shape [{}, {}, {}], but w13 needs [{}, {}, {}]", down.size(0), hidden, width,
-             weights.experts, k, n / 2);
+             weights.experts, k, output_columns(weights));
     }
     x.require_shape({tokens, hidden});
     out.require_shape({tokens, hidden});
@@ -173,7 +184,8 @@ struct Layer : Operands {
 
   /// `args` has the routing, and `others` are its tensors that may be temporary.
   void run(chord_layer_args args, const Options& options, std::initializer_list<const Tensor*> others) const {
-    const chord_packed second = weights_of(down, weights.k, weights.n / 2, /*gated=*/false);
+    const chord_packed second =
+        weights_of(down, weights.k, output_columns(weights), /*gated=*/false, down_traits);
     args.size = sizeof(args);
     args.x = x.data();
     args.out = out.data();
@@ -191,13 +203,15 @@ struct Layer : Operands {
 
   Tensor down;
   Tensor map;
+  Object down_traits;
   int64_t tokens;
 };
 
-void moe(Object out, Object x, Object w13, Object w2, int n, int k, int hidden, int width, Object ids_in,
-         Object weights_in, Object map, Object expected_rows, Object batch_invariant, Object sm_limit) {
+void moe(Object out, Object x, Object w13, Object w2, int n, int k, int hidden, int width, Object w13_traits,
+         Object w2_traits, Object ids_in, Object weights_in, Object map, Object expected_rows,
+         Object batch_invariant, Object sm_limit) {
   const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
-  const Layer in(out, x, w13, w2, n, k, hidden, width, map);
+  const Layer in(out, x, w13, w2, n, k, hidden, width, w13_traits, w2_traits, map);
   const Tensor ids = in.packed.beside("topk_ids", ids_in, {kInt32, kInt64});
   const Tensor weights = in.packed.beside("topk_weights", weights_in, {kFloat32, kBfloat16}).as(kFloat32);
   chord_layer_args args{};
@@ -212,11 +226,12 @@ void moe(Object out, Object x, Object w13, Object w2, int n, int k, int hidden, 
 }
 
 void moe_from_logits(Object out, Object ids_in, Object weights_in, Object x, Object w13, Object w2, int n,
-                     int k, int hidden, int width, Object logits_in, Object top_k_in, Object map,
-                     Object bias_in, Object padding_in, Object add_in, double scale, bool softmax,
-                     Object normalize, Object expected_rows, Object batch_invariant, Object sm_limit) {
+                     int k, int hidden, int width, Object w13_traits, Object w2_traits, Object logits_in,
+                     Object top_k_in, Object map, Object bias_in, Object padding_in, Object add_in,
+                     double scale, bool softmax, Object normalize, Object expected_rows,
+                     Object batch_invariant, Object sm_limit) {
   const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
-  const Layer in(out, x, w13, w2, n, k, hidden, width, map);
+  const Layer in(out, x, w13, w2, n, k, hidden, width, w13_traits, w2_traits, map);
   const Tensor logits = in.packed.beside("logits", logits_in, {kFloat32, kBfloat16});
   const Tensor bias =
       in.packed.optional_beside("correction_bias", bias_in, {kFloat32, kBfloat16}).as(kFloat32);
@@ -286,7 +301,9 @@ void map_rows(Object out_in, Object x_in, bool silu_mul, Object scatter_in, Obje
                            .masked_m = masked_m.data<int32_t>(),
                            .copies = copies,
                            .max_m = experts > 0 ? rows / experts : 0,
-                           .valid_rows = valid_rows.data<int64_t>()};
+                           .valid_rows = valid_rows.data<int64_t>(),
+                           .activation = {},
+                           .interleaved = 0};
   check(chord_run_rows(&map, x.stream()));
   call.finish_with(masked_m);
   call.finish_with(valid_rows);

@@ -2,23 +2,28 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <map>
 
 #include "call.hpp"
 #include "launches.hpp"
+#include "weights.hpp"
 
 namespace chord::python {
 namespace {
 
 using Shape = std::tuple<int, int, int>;  // experts, n, k
 
-chord_packed shape_only(int experts, int n, int k) {
-  return {sizeof(chord_packed), nullptr, 0, experts, n, k, 0, 0};
+std::vector<std::string> formats() {
+  std::vector<std::string> names;
+  while (const char* name = chord_format_name(static_cast<int>(names.size()))) names.emplace_back(name);
+  return names;
 }
 
-size_t bytes_when_packed(int experts, int n, int k) {
-  const chord_packed weights = shape_only(experts, n, k);
+size_t bytes_when_packed(int experts, int n, int k, nb::handle traits) {
+  const chord_packed weights = described(experts, n, k, false, traits);
   size_t bytes = 0;
   check(chord_packed_size(&weights, &bytes));
   return bytes;
@@ -32,16 +37,21 @@ void check_model(const char* weights, const char* activations, bool zero_points,
                           group_size,    act_order ? 1 : 0,
                           bias ? 1 : 0,  experts,
                           hidden,        width,
-                          top_k,         max_tokens};
+                          top_k,         max_tokens,
+                          nullptr};
   check(chord_check_model(&model, nullptr));
 }
 
-std::tuple<std::string, bool> entry_of(const std::string& layout, const Shape& shape, int64_t rows) {
+std::tuple<std::string, bool> entry_of(const std::string& layout, const Shape& shape, int64_t rows,
+                                       const std::string& format) {
   const std::map<std::string, chord_layout> layouts{{"indexed", CHORD_LAYOUT_INDEXED},
                                                     {"contiguous", CHORD_LAYOUT_CONTIGUOUS},
                                                     {"masked", CHORD_LAYOUT_MASKED},
                                                     {"layer", CHORD_LAYOUT_LAYER}};
-  const chord_packed weights = std::apply(shape_only, shape);
+  const auto [experts, n, k] = shape;
+  chord_packed weights = described(experts, n, k, false, nb::none());
+  const std::vector<std::string> names = formats();
+  weights.format = std::ranges::find(names, format) - names.begin();
   chord_resolution resolution{};
   check(chord_choose(layouts.at(layout), &weights, rows, nullptr, &resolution));
   return {resolution.card, resolution.from_environment != 0};
@@ -59,7 +69,9 @@ NB_MODULE(_native, module) {
   using nb::arg;
   const nb::exception<UnsupportedDevice> unsupported(module, "UnsupportedDevice", PyExc_RuntimeError);
   module.def("version", &chord_version);
-  module.def("packed_bytes", &bytes_when_packed);
+  module.def("formats", &formats);
+  module.def("packed_bytes", &bytes_when_packed, arg("experts"), arg("n"), arg("k"),
+             arg("traits") = nb::none());
   module.def("check_model", &check_model, arg("weights") = "int4", arg("activations") = "bf16",
              arg("zero_points") = false, arg("group_size") = 0, arg("act_order") = false, arg("bias") = false,
              arg("experts") = 0, arg("hidden") = 0, arg("width") = 0, arg("top_k") = 0,

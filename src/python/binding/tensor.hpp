@@ -20,6 +20,7 @@ struct Dtype {
 };
 
 constexpr Dtype kBfloat16{kDLBfloat, 16, "bfloat16"};
+constexpr Dtype kFloat16{kDLFloat, 16, "float16"};
 constexpr Dtype kFloat32{kDLFloat, 32, "float32"};
 constexpr Dtype kBool{kDLBool, 8, "bool"};
 constexpr Dtype kUint8{kDLUInt, 8, "uint8"};

@@ -1,17 +1,20 @@
 """W4A16 Mixture-of-Experts GEMMs on PyTorch tensors. docs/python.md is the manual."""
 
-from chord_kernels import _native
+from chord_kernels import _native, activations
 from chord_kernels.operator import contiguous, indexed, indexed_block_m, masked, moe, moe_from_logits
-from chord_kernels.weights import PackedWeight, pack_w4a16, pack_w4a16_grouped
+from chord_kernels.weights import PackedWeight, pack_mxfp4, pack_nvfp4, pack_w4a16, pack_w4a16_grouped
 
 __all__ = [
     "PackedWeight",
+    "activations",
     "contiguous",
     "indexed",
     "indexed_block_m",
     "masked",
     "moe",
     "moe_from_logits",
+    "pack_mxfp4",
+    "pack_nvfp4",
     "pack_w4a16",
     "pack_w4a16_grouped",
 ]

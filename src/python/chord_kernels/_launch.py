@@ -42,12 +42,19 @@ def _operator(launch: Launch, inputs: str, *also_written: str) -> Launch:
     return cast(Launch, dispatch)
 
 
-_SHAPE = "SymInt n, SymInt k, bool gated"
+_SHAPE = "SymInt n, SymInt k, bool gated, float[]? traits"
 _GEMM = f"Tensor x, Tensor packed, {_SHAPE}"
-_LAYER = "Tensor x, Tensor w13, Tensor w2, SymInt n, SymInt k, SymInt hidden, SymInt width"
+_LAYER = (
+    "Tensor x, Tensor w13, Tensor w2, SymInt n, SymInt k, SymInt hidden, SymInt width, "
+    "float[]? w13_traits, float[]? w2_traits"
+)
 _OPTIONS = "SymInt expected_rows, bool batch_invariant, SymInt sm_limit"
 
-pack = _operator(_native.pack, f"Tensor codes, Tensor scale, {_SHAPE}, bool words, SymInt group")
+pack = _operator(
+    _native.pack,
+    f"Tensor codes, Tensor scale, {_SHAPE}, bool words, SymInt group, "
+    "Tensor? bias, Tensor? global_scale, bool interleaved",
+)
 indexed = _operator(
     _native.indexed,
     f"{_GEMM}, Tensor sorted_ids, Tensor expert_ids, Tensor num_tokens_padded, "

@@ -3,11 +3,15 @@ from typing import TypeAlias
 from torch import Tensor
 
 Shape: TypeAlias = tuple[int, int, int]  # experts, n, k
+Traits: TypeAlias = list[float] | None  # the format's number, has_bias and chord_activation; None: all 0
 
 class UnsupportedDevice(RuntimeError): ...
 
 def version() -> str: ...
-def packed_bytes(experts: int, n: int, k: int, /) -> int: ...
+def formats() -> list[str]:
+    """Their names, by number."""
+
+def packed_bytes(experts: int, n: int, k: int, traits: Traits = None, /) -> int: ...
 def check_model(
     weights: str = ...,
     activations: str = ...,
@@ -25,7 +29,19 @@ def check_model(
 
 def indexed_block_size(experts: int, rows: int, /) -> int: ...
 def pack(
-    out: Tensor, codes: Tensor, scale: Tensor, n: int, k: int, gated: bool, words: bool, group: int, /
+    out: Tensor,
+    codes: Tensor,
+    scale: Tensor,
+    n: int,
+    k: int,
+    gated: bool,
+    traits: Traits,
+    words: bool,
+    group: int,
+    bias: Tensor | None,
+    global_scale: Tensor | None,
+    interleaved: bool,
+    /,
 ) -> None: ...
 def indexed(
     out: Tensor,
@@ -34,6 +50,7 @@ def indexed(
     n: int,
     k: int,
     gated: bool,
+    traits: Traits,
     sorted_ids: Tensor,
     expert_ids: Tensor,
     num_tokens_padded: Tensor,
@@ -51,6 +68,7 @@ def contiguous(
     n: int,
     k: int,
     gated: bool,
+    traits: Traits,
     m_indices: Tensor | None,
     offsets: Tensor | None,
     expected_rows: int,
@@ -65,6 +83,7 @@ def masked(
     n: int,
     k: int,
     gated: bool,
+    traits: Traits,
     masked_m: Tensor,
     expected_m: int,
     batch_invariant: bool,
@@ -80,6 +99,8 @@ def moe(
     k: int,
     hidden: int,
     width: int,
+    w13_traits: Traits,
+    w2_traits: Traits,
     topk_ids: Tensor,
     topk_weights: Tensor,
     expert_map: Tensor | None,
@@ -99,6 +120,8 @@ def moe_from_logits(
     k: int,
     hidden: int,
     width: int,
+    w13_traits: Traits,
+    w2_traits: Traits,
     logits: Tensor,
     top_k: int,
     expert_map: Tensor | None,
@@ -122,7 +145,7 @@ def map_rows(
     valid_rows: Tensor | None,
     /,
 ) -> None: ...
-def entry_of(layout: str, shape: Shape, rows: int, /) -> tuple[str, bool]:
+def entry_of(layout: str, shape: Shape, rows: int, weights: str, /) -> tuple[str, bool]:
     """The entry's card, or "" for none; and whether it is from CHORD_TABLES."""
 
 def describe_device() -> tuple[str, str, bool]:

@@ -25,7 +25,7 @@ __all__ = [
     "pack_w4a16_grouped",
 ]
 
-_MAX_TOP_K = 16
+_MAX_TOP_K = 32
 
 
 def indexed_block_m(
@@ -73,6 +73,7 @@ def indexed(
         weight.n,
         weight.k,
         weight.gated,
+        weight._traits,
         sorted_ids,
         expert_ids,
         num_tokens_padded,
@@ -106,6 +107,7 @@ def contiguous(
         weight.n,
         weight.k,
         weight.gated,
+        weight._traits,
         m_indices,
         offsets,
         0 if expected_rows is None else expected_rows,
@@ -135,6 +137,7 @@ def masked(
         weight.n,
         weight.k,
         weight.gated,
+        weight._traits,
         masked_m,
         0 if expected_m is None else expected_m,
         batch_invariant,
@@ -171,6 +174,8 @@ def moe(
         w13.k,
         w2.n,
         w2.k,
+        w13._traits,
+        w2._traits,
         topk_ids,
         topk_weights,
         expert_map,
@@ -227,6 +232,8 @@ def moe_from_logits(
         w13.k,
         w2.n,
         w2.k,
+        w13._traits,
+        w2._traits,
         logits,
         top_k,
         expert_map,
@@ -246,13 +253,13 @@ def moe_from_logits(
 def _require_layer(w13: PackedWeight, w2: PackedWeight) -> None:
     _require_weight("w13", w13)
     _require_weight("w2", w2)
-    if not w13.gated or w2.gated:
-        raise ValueError("w13 must be packed with gated=True, and w2 without")
+    if not (w13.gated or w13.activation) or w2.gated or w2.activation:
+        raise ValueError("w13 must be packed with gated=True or an activation, and w2 without")
 
 
 def _require_weight(name: str, weight: object) -> None:
     if not isinstance(weight, PackedWeight):
-        raise TypeError(f"{name} must come from pack_w4a16, but is a {type(weight).__name__}")
+        raise TypeError(f"{name} must come from pack_w4a16 or its like, but is a {type(weight).__name__}")
 
 
 def _output(outputs: Tensor | None, x: Tensor, k: int, columns: int, copies: int = 1) -> Tensor:

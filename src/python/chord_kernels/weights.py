@@ -1,16 +1,19 @@
-"""Packing INT4 weights into the layout that every operator reads."""
+"""Packing weights into the layout that every operator reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from chord_kernels import _launch, _native
 from chord_kernels._checks import require_tensor
+from chord_kernels.activations import Activation, silu
 
 CODES_PER_WORD = 8
 GROUP_SIZES = (32, 64, 128)
 _INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
+_FORMATS = tuple(_native.formats())
+_PLAIN = silu()
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +24,9 @@ class PackedWeight:
     n: int
     k: int
     gated: bool = False
+    format: str = "int4"
+    activation: Activation | None = None  # None: the plain SiLU if gated, and otherwise none
+    has_bias: bool = False
 
     @property
     def experts(self) -> int:
@@ -31,43 +37,170 @@ class PackedWeight:
         """Of a GEMM's output."""
         return self.n // 2 if self.gated else self.n
 
+    @property
+    def _traits(self) -> list[float] | None:
+        """The last three fields as a launch takes them, since a traced operator can take no object."""
+        if self.format == "int4" and self.activation is None and not self.has_bias:
+            return None
+        return [float(_FORMATS.index(self.format)), float(self.has_bias), *(self.activation or _PLAIN).fields]
+
 
 def pack_w4a16(
-    codes: Tensor, scale: Tensor, *, packed: bool = False, gated: bool = False, outputs: Tensor | None = None
+    codes: Tensor,
+    scale: Tensor,
+    *,
+    packed: bool = False,
+    gated: bool = False,
+    activation: Activation | None = None,
+    bias: Tensor | None = None,
+    interleaved: bool = False,
+    outputs: Tensor | None = None,
 ) -> PackedWeight:
     """Packs the weights `(code - 8) * scale`.
 
     `codes` is [E, N, K], from 0 to 15; or with `packed`, a checkpoint's int32 [E, N, K / 8]. `scale` is BF16
-    [E, N, K / group], with a group of 32, 64 or 128. With `gated`, N is the gate rows and then the up rows,
-    and a GEMM gives SiLU(gate) * up. `outputs` is the `data` of a weight of this shape, to overwrite.
+    [E, N, K / group], with a group of 32, 64 or 128.
+
+    A GEMM adds `bias`, [E, N], to its sums and then applies `activation`. `gated` means `activation=silu()`.
+    With a gate, N is the gate rows and then the up rows; or with `interleaved` they alternate, gate first.
+    `outputs` is the `data` of a weight like this one, to overwrite.
     """
-    require_tensor("codes", codes)
-    require_tensor("scale", scale)
-    if codes.dim() != 3:
-        raise ValueError(f"codes has shape {list(codes.shape)}, but must have three dimensions")
-    experts, n, k = codes.shape
-    if packed:
-        k *= CODES_PER_WORD
-    size = _native.packed_bytes(experts, n, k)
-    if scale.shape not in [(experts, n, k // group) for group in GROUP_SIZES if k % group == 0]:
-        raise ValueError(
-            f"scale has shape {list(scale.shape)}, but must have [{experts}, {n}, {k} / group], "
-            f"with a group out of {GROUP_SIZES}"
-        )
-    data = codes.new_empty(experts, size // experts, dtype=torch.uint8) if outputs is None else outputs
-    if require_tensor("outputs", data).shape != (experts, size // experts):
-        raise ValueError(f"outputs has shape {list(data.shape)}, but must have {[experts, size // experts]}")
-    _launch.pack(data, codes if packed else _as_bytes(codes), scale, n, k, gated, packed, k // scale.shape[2])
-    return PackedWeight(data, n, k, gated)
+    weight = _described("int4", "codes", codes, CODES_PER_WORD if packed else 1, gated, activation, bias)
+    group = _group_of(scale, weight, GROUP_SIZES)
+    weight = _with_memory(weight, outputs)
+    return _filled(weight, codes if packed else _as_bytes(codes), packed, scale, group, bias, interleaved)
+
+
+def pack_mxfp4(
+    blocks: Tensor,
+    scale: Tensor,
+    *,
+    gated: bool = False,
+    activation: Activation | None = None,
+    bias: Tensor | None = None,
+    interleaved: bool = False,
+    outputs: Tensor | None = None,
+) -> PackedWeight:
+    """Packs the weights `e2m1(code) * 2^(scale - 127)`. The keywords are those of `pack_w4a16`.
+
+    `blocks` is uint8 [E, N, K / 2], low nibble first. `scale` is uint8 or E8M0 [E, N, K / 32].
+    """
+    weight = _described("mxfp4", "blocks", blocks, 2, gated, activation, bias)
+    group = _group_of(scale, weight, (32,))
+    words, scale = _as_words(blocks), _bits_of("scale", scale, torch.float8_e8m0fnu)
+    return _filled(_with_memory(weight, outputs), words, True, scale, group, bias, interleaved)
+
+
+def pack_nvfp4(
+    blocks: Tensor,
+    scale: Tensor,
+    global_scale: Tensor,
+    *,
+    gated: bool = False,
+    activation: Activation | None = None,
+    bias: Tensor | None = None,
+    interleaved: bool = False,
+    outputs: Tensor | None = None,
+) -> PackedWeight:
+    """Packs the weights `e2m1(code) * scale * global_scale`. The keywords are those of `pack_w4a16`.
+
+    `blocks` is uint8 [E, N, K / 2], low nibble first. `scale` is E4M3 or its bytes, [E, N, K / 16].
+    `global_scale` is FP32 [E] or [E, N].
+    """
+    weight = _described("nvfp4", "blocks", blocks, 2, gated, activation, bias)
+    group = _group_of(scale, weight, (16,))
+    words, scale = _as_words(blocks), _bits_of("scale", scale, torch.float8_e4m3fn)
+    require_tensor("global_scale", global_scale)
+    return _filled(_with_memory(weight, outputs), words, True, scale, group, bias, interleaved, global_scale)
 
 
 def pack_w4a16_grouped(
-    codes: Tensor, scale: Tensor, mode: str = "contiguous", *, packed: bool = False, gated: bool = False
+    codes: Tensor,
+    scale: Tensor,
+    mode: str = "contiguous",
+    *,
+    packed: bool = False,
+    gated: bool = False,
+    activation: Activation | None = None,
+    bias: Tensor | None = None,
+    interleaved: bool = False,
 ) -> PackedWeight:
     """The same as `pack_w4a16`: one layout serves every operator."""
     if mode not in ("contiguous", "masked"):
         raise ValueError(f"mode is {mode!r}, but must be 'contiguous' or 'masked'")
-    return pack_w4a16(codes, scale, packed=packed, gated=gated)
+    return pack_w4a16(
+        codes, scale, packed=packed, gated=gated, activation=activation, bias=bias, interleaved=interleaved
+    )
+
+
+def _described(
+    format: str,
+    name: str,
+    codes: Tensor,
+    codes_per_element: int,
+    gated: bool,
+    activation: Activation | None,
+    bias: Tensor | None,
+) -> PackedWeight:
+    """The weight to be. Its `data` is still the codes."""
+    if require_tensor(name, codes).dim() != 3:
+        raise ValueError(f"{name} has shape {list(codes.shape)}, but must have three dimensions")
+    if activation is not None:
+        if not isinstance(activation, Activation):
+            raise TypeError(f"activation must be a result such as activations.silu(), not {activation!r}")
+        if gated and not activation.has_gate:
+            raise ValueError(f"gated is set, but {activation.name} has no gate")
+        gated = activation.has_gate
+    experts, n, k = codes.shape[0], codes.shape[1], codes.shape[2] * codes_per_element
+    _native.packed_bytes(experts, n, k)  # refuses a shape out of range
+    special = None if activation == _PLAIN else activation
+    return PackedWeight(codes, n, k, gated, format, special, bias is not None)
+
+
+def _group_of(scale: Tensor, weight: PackedWeight, groups: tuple[int, ...]) -> int:
+    experts, n, k = weight.experts, weight.n, weight.k
+    if require_tensor("scale", scale).shape not in [(experts, n, k // g) for g in groups if k % g == 0]:
+        raise ValueError(
+            f"scale has shape {list(scale.shape)}, but must have [{experts}, {n}, {k} / group], "
+            f"with a group {f'out of {groups}' if len(groups) > 1 else f'of {groups[0]}'}"
+        )
+    return k // scale.shape[2]
+
+
+def _with_memory(weight: PackedWeight, outputs: Tensor | None) -> PackedWeight:
+    shape = weight.experts, _native.packed_bytes(1, weight.n, weight.k, weight._traits)
+    data = weight.data.new_empty(shape, dtype=torch.uint8) if outputs is None else outputs
+    if require_tensor("outputs", data).shape != shape:
+        raise ValueError(f"outputs has shape {list(data.shape)}, but must have {list(shape)}")
+    return replace(weight, data=data)
+
+
+def _filled(
+    weight: PackedWeight,
+    codes: Tensor,
+    in_words: bool,
+    scale: Tensor,
+    group: int,
+    bias: Tensor | None,
+    interleaved: bool,
+    global_scale: Tensor | None = None,
+) -> PackedWeight:
+    kind = weight.n, weight.k, weight.gated, weight._traits
+    _launch.pack(weight.data, codes, scale, *kind, in_words, group, bias, global_scale, interleaved)
+    return weight
+
+
+def _bits_of(name: str, tensor: Tensor, own_type: torch.dtype) -> Tensor:
+    if tensor.dtype not in (torch.uint8, own_type):
+        raise TypeError(f"{name} must be torch.uint8 or {own_type}, not {tensor.dtype}")
+    return tensor.view(torch.uint8)
+
+
+def _as_words(blocks: Tensor) -> Tensor:
+    pairs = _bits_of("blocks", blocks, torch.float4_e2m1fn_x2)
+    if not pairs.is_contiguous():
+        raise ValueError("blocks must be contiguous")
+    return pairs.view(torch.int32)
 
 
 def _as_bytes(codes: Tensor) -> Tensor:

@@ -53,14 +53,16 @@ Bench::Bench(const BenchOptions& options, std::deque<Peer>& peers)
 const CaseResult& Bench::run(const Profile& profile, const BenchCase& bench_case, const Draw& draw) {
   const bool layer = bench_case.layout == CHORD_LAYOUT_LAYER;
   CaseResult result{profile.name, bench_case, draw.traffic, draw.expected_rows(), {}};
+  result.format = profile.format;
   for (const bool down : {false, true}) {
     result.projections.push_back(
         run({profile.problem(layer ? CHORD_LAYOUT_INDEXED : bench_case.layout, down), down, {draw}}));
   }
   if (layer) {
     const Schedules bare{result.projections[0].schedule, result.projections[1].schedule};
-    result.layer = bench_layer(backend_, LayerShape::of(result.projections[0].problem, false), draw, bare,
-                               options_.schedule, options_.seconds);
+    const Recipe recipe = Recipe::with_activation(profile.format, profile.activation);
+    result.layer = bench_layer(backend_, LayerShape::of(result.projections[0].problem, false, recipe.gated),
+                               recipe, draw, bare, options_.schedule, options_.seconds);
   }
   return report_.cases.emplace_back(std::move(result));
 }
@@ -69,9 +71,9 @@ ProjectionResult Bench::run(const Scenario& scenario) {
   const Problem& problem = scenario.problem;
   backend_.load(scenario);
   const Operands& operands = backend_.gemm().operands();
-  const chord_options options = timed_options(options_.schedule ? &*options_.schedule : nullptr);
+  const GemmCall call = operands.gemm(timed_options(options_.schedule ? &*options_.schedule : nullptr));
   chord_resolution resolution{};
-  check(chord_resolve(problem.layout, &operands.weights->packed(), scenario.rows(), &options, &resolution));
+  check(chord_choose(problem.layout, &call.weights, scenario.rows(), &call.context, &resolution));
   const Schedule schedule = resolution.schedule;
   std::vector<Contender> contenders{checked(schedule, problem)};
 
@@ -79,7 +81,7 @@ ProjectionResult Bench::run(const Scenario& scenario) {
                           problem,
                           schedule,
                           origin_of(resolution),
-                          work_of(backend_.gemm().plan().host(), problem.n, problem.k),
+                          work_of(backend_.gemm().plan().host(), call.weights),
                           {},
                           0,
                           {},

@@ -51,6 +51,7 @@ struct CaseResult {
   int64_t rows = 0;
   std::vector<ProjectionResult> projections;  // of a layer: its two GEMMs, bare and indexed
   std::optional<LayerResult> layer{};
+  int format = 0;
 
   [[nodiscard]] double gemms_us() const;
   [[nodiscard]] double us() const { return layer ? layer->fused.us : gemms_us(); }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "api/frozen.hpp"
 #include "gpu/graph.hpp"
 #include "gpu/kernels.hpp"
 
@@ -11,8 +10,9 @@ namespace {
 
 class UnfusedLayer {
  public:
-  UnfusedLayer(const chord_layer& fused, const chord_weights& plain_gate_up, const Schedules& schedules)
+  UnfusedLayer(const LayerCall& fused, const chord_packed& plain_gate_up, const Schedules& schedules)
       : layer_(fused),
+        activation_(fused.gate_up.activation),
         routes_(fused.tokens * fused.top_k),
         schedules_(schedules),
         scratch_(LayerScratch(routes_, fused.down.n, fused.down.k).bytes),
@@ -36,7 +36,7 @@ class UnfusedLayer {
     const LayerSteps alone = steps(nullptr);
     return {{"sort", sizeof(int32_t) * (static_cast<double>(routes_) + local),
              timer.sustained_us([&] { alone.sort(); }, seconds)},
-            {"activation", sizeof(Bf16) * 3 * local * layer_.down.k,
+            {"activation", sizeof(Bf16) * local * (layer_.gate_up.n + layer_.down.k),
              timer.sustained_us([&] { activate(nullptr); }, seconds)},
             {"sum", sizeof(Bf16) * (local + static_cast<double>(layer_.tokens)) * layer_.down.n,
              timer.sustained_us([&] { alone.sum(false); }, seconds)}};
@@ -44,52 +44,54 @@ class UnfusedLayer {
 
  private:
   [[nodiscard]] LayerSteps steps(cudaStream_t stream) const {
-    chord_layer layer = layer_;
-    layer.stream = stream;
-    return {upgraded(layer), scratch_.data(), current_device()};
+    LayerCall layer = layer_;
+    layer.context.stream = stream;
+    return {layer, scratch_.data(), current_device()};
   }
 
   void activate(cudaStream_t stream) const {
     const LayerSteps buffers = steps(stream);
-    chord_row_map map{};
+    chord_row_args map{};
+    map.size = sizeof(map);
     map.x = gates_and_ups_.data();
     map.out = buffers.activations();
     map.rows = map.out_rows = routes_;
     map.width = layer_.down.k;
-    map.silu_mul = 1;
+    map.silu_mul = has_gate(activation_) ? 1 : 0;
+    map.activation = activation_;
     map.valid_rows = buffers.offsets() + layer_.down.experts;
-    map.stream = stream;
-    check(chord_map_rows(&map));
+    check(chord_run_rows(&map, stream));
   }
 
-  chord_layer layer_;
+  LayerCall layer_;
+  chord_activation activation_;
   int64_t routes_;
   Schedules schedules_;
   DeviceBuffer scratch_;
   DeviceBuffer gates_and_ups_;
 };
 
-Schedule resolved(const chord_weights& weights, const chord_layer& call) {
+Schedule resolved(const chord_packed& weights, const LayerCall& call) {
   chord_resolution resolution{};
-  check(
-      chord_resolve(CHORD_LAYOUT_LAYER, &weights, expected_rows(upgraded(call)), &call.options, &resolution));
+  check(chord_choose(CHORD_LAYOUT_LAYER, &weights, expected_rows(call), &call.context, &resolution));
   return resolution.schedule;
 }
 
 }  // namespace
 
-LayerResult bench_layer(GpuBackend& backend, const LayerShape& shape, const Draw& draw,
+LayerResult bench_layer(GpuBackend& backend, const LayerShape& shape, const Recipe& recipe, const Draw& draw,
                         const Schedules& unfused, const std::optional<Schedule>& pinned, double seconds) {
-  LayerOperands operands(shape, backend.weights(), draw.tokens, draw.top_k);
+  LayerOperands operands(shape, recipe, backend.weights(), draw.tokens, draw.top_k);
   const LayerRouting routing(draw);
-  chord_layer call = operands.call(routing);
-  if (pinned) call.options.schedule = call.down_schedule = &*pinned;
-  const auto plain_gate_up = backend.weights().get(shape.experts, 2 * shape.width, shape.hidden, false);
+  LayerCall call = operands.call(routing);
+  if (pinned) call.context.schedule = call.context.down_schedule = &*pinned;
+  const auto plain_gate_up =
+      backend.weights().get(shape.experts, call.gate_up.n, shape.hidden, recipe.bare());
   const UnfusedLayer baseline(call, plain_gate_up->packed(), unfused);
 
   const Graph fused_graph([call](cudaStream_t stream) mutable {
-    call.stream = stream;
-    check(chord_moe(&call));
+    call.context.stream = stream;
+    launch_layer(call);
   });
   const Graph unfused_graph([&](cudaStream_t stream) { baseline.run(stream); });
   for (const Graph* graph : {&fused_graph, &unfused_graph}) {

@@ -30,7 +30,7 @@ struct LayerResult {
 
 /// Both are replayed from a CUDA graph, in alternating rounds, and throw if their output is wrong. The
 /// unfused layer is five ordinary launches: the sort, gate_up, the activation, down and the sum.
-LayerResult bench_layer(GpuBackend& backend, const LayerShape& shape, const Draw& draw,
+LayerResult bench_layer(GpuBackend& backend, const LayerShape& shape, const Recipe& recipe, const Draw& draw,
                         const Schedules& unfused, const std::optional<Schedule>& pinned, double seconds);
 
 }  // namespace chord

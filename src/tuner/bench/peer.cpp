@@ -32,6 +32,8 @@ Message call_of(const Scenario& scenario) {
   const Draw& draw = scenario.draws.front();
   const Plan plan = scenario.plan(draw);
   return {{"layout", name_of(problem.layout)},
+          {"weights", kFormats.at(problem.format).weights},
+          {"group", Recipe{problem.format}.group_size()},
           {"experts", problem.experts},
           {"n", problem.n},
           {"k", problem.k},
@@ -89,12 +91,13 @@ void Peer::prepare(const std::vector<Scenario>& scenarios) {
 
 PeerResult Peer::load(GemmRig& rig, const Scenario& scenario) {
   const Operands& operands = rig.operands();
-  const std::vector<Message> choices = ask("load", {{"call", call_of(scenario)},
-                                                    {"buffers",
-                                                     {{"words", shared(operands.weights->words)},
-                                                      {"scales", shared(operands.weights->scales)},
-                                                      {"x", shared(operands.x)},
-                                                      {"out", shared(operands.out)}}}});
+  const DeviceWeights& weights = *operands.weights;
+  Message buffers{{"words", shared(weights.words)},
+                  {"scales", shared(weights.scales)},
+                  {"x", shared(operands.x)},
+                  {"out", shared(operands.out)}};
+  if (weights.global_scale.bytes() > 0) buffers["global_scale"] = shared(weights.global_scale);
+  const std::vector<Message> choices = ask("load", {{"call", call_of(scenario)}, {"buffers", buffers}});
   std::vector<double> us(choices.size());
   for (size_t i = 0; choices.size() > 1 && i < choices.size(); ++i) {
     run(rig, scenario, choices[i]);

@@ -53,9 +53,9 @@ DeviceBuffer reference_output(const DeviceWeights& weights, const DeviceBuffer& 
   DeviceBuffer out(plan.output_rows() * weights.columns() * sizeof(Bf16));
   const std::vector<ReferenceTile> tiles = reference_tiles(plan);
   const DeviceBuffer device_tiles(tiles);
-  run_reference({x.data<Bf16>(), weights.words.data<uint32_t>(), weights.scales.data<Bf16>(),
-                 out.data<Bf16>(), device_tiles.data<ReferenceTile>(), static_cast<int>(tiles.size()),
-                 weights.packed().n, weights.packed().k, plan.top_k, weights.packed().gated != 0});
+  run_reference({x.data<Bf16>(), weights.arrays(), out.data<Bf16>(), device_tiles.data<ReferenceTile>(),
+                 static_cast<int>(tiles.size()), weights.packed().n, weights.packed().k, plan.top_k,
+                 weights.recipe()});
   check_cuda(cudaGetLastError(), "launching the reference");
   check_cuda(cudaDeviceSynchronize(), "running the reference");
   return out;
@@ -111,9 +111,9 @@ CpuCheck::CpuCheck(const Operands& operands, const Plan& plan, size_t experts, s
     const std::vector<int> rows = spread(rows_of[expert], rows_per_expert);
     const std::vector<Bf16> x = download_rows(operands.x, rows, operands.weights->packed().k, plan.top_k);
     std::ranges::copy(rows, std::back_inserter(rows_));
-    const chord_weights& shape = operands.weights->packed();
-    const std::vector<float> sums = reference_rows(operands.weights->download(expert), x);
-    std::ranges::copy(shape.gated != 0 ? activated(sums, shape.n) : sums, std::back_inserter(reference_));
+    const HostExpert host = operands.weights->download(expert);
+    std::ranges::copy(activated(reference_rows(host, x), host.n, host.recipe),
+                      std::back_inserter(reference_));
   }
 }
 

@@ -23,7 +23,12 @@ void DevicePlan::replace(Plan plan) {
   }
 }
 
-chord_status DevicePlan::call(const chord_gemm& gemm) const {
+chord_status DevicePlan::call(const GemmCall& gemm) const {
+  const auto run = [&](auto layout, const auto& routing) {
+    chord_gemm_args args{sizeof(args), gemm.x, gemm.out, nullptr, nullptr, nullptr};
+    args.*layout = &routing;
+    return chord_run_gemm(&gemm.weights, &args, &gemm.context);
+  };
   if (plan_.encoding == Encoding::kSortedIds) {
     const chord_indexed_routing routing{.tokens = plan_.input_rows(),
                                         .top_k = plan_.top_k,
@@ -34,14 +39,14 @@ chord_status DevicePlan::call(const chord_gemm& gemm) const {
                                         .expert_ids_count = std::ssize(plan_.labels),
                                         .num_tokens_padded = num_tokens_padded_.data<int32_t>(),
                                         .expected_rows = plan_.expected_rows};
-    return chord_indexed(&gemm, &routing);
+    return run(&chord_gemm_args::indexed, routing);
   }
   if (plan_.encoding == Encoding::kMaskedM) {
     const chord_masked_routing routing{
         .max_m = plan_.output_rows() / plan_.experts,
         .masked_m = bounds_.data<int32_t>(),
         .expected_m = (plan_.expected_rows + plan_.experts - 1) / plan_.experts};
-    return chord_masked(&gemm, &routing);
+    return run(&chord_gemm_args::masked, routing);
   }
   const chord_contiguous_routing routing{
       .rows = plan_.output_rows(),
@@ -49,7 +54,7 @@ chord_status DevicePlan::call(const chord_gemm& gemm) const {
       .offsets32 = plan_.encoding == Encoding::kOffsets32 ? bounds_.data<int32_t>() : nullptr,
       .offsets64 = plan_.encoding == Encoding::kOffsets64 ? bounds_.data<int64_t>() : nullptr,
       .expected_rows = plan_.expected_rows};
-  return chord_contiguous(&gemm, &routing);
+  return run(&chord_gemm_args::contiguous, routing);
 }
 
 }  // namespace chord

@@ -1,6 +1,7 @@
 // A plan's arrays on the GPU, and the C API call that takes them.
 #pragma once
 
+#include "api/gemm_launch.hpp"
 #include "gpu/buffer.hpp"
 #include "workload/plan.hpp"
 
@@ -14,7 +15,7 @@ class DevicePlan {
   void replace(Plan plan);
 
   [[nodiscard]] const Plan& host() const { return plan_; }
-  [[nodiscard]] chord_status call(const chord_gemm& gemm) const;
+  [[nodiscard]] chord_status call(const GemmCall& gemm) const;
 
  private:
   Plan plan_;

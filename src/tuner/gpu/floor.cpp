@@ -18,8 +18,11 @@ static_assert(std::is_pointer_v<decltype(static_cast<GemmEx*>(&cublasGemmEx))>);
 
 }  // namespace
 
-Work work_of(const Plan& plan, int n, int k) {
-  constexpr double kBytesPerWeight = 0.5 + 2.0 / 32;
+Work work_of(const Plan& plan, const chord_packed& weights) {
+  const int n = weights.n;
+  const int k = weights.k;
+  const double bytes_per_weight =
+      kFormats.at(weights.format).brick_bytes / double{packed::kBrickChannels * packed::kStepK};
   double rows = 0;
   double experts = 0;
   std::vector<bool> input_used(plan.input_rows());
@@ -29,7 +32,7 @@ Work work_of(const Plan& plan, int n, int k) {
     for (const int row : expert_rows) input_used[row / plan.top_k] = true;
   }
   const auto inputs = static_cast<double>(std::count(input_used.begin(), input_used.end(), true));
-  const double weight_bytes = experts * n * k * kBytesPerWeight;
+  const double weight_bytes = experts * n * k * bytes_per_weight;
   return {2 * rows * n * k, weight_bytes, weight_bytes + sizeof(Bf16) * (inputs * k + rows * n)};
 }
 

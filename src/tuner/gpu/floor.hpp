@@ -14,7 +14,7 @@ struct Work {
   double bytes = 0;         // those, the input rows that are used, and the output
 };
 
-Work work_of(const Plan& plan, int n, int k);
+Work work_of(const Plan& plan, const chord_packed& weights);
 
 /// What cuBLAS sustains in BF16 on random data, at the card's power limit.
 double sustained_tflops(Timer& timer);

@@ -6,7 +6,8 @@ namespace chord {
 
 GemmRig::GemmRig(const Scenario& scenario, WeightCache& weights, Launcher launcher)
     : launcher_(std::move(launcher)),
-      weights_(weights.get(scenario.problem.experts, scenario.problem.n, scenario.problem.k, false)) {
+      weights_(weights.get(scenario.problem.experts, scenario.problem.n, scenario.problem.k,
+                           {scenario.problem.format})) {
   for (const Draw& draw : scenario.draws) plans_.emplace_back(scenario.plan(draw));
   renew_operands();
 }
@@ -35,7 +36,7 @@ std::string GemmRig::fault(const Schedule& schedule) {
 }
 
 std::vector<std::pair<const DeviceWeights*, Work>> GemmRig::work(size_t draw) const {
-  return {{weights_.get(), work_of(plans_.at(draw).host(), weights_->packed().n, weights_->packed().k)}};
+  return {{weights_.get(), work_of(plans_.at(draw).host(), weights_->packed())}};
 }
 
 float GemmRig::worst_error(const Call& call) {

@@ -4,11 +4,22 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "workload/recipe.hpp"
+
 namespace chord {
+
+/// Weights as a checkpoint holds them.
+struct CheckpointArrays {
+  uint32_t* words;
+  void* scales;
+  float* global_scale;  // one for each channel, or null
+  float* bias;          // likewise
+};
 
 /// Random data matters: on zeros, a power-bound card runs faster.
 void fill_activations(uint16_t* x, size_t count, uint64_t seed);
-void fill_weights(uint32_t* words, uint16_t* scales, size_t weight_count, uint64_t seed);
+void fill_weights(const CheckpointArrays& arrays, const Recipe& recipe, const chord_packed& shape,
+                  uint64_t seed);
 
 constexpr int kReferenceTileRows = 32;
 
@@ -20,15 +31,14 @@ struct ReferenceTile {
 
 struct ReferenceGemm {
   const uint16_t* x;
-  const uint32_t* words;
-  const uint16_t* scales;
+  CheckpointArrays weights;
   uint16_t* out;
   const ReferenceTile* tiles;
   int tile_count;
   int n;
   int k;
   int top_k;
-  bool gated;  // out has n / 2 columns, of SiLU(gate) * up
+  Recipe recipe;  // with a gate, out has n / 2 columns
 };
 
 /// Plain FP32 arithmetic on the checkpoint's own layout.

@@ -29,9 +29,10 @@ Plan LayerRouting::plan(bool down) const {
   return make_plan(host, Encoding::kSortedIds, {.input_per_route = down});
 }
 
-LayerOperands::LayerOperands(const LayerShape& shape, WeightCache& cache, int tokens, int top_k)
-    : gate_up(cache.get(shape.experts, 2 * shape.width, shape.hidden, true)),
-      down(cache.get(shape.experts, shape.hidden, shape.width, false)),
+LayerOperands::LayerOperands(const LayerShape& shape, const Recipe& recipe, WeightCache& cache, int tokens,
+                             int top_k)
+    : gate_up(cache.get(shape.experts, (recipe.gated ? 2 : 1) * shape.width, shape.hidden, recipe)),
+      down(cache.get(shape.experts, shape.hidden, shape.width, recipe.bare())),
       x(sizeof(Bf16) * tokens * shape.hidden),
       out(x.bytes()) {
   size_t bytes = 0;
@@ -40,24 +41,22 @@ LayerOperands::LayerOperands(const LayerShape& shape, WeightCache& cache, int to
   fill_activations(x.data<Bf16>(), x.bytes() / sizeof(Bf16), 7);
 }
 
-chord_layer LayerOperands::call(const LayerRouting& routing) const {
-  return {.gate_up = gate_up->packed(),
-          .down = down->packed(),
-          .x = x.data(),
-          .out = out.data(),
-          .tokens = routing.tokens(),
-          .top_k = routing.host.top_k,
-          .topk_ids = routing.ids.data<int32_t>(),
-          .topk_ids64 = nullptr,
-          .topk_weights = routing.weights.data<float>(),
-          .expert_map = routing.expert_map.data<int32_t>(),
-          .global_experts = static_cast<int32_t>(routing.expert_map.bytes() / sizeof(int32_t)),
-          .expected_rows = 0,
-          .workspace = workspace.data(),
-          .workspace_bytes = workspace.bytes(),
-          .stream = nullptr,
-          .options = timed_options(nullptr),
-          .down_schedule = nullptr};
+LayerCall LayerOperands::call(const LayerRouting& routing) const {
+  chord_layer_args args{};
+  args.size = sizeof(args);
+  args.x = x.data();
+  args.out = out.data();
+  args.tokens = routing.tokens();
+  args.top_k = routing.host.top_k;
+  args.topk_ids = routing.ids.data<int32_t>();
+  args.topk_weights = routing.weights.data<float>();
+  args.expert_map = routing.expert_map.data<int32_t>();
+  args.global_experts = static_cast<int32_t>(routing.expert_map.bytes() / sizeof(int32_t));
+  return {args, gate_up->packed(), down->packed(), context_of(timed_options(nullptr), workspace)};
+}
+
+void launch_layer(const LayerCall& call) {
+  check(chord_run_layer(&call.gate_up, &call.down, &call, &call.context));
 }
 
 void LayerOperands::poison() {

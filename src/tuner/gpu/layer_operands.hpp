@@ -1,6 +1,7 @@
 // The operands of a whole layer, and its two references.
 #pragma once
 
+#include "api/layer_steps.hpp"
 #include "gpu/checks.hpp"
 #include "resolver/entry.hpp"
 #include "workload/tolerance.hpp"
@@ -12,8 +13,8 @@ struct LayerShape {
   int hidden;
   int width;
 
-  static LayerShape of(const Problem& p, bool down) {
-    return down ? LayerShape{p.experts, p.n, p.k} : LayerShape{p.experts, p.k, p.n / 2};
+  static LayerShape of(const Problem& p, bool down, bool gated) {
+    return down ? LayerShape{p.experts, p.n, p.k} : LayerShape{p.experts, p.k, gated ? p.n / 2 : p.n};
   }
   friend auto operator<=>(const LayerShape&, const LayerShape&) = default;
 };
@@ -36,10 +37,10 @@ struct LayerRouting {
 };
 
 struct LayerOperands {
-  /// Random activations, and buffers of exactly the size that so many tokens need.
-  LayerOperands(const LayerShape& shape, WeightCache& cache, int tokens, int top_k);
+  /// Random activations, and buffers of exactly the size that so many tokens need. `recipe` is gate_up's.
+  LayerOperands(const LayerShape& shape, const Recipe& recipe, WeightCache& cache, int tokens, int top_k);
 
-  [[nodiscard]] chord_layer call(const LayerRouting& routing) const;
+  [[nodiscard]] LayerCall call(const LayerRouting& routing) const;
 
   /// The output, and the rows between the steps, so that a step that writes nothing shows.
   void poison();
@@ -52,6 +53,8 @@ struct LayerOperands {
   DeviceBuffer out;
   DeviceBuffer workspace;
 };
+
+void launch_layer(const LayerCall& call);
 
 /// The first tokens against the Eigen reference.
 class LayerCpuCheck {

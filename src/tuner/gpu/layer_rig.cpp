@@ -6,14 +6,15 @@ namespace chord {
 
 LayerRig::LayerRig(const Scenario& scenario, WeightCache& weights)
     : down_(scenario.down),
-      layer_(LayerShape::of(scenario.problem, down_), weights,
+      layer_(LayerShape::of(scenario.problem, down_, has_gate(scenario.activation)),
+             Recipe::with_activation(scenario.problem.format, scenario.activation), weights,
              std::ranges::max(scenario.draws, {}, &Draw::tokens).tokens, scenario.draws.front().top_k),
       routings_(scenario.draws.begin(), scenario.draws.end()) {}
 
 void LayerRig::run(size_t draw, const Schedule& schedule) const {
-  chord_layer call = layer_.call(routings_.at(draw));
-  (down_ ? call.down_schedule : call.options.schedule) = &schedule;
-  check(chord_moe(&call));
+  LayerCall call = layer_.call(routings_.at(draw));
+  (down_ ? call.context.down_schedule : call.context.schedule) = &schedule;
+  launch_layer(call);
 }
 
 std::string LayerRig::fault(const Schedule& schedule) {
@@ -32,8 +33,7 @@ std::vector<std::pair<const DeviceWeights*, Work>> LayerRig::work(size_t draw) c
   std::vector<std::pair<const DeviceWeights*, Work>> both;
   for (const bool down : {false, true}) {
     const DeviceWeights& weights = *(down ? layer_.down : layer_.gate_up);
-    both.emplace_back(&weights,
-                      work_of(routings_.at(draw).plan(down), weights.packed().n, weights.packed().k));
+    both.emplace_back(&weights, work_of(routings_.at(draw).plan(down), weights.packed()));
   }
   return both;
 }

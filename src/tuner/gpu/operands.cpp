@@ -1,5 +1,6 @@
 #include "gpu/operands.hpp"
 
+#include "api/frozen.hpp"
 #include "gpu/kernels.hpp"
 #include "gpu/sm_hold.hpp"
 
@@ -15,8 +16,8 @@ Operands::Operands(const DeviceWeights& device_weights, const Plan& largest, uin
   fill_activations(x.data<Bf16>(), x.bytes() / sizeof(Bf16), seed);
 }
 
-chord_gemm Operands::gemm(const chord_options& options) const {
-  return {weights->packed(), x.data(), out.data(), workspace.data(), workspace.bytes(), nullptr, options};
+GemmCall Operands::gemm(const chord_options& options) const {
+  return {weights->packed(), x.data(), out.data(), context_of(options, workspace)};
 }
 
 chord_options timed_options(const chord_schedule* schedule) {
@@ -24,6 +25,13 @@ chord_options timed_options(const chord_schedule* schedule) {
   options.sm_limit = held_sms();
   options.schedule = schedule;
   return options;
+}
+
+chord_context context_of(const chord_options& options, const DeviceBuffer& workspace) {
+  chord_context context = upgraded(options);
+  context.workspace = workspace.data();
+  context.workspace_bytes = workspace.bytes();
+  return context;
 }
 
 void launch_schedule(const Operands& operands, const DevicePlan& plan, const chord_schedule& schedule) {

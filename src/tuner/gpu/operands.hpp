@@ -12,7 +12,7 @@ struct Operands {
   /// Random activations, and buffers of exactly the size that the plan needs.
   Operands(const DeviceWeights& device_weights, const Plan& largest, uint64_t seed = 7);
 
-  [[nodiscard]] chord_gemm gemm(const chord_options& options = {}) const;
+  [[nodiscard]] GemmCall gemm(const chord_options& options = {}) const;
 
   const DeviceWeights* weights;
   DeviceBuffer x;
@@ -22,6 +22,9 @@ struct Operands {
 
 /// For a call of this schedule, or with null the resolver's, on the SMs that this process may use.
 chord_options timed_options(const chord_schedule* schedule);
+
+/// On the default stream.
+chord_context context_of(const chord_options& options, const DeviceBuffer& workspace);
 
 /// Launches one schedule on the default stream. Tests put faulty kernels in its place.
 using Launcher = std::function<void(const Operands&, const DevicePlan&, const chord_schedule&)>;

@@ -1,6 +1,8 @@
 #include <cuda_bf16.h>
 
+#include "gpu/decode.cuh"
 #include "gpu/kernels.hpp"
+#include "workload/formulas.hpp"
 #include "workload/tolerance.hpp"
 
 namespace chord {
@@ -9,13 +11,17 @@ namespace {
 constexpr int kThreads = 128;
 constexpr int kGroupK = 32;
 
+template <int kFormat>
+constexpr int kGroupScaleBytes = kGroupK / kFormats[kFormat].group_sizes[0] * kFormats[kFormat].scale_bytes;
+
 __device__ float widen(uint16_t bits) { return __bfloat162float(__ushort_as_bfloat16(bits)); }
 __device__ uint16_t narrow(float value) { return __bfloat16_as_ushort(__float2bfloat16(value)); }
 
+template <int kFormat>
 __device__ void multiply(const ReferenceGemm& g, const ReferenceTile& tile, int channel,
                          float (&sums)[kReferenceTileRows]) {
   __shared__ float x[kGroupK][kReferenceTileRows + 4];
-  const int64_t first_weight = (int64_t{tile.expert} * g.n + min(channel, g.n - 1)) * g.k;
+  const int64_t row_of_weights = int64_t{tile.expert} * g.n + min(channel, g.n - 1);
   for (int first = 0; first < g.k; first += kGroupK) {
     __syncthreads();
     for (int i = threadIdx.x; i < kReferenceTileRows * kGroupK; i += kThreads) {
@@ -24,28 +30,38 @@ __device__ void multiply(const ReferenceGemm& g, const ReferenceTile& tile, int 
           row < 0 ? 0 : widen(g.x[int64_t{row / g.top_k} * g.k + first + i % kGroupK]);
     }
     __syncthreads();
-    const float scale = widen(g.scales[(first_weight + first) / kGroupK]);
+    const int64_t group = (row_of_weights * g.k + first) / kGroupK;
+    const uint32_t* words = g.weights.words + group * (kGroupK / 8);
+    const uint8_t* scales = static_cast<const uint8_t*>(g.weights.scales) + group * kGroupScaleBytes<kFormat>;
 #pragma unroll 8
     for (int k = 0; k < kGroupK; ++k) {
-      const int code = g.words[(first_weight + first) / 8 + k / 8] >> k % 8 * 4 & 15;
-      const float weight = widen(narrow(static_cast<float>(code - 8) * scale));
+      const float weight = decoded<kFormat>(words, scales, k);
 #pragma unroll
       for (int r = 0; r < kReferenceTileRows; ++r) sums[r] += x[k][r] * weight;
     }
   }
+  const float scale = g.weights.global_scale != nullptr ? g.weights.global_scale[row_of_weights] : 1;
+  const float bias = g.weights.bias != nullptr ? g.weights.bias[row_of_weights] : 0;
+#pragma unroll
+  for (float& sum : sums) sum = sum * scale + bias;
+}
+
+__device__ __noinline__ float activate(Recipe recipe, float gate, float up) {
+  return activation_of(recipe, gate, up);
 }
 
 // A block takes a tile of rows, and each thread one column.
-template <bool kGated>
+template <int kFormat, bool kGated>
 __global__ void reference(ReferenceGemm g, int columns) {
   const ReferenceTile& tile = g.tiles[blockIdx.x];
   const int column = blockIdx.y * kThreads + threadIdx.x;
-  float sums[kReferenceTileRows] = {}, ups[kReferenceTileRows] = {};
-  multiply(g, tile, column, sums);
-  if (kGated) multiply(g, tile, columns + column, ups);
+  const Sources sources = sources_of(column, g.n, g.recipe);
+  float gates[kReferenceTileRows] = {}, ups[kReferenceTileRows] = {};
+  if (kGated) multiply<kFormat>(g, tile, sources.gate, gates);
+  multiply<kFormat>(g, tile, sources.up, ups);
 #pragma unroll
   for (int r = 0; r < kReferenceTileRows; ++r) {
-    const float value = kGated ? sums[r] / (1 + expf(-sums[r])) * ups[r] : sums[r];
+    const float value = activate(g.recipe, gates[r], ups[r]);
     if (tile.rows[r] >= 0 && column < columns)
       g.out[int64_t{tile.rows[r]} * columns + column] = narrow(value);
   }
@@ -108,10 +124,12 @@ __global__ void compare(const Eight* out, const Eight* expected, const int* expe
 
 void run_reference(const ReferenceGemm& gemm) {
   if (gemm.tile_count == 0) return;
-  const int columns = gemm.gated ? gemm.n / 2 : gemm.n;
-  (gemm.gated
-       ? reference<true>
-       : reference<false>)<<<dim3(gemm.tile_count, ceil_div(columns, kThreads)), kThreads>>>(gemm, columns);
+  const int columns = gemm.recipe.gated ? gemm.n / 2 : gemm.n;
+  with_format(gemm.recipe.format, [&](auto policy) {
+    constexpr int kFormat = find_format(decltype(policy)::kInfo.weights, decltype(policy)::kInfo.activations);
+    const auto kernel = gemm.recipe.gated ? reference<kFormat, true> : reference<kFormat, false>;
+    kernel<<<dim3(gemm.tile_count, ceil_div(columns, kThreads)), kThreads>>>(gemm, columns);
+  });
 }
 
 void run_reference_sum(const uint16_t* rows, const int* expert_of_row, const float* weights, int tokens,

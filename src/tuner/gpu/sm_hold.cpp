@@ -4,7 +4,7 @@
 
 #include "api/arguments.hpp"
 #include "api/device.hpp"
-#include "api/gemm_launch.hpp"
+#include "api/kernel_sets.hpp"
 #include "gpu/shared_library.hpp"
 
 namespace chord {

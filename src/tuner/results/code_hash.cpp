@@ -12,7 +12,7 @@ namespace chord {
 namespace {
 
 struct MachineCode {
-  std::string_view part;  // a format's number, or "layer"
+  std::string_view part;  // a kernel set's name, or "layer"
   int arch;
   std::string_view hash;
 };
@@ -60,9 +60,12 @@ void add_launches(Hash& hash, const Schedule& schedule, const Problem& problem, 
   }
 }
 
+/// INT4's entries stand for its plain kernels, whatever activation they were timed with.
+std::string part_of(int format) { return format == 0 ? "0" : fmt::format("{}_general", format); }
+
 std::string compute_hash(int arch, int format, bool is_layer) {
   Hash hash;
-  hash.add_machine_code(std::to_string(format), arch);
+  hash.add_machine_code(part_of(format), arch);
   for (const Variant& v : kVariants) {
     for (int stages = kMinStages; stages <= kMaxStages; ++stages) {
       for (const int k : {256, 512, 7168}) {
@@ -103,8 +106,9 @@ std::string timed_hash(const TableEntry& entry, int arch) {
 
 bool is_stale(const TableEntry& entry, int arch) {
   const Problem& problem = entry.entry.problem;
-  const bool is_built = std::ranges::any_of(
-      kMachineCode, [&](const MachineCode& code) { return code.part == "layer" && code.arch == arch; });
+  const bool is_built = std::ranges::any_of(kMachineCode, [&](const MachineCode& code) {
+    return code.part == part_of(problem.format) && code.arch == arch;
+  });
   return is_built && entry.entry.measured &&
          timed_hash(entry, arch) != code_hash(arch, problem.format, problem.layout == CHORD_LAYOUT_LAYER);
 }

@@ -21,7 +21,8 @@ int64_t border_between(int64_t rows, int64_t other_rows) {
 }
 
 RowRange territory_of(int64_t rows, const std::vector<int64_t>& sizes) {
-  RowRange range{rows <= CHORD_MAX_TOP_K ? 0 : rows / kReach,
+  constexpr int kOneTokensRows = 16;
+  RowRange range{rows <= kOneTokensRows ? 0 : rows / kReach,
                  std::min<int64_t>(rows * kReach, CHORD_MAX_ROWS)};
   for (const int64_t size : sizes) {
     const int64_t border = border_between(rows, size);

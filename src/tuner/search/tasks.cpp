@@ -51,7 +51,7 @@ std::array<int, 2> Task::tokens_around(int64_t rows) const {
 Scenario Task::probe(int tokens) const {
   constexpr uint64_t kPastOtherSeeds = uint64_t{1} << 32;
   const Draw& like = search.draws.front();
-  Scenario scenario{search.problem, search.down, {}};
+  Scenario scenario{search.problem, search.down, {}, search.activation};
   for (int i = 0; i < kProbeDraws; ++i) {
     // Neighbouring points probe the same sizes, and each needs a journal file of its own.
     const Draw draw{i % 2 == 0 ? Traffic::kUniform : Traffic::kSkewed,
@@ -80,6 +80,8 @@ std::vector<Task> tuning_tasks(const Profile& profile, const Trace* trace) {
       for (Task task : sizes) {
         task.search.problem = task.unseen.problem = profile.problem(layout, down);
         task.search.down = task.unseen.down = down;
+        if (layout == CHORD_LAYOUT_LAYER)
+          task.search.activation = task.unseen.activation = profile.activation;
         task.search.check_size();
         tasks.push_back(std::move(task));
       }

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 
+#include "api/kernel_sets.hpp"
 #include "gpu/layer_operands.hpp"
 
 namespace chord {
@@ -43,17 +44,17 @@ class Checker {
   }
 
   /// Each schedule serves both projections.
-  void run_layer(const LayerShape& shape, const Draw& draw, const std::vector<Schedule>& schedules,
-                 int cpu_tokens) {
-    LayerOperands layer(shape, weights_, draw.tokens, draw.top_k);
+  void run_layer(const LayerShape& shape, const Recipe& recipe, const Draw& draw,
+                 const std::vector<Schedule>& schedules, int cpu_tokens) {
+    LayerOperands layer(shape, recipe, weights_, draw.tokens, draw.top_k);
     const LayerRouting routing(draw);
     const GpuCheck whole = layer.gpu_check(routing);
     const LayerCpuCheck sampled(layer, routing, cpu_tokens);
     for (const Schedule& schedule : schedules) {
       layer.poison();
-      chord_layer call = layer.call(routing);
-      call.options.schedule = call.down_schedule = &schedule;
-      check(chord_moe(&call));
+      LayerCall call = layer.call(routing);
+      call.context.schedule = call.context.down_schedule = &schedule;
+      launch_layer(call);
       const std::string fault = whole.fault(layer.out, layer.workspace);
       record(schedule,
              fmt::format("a layer of {} x {} with {} tokens", shape.hidden, shape.width, draw.tokens),
@@ -75,17 +76,17 @@ class Checker {
 };
 
 // One K is split by stream-K and ends in a quarter of a step; the other keeps its activations in place.
-void check_small_shapes(Checker& checker, const std::vector<Schedule>& schedules) {
+void check_small_shapes(Checker& checker, int format, const std::vector<Schedule>& schedules) {
   const Routing routing = routing_of_counts({0, 1, 9, 33, 70, 130, 0, 185});
   for (const int k : {2080, 256}) {
-    const DeviceWeights weights(routing.experts, 520, k, kSeed);
+    const DeviceWeights weights(routing.experts, 520, k, kSeed, {format});
     for (const Encoding encoding : kEncodings)
       checker.run(weights, make_plan(routing, encoding), schedules, {});
   }
 }
 
 void check_own_shape(Checker& checker, const Problem& problem, const std::vector<Schedule>& schedules) {
-  const DeviceWeights weights(problem.experts, problem.n, problem.k, kSeed);
+  const DeviceWeights weights(problem.experts, problem.n, problem.k, kSeed, {problem.format});
   const int top_k = std::min(8, problem.experts);
   for (const int tokens : {2, 96 * problem.experts / top_k}) {
     const Routing routing =
@@ -96,24 +97,24 @@ void check_own_shape(Checker& checker, const Problem& problem, const std::vector
 
 /// An entry does not say which projection it is, but gate_up's has down's beside it.
 LayerShape layer_of(const Problem& problem, const std::vector<Entry>& entries) {
-  const Problem down{CHORD_LAYOUT_LAYER, problem.experts, problem.k, problem.n / 2};
-  return LayerShape::of(problem, std::ranges::count(entries, down, &Entry::problem) == 0);
+  const Problem down{CHORD_LAYOUT_LAYER, problem.experts, problem.k, problem.n / 2, problem.format};
+  return LayerShape::of(problem, std::ranges::count(entries, down, &Entry::problem) == 0, /*gated=*/true);
 }
 
 /// A batch that the GEMMs sort for themselves, and one that the sort kernel takes. Half the routes are
 /// remote.
-void check_layer(Checker& checker, const LayerShape& shape, const std::vector<Schedule>& schedules,
-                 int cpu_tokens) {
+void check_layer(Checker& checker, const LayerShape& shape, const Recipe& recipe,
+                 const std::vector<Schedule>& schedules, int cpu_tokens) {
   const int top_k = std::min(8, shape.experts);
   for (const int tokens : {3, 192 * shape.experts / top_k})
-    checker.run_layer(shape, {Traffic::kSkewed, tokens, top_k, 2 * shape.experts, shape.experts, kSeed},
-                      schedules, cpu_tokens);
+    checker.run_layer(shape, recipe,
+                      {Traffic::kSkewed, tokens, top_k, 2 * shape.experts, shape.experts, kSeed}, schedules,
+                      cpu_tokens);
 }
 
-}  // namespace
-
-Findings check_kernels(const std::vector<Entry>& entries, int arch, std::ostream& progress,
-                       const Launcher& launcher) {
+/// The entries are all of the recipe's format.
+void check_one_format(Checker& checker, const std::vector<Entry>& entries, const Recipe& recipe, int arch,
+                      std::ostream& progress) {
   std::vector<Schedule> all;
   std::map<Problem, std::vector<Schedule>> by_problem;
   std::map<LayerShape, std::vector<Schedule>> by_layer;
@@ -124,18 +125,36 @@ Findings check_kernels(const std::vector<Entry>& entries, int arch, std::ostream
                                                         : by_problem[entry.problem],
              schedule);
   }
-  Checker checker(launcher);
-  progress << fmt::format("small shapes: {} schedules\n", all.size());
-  check_small_shapes(checker, all);
+  progress << fmt::format("small shapes in {}: {} schedules\n", kFormats.at(recipe.format).weights,
+                          all.size());
+  check_small_shapes(checker, recipe.format, all);
   for (const auto& [problem, schedules] : by_problem) {
     progress << fmt::format("{}: {} schedules\n", name_of(problem), schedules.size());
     check_own_shape(checker, problem, schedules);
   }
-  if (!by_layer.empty()) check_layer(checker, {6, 1056, 288}, all, 16);
+  if (!by_layer.empty()) check_layer(checker, {6, 1056, 288}, recipe, all, 16);
   for (const auto& [shape, schedules] : by_layer) {
     progress << fmt::format("layer of {} experts, {} x {}: {} schedules\n", shape.experts, shape.hidden,
                             shape.width, schedules.size());
-    check_layer(checker, shape, schedules, 2);
+    check_layer(checker, shape, recipe, schedules, 2);
+  }
+}
+
+}  // namespace
+
+Findings check_kernels(const std::vector<Entry>& entries, const chord_activation& activation, int arch,
+                       std::ostream& progress, const Launcher& launcher) {
+  std::map<int, std::vector<Entry>> by_format;
+  for (const Entry& entry : entries) by_format[entry.problem.format].push_back(entry);
+  Checker checker(launcher);
+  for (const auto& [format, own] : by_format) {
+    if (has_kernels(format)) {
+      check_one_format(checker, own, Recipe::with_activation(format, activation), arch, progress);
+    } else {
+      checker.findings.warnings.push_back(
+          fmt::format("this build leaves out {}, so its {} entries did not run",
+                      kFormats.at(format).description, own.size()));
+    }
   }
   return checker.findings;
 }

@@ -43,7 +43,7 @@ std::vector<BenchCase> select_cases(const Profile& profile, const CaseFilter& fi
 }
 
 Draw draw_of(const Profile& profile, const BenchCase& bench_case, Traffic traffic) {
-  check_range(bench_case.size, 1, CHORD_MAX_ROWS / CHORD_MAX_TOP_K, "the size");
+  check_range(bench_case.size, 1, kMaxTokens, "the size");
   Draw draw = profile.draw(traffic, bench_case.size, kBenchSeed);
   if (bench_case.phase == "remote") return draw;
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "workload/model_activation.hpp"
 #include "workload/model_format.hpp"
 
 namespace chord {
@@ -96,15 +97,6 @@ void read_shapes(const Json& model, const Sharding& sharding, Profile& p) {
   if (p.tp > 1 && (family.starts_with("kimi_k3") || family == "kimi_linear") &&
       has(model, "routed_expert_hidden_size"))
     p.expert_width = std::max(p.expert_width, p.tp * model.value("min_moe_intermediate_per_partition", 256));
-}
-
-void read_activation(const Json& model, Profile& p) {
-  const std::string family = model.value("model_type", "");
-  p.gated = !has(model, "mlp_hidden_act") && !family.starts_with("nemotron");
-  const char* key = first_key(model, {"hidden_act", "hidden_activation"});
-  const bool is_silu = key == nullptr || model[key] == "silu" || model[key] == "swish";
-  const bool is_clamped = (has(model, "swiglu_limit") && model["swiglu_limit"] != 0) || family == "gpt_oss";
-  p.fusable = p.gated && is_silu && !is_clamped;
 }
 
 int with_activations(const ExpertFormat& format, const char* activations) {

@@ -25,6 +25,7 @@ ExpertFormat checked(const std::string& weights, chord_model model = {}) {
   model.weights = weights.c_str();
   ExpertFormat format{.group = model.group_size};
   check(chord_check_model(&model, &format.number));
+  if (format.group == 0) format.group = kFormats.at(format.number).group_sizes[0];
   return format;
 }
 
@@ -47,7 +48,10 @@ ExpertFormat of_group(const Json& group) {
   const Json& weights = field(group, "weights");
   if (is(weights, "type", "float")) {
     if (!is(weights, "num_bits", 4)) return checked("FP" + field(weights, "num_bits").dump());
-    return checked(is(weights, "group_size", 16) ? "NVFP4" : "MXFP4");
+    // Hopper has no FP4 instructions, so engines ignore a wish for FP4 activations.
+    chord_model model{};
+    model.group_size = group_of(weights);
+    return checked(model.group_size == 16 ? "NVFP4" : "MXFP4", model);
   }
   const bool act_order =
       is(weights, "actorder", "group") || is(weights, "actorder", "dynamic") || is(weights, "actorder", true);
@@ -130,8 +134,11 @@ ExpertFormat expert_format(const Json& quantisation, const Json& model) {
     format.notes.emplace_back("vLLM does not give AWQ layers to chord");
     return format;
   }
-  if (method.starts_with("MODELOPT") || has(quantisation, "quantization") || has(quantisation, "quant_algo"))
-    return checked(name_in_modelopt(quantisation));
+  if (method.starts_with("MODELOPT") || has(quantisation, "quantization") ||
+      has(quantisation, "quant_algo")) {
+    const std::string name = name_in_modelopt(quantisation);
+    return checked(name == "W4A16_NVFP4" ? "NVFP4" : name);
+  }
   if (method == "FP8") return checked(name_under_fp8(quantisation, model));
   if (method.ends_with("MXFP4")) return checked("MXFP4");
   refuse("its quant_method is {}, which chord does not know", field(quantisation, "quant_method").dump());

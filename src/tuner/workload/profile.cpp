@@ -1,9 +1,15 @@
 #include "workload/profile.hpp"
 
-#include <algorithm>
+#include <fmt/ranges.h>
 
+#include <algorithm>
+#include <utility>
+
+#include "api/activation.hpp"
 #include "api/arguments.hpp"
+#include "api/support.hpp"
 #include "resolver/json_fields.hpp"
+#include "workload/activation_text.hpp"
 #include "workload/bench_case.hpp"
 #include "workload/yaml_map.hpp"
 
@@ -14,8 +20,22 @@ namespace {
 constexpr std::array kDefaultTokens{1,    2,    4,    8,    16,   32,   64,   128,  256,   512,   768,  1024,
                                     1536, 2048, 2560, 3072, 4096, 5120, 6144, 8192, 12288, 16384, 32768};
 
+void read_format(const YamlMap& model, Profile& p) {
+  if (model.has("weights")) model.read("weights", [&](const std::string& text) { set_format(p, text, ""); });
+  if (model.has("activations"))
+    model.read("activations", [&](const std::string& text) { set_format(p, "", text); });
+  if (model.has("group_size")) p.group_size = model.integer("group_size", 1, CHORD_MAX_DIMENSION);
+  if (!takes_group(p.format, p.group_size))
+    model.fail("group_size", fmt::format("{} takes {}", kFormats.at(p.format).weights, groups_of(p.format)));
+  if (model.has("activation"))
+    model.read("activation", [&](const std::string& text) { p.activation = parse_activation(text); });
+  p.gated = has_gate(p.activation);
+}
+
 void read_model(const YamlMap& root, Profile& p) {
-  const YamlMap model = root.map("model", {"experts", "top_k", "hidden_size", "expert_width"});
+  const YamlMap model = root.map("model", {"experts", "top_k", "hidden_size", "expert_width", "weights",
+                                           "group_size", "activations", "activation"});
+  read_format(model, p);
   p.experts = model.integer("experts", 1, 64 * CHORD_MAX_EXPERTS);
   p.top_k = model.integer("top_k", 1, std::min(p.experts, CHORD_MAX_TOP_K));
   p.hidden_size = model.integer("hidden_size", packed::kGroupK, CHORD_MAX_DIMENSION);
@@ -23,7 +43,7 @@ void read_model(const YamlMap& root, Profile& p) {
   if (root.has("ep")) p.ep = root.integer("ep", 1, p.experts);
   if (root.has("tp")) p.tp = root.integer("tp", 1, p.expert_width);
 
-  if (const auto fault = sharding_fault(p, packed::kGroupK))
+  if (const auto fault = sharding_fault(p, p.group_size))
     (fault->key == "ep" ? root : model).fail(fault->key.c_str(), fault->reason);
 }
 
@@ -38,7 +58,7 @@ void read_bench(const YamlMap& root, Profile& p) {
     BenchGroup group;
     item.read("layout", [&](const std::string& text) { group.layout = parse_layout(text); });
     item.read("phase", [&](const std::string& text) { check_phase(group.phase = text); });
-    group.sizes = item.integers("sizes", 1, CHORD_MAX_ROWS / CHORD_MAX_TOP_K);
+    group.sizes = item.integers("sizes", 1, kMaxTokens);
     p.bench.push_back(std::move(group));
   }
 }
@@ -46,8 +66,8 @@ void read_bench(const YamlMap& root, Profile& p) {
 }  // namespace
 
 Problem Profile::problem(chord_layout layout, bool down) const {
-  if (layout == CHORD_LAYOUT_LAYER && !fusable)
-    refuse("the layer layout needs plain SiLU(gate) x up, which is not this model's activation");
+  if (layout == CHORD_LAYOUT_LAYER && !why_no_layer.empty())
+    refuse("the layer layout cannot run this model: {}", why_no_layer);
   const int width = expert_width / tp;
   return {layout, local_experts(), down ? hidden_size : (gated ? 2 : 1) * width, down ? width : hidden_size,
           format};
@@ -74,18 +94,36 @@ Draw Profile::draw(Traffic traffic, int token_count, uint64_t seed) const {
 
 std::vector<int> default_tokens() { return {kDefaultTokens.begin(), kDefaultTokens.end()}; }
 
+void set_format(Profile& p, const std::string& weights, const std::string& activations) {
+  const FormatInfo& old = kFormats.at(p.format);
+  const std::string new_weights = weights.empty() ? old.weights : in_lower_case(weights);
+  const std::string new_activations = activations.empty() ? old.activations : in_lower_case(activations);
+  const int format = find_format(new_weights, new_activations);
+  if (format < 0) {
+    std::vector<std::string> known;
+    for (const FormatInfo& info : kFormats)
+      known.push_back(fmt::format("{} with {}", info.weights, info.activations));
+    refuse("chord has no format of {} weights with {} activations: use {}", new_weights, new_activations,
+           fmt::join(known, ", "));
+  }
+  if (std::exchange(p.format, format) != format) p.group_size = kFormats.at(format).group_sizes[0];
+}
+
 std::optional<ShardingFault> sharding_fault(const Profile& p, int scale_group) {
   if (p.experts % p.ep != 0)
     return {{"ep", fmt::format("{} GPUs cannot share {} experts evenly", p.ep, p.experts)}};
   if (p.local_experts() > CHORD_MAX_EXPERTS)
     return {
         {"experts", fmt::format("{} on one GPU, but the limit is {}", p.local_experts(), CHORD_MAX_EXPERTS)}};
-  if (p.hidden_size % scale_group != 0)
-    return {{"hidden_size", fmt::format("must be a multiple of {}", scale_group)}};
+  const int unit = std::max(scale_group, packed::kGroupK);
+  if (p.hidden_size % unit != 0) return {{"hidden_size", fmt::format("must be a multiple of {}", unit)}};
   if (p.expert_width % (p.tp * scale_group) != 0) {
     return {{"expert_width",
              fmt::format("{} over tp {} splits a scale group of {}", p.expert_width, p.tp, scale_group)}};
   }
+  if (p.expert_width % (p.tp * unit) != 0)
+    return {
+        {"expert_width", fmt::format("{} over tp {} is not a multiple of {}", p.expert_width, p.tp, unit)}};
   return std::nullopt;
 }
 

@@ -10,6 +10,9 @@
 
 namespace chord {
 
+/// The largest size that can be named. With a top_k over 16, the limit on rows comes first.
+constexpr int kMaxTokens = CHORD_MAX_ROWS / 16;
+
 /// Benchmark cases. The phase says what a size counts.
 struct BenchGroup {
   chord_layout layout = CHORD_LAYOUT_INDEXED;
@@ -33,8 +36,9 @@ struct Profile {
   std::vector<int> capture_sizes{};  // ascending; the server pads every batch up to the last to one of these
   int format = 0;                    // its place in kFormats
   int group_size = 32;
-  bool gated = true;    // the first projection is a gate and an up, not an up alone
-  bool fusable = true;  // the activation is the layer's: plain SiLU(gate) * up
+  bool gated = true;  // the first projection is a gate and an up, not an up alone
+  chord_activation activation{};
+  std::string why_no_layer{};  // if chord cannot run the activation, and so the layer layout
 
   [[nodiscard]] int local_experts() const { return experts / ep; }
   [[nodiscard]] Problem problem(chord_layout layout, bool down) const;
@@ -50,6 +54,9 @@ struct Profile {
 };
 
 std::vector<int> default_tokens();
+
+/// Sets the format by its names, of which an empty one stays as it is. A new format gets its usual group.
+void set_format(Profile& profile, const std::string& weights, const std::string& activations);
 
 struct ShardingFault {
   std::string key;  // of a profile

@@ -12,7 +12,8 @@ namespace chord {
 struct Scenario {
   Problem problem{};
   bool down = false;
-  std::vector<Draw> draws;  // the first gives the size
+  std::vector<Draw> draws;        // the first gives the size
+  chord_activation activation{};  // of a layer
 
   [[nodiscard]] int64_t rows() const { return draws.front().expected_rows(); }
   [[nodiscard]] const char* projection() const { return down ? "down" : "gate_up"; }

@@ -17,13 +17,16 @@ only_real = pytest.mark.skipif(not REAL_HUMMING, reason="for the real Humming")
 def config_class(name):
     """get_quantization_config() imports every method, and so more than the tests install."""
     from vllm.model_executor.layers import quantization
-    from vllm.model_executor.layers.quantization import auto_gptq, humming, moe_wna16
+    from vllm.model_executor.layers.quantization import auto_gptq, humming, modelopt, moe_wna16, mxfp4
     from vllm.model_executor.layers.quantization.compressed_tensors import compressed_tensors
 
     return {
         "compressed-tensors": compressed_tensors.CompressedTensorsConfig,
         "gptq": auto_gptq.AutoGPTQConfig,
         "humming": humming.HummingConfig,
+        "modelopt": modelopt.ModelOptNvFp4Config,
+        "mxfp4": mxfp4.Mxfp4Config,
+        "gpt_oss_mxfp4": mxfp4.GptOssMxfp4Config,
         "moe_wna16": moe_wna16.MoeWNA16Config,
         **quantization._CUSTOMIZED_METHOD_TO_QUANT_CONFIG,
     }[name]

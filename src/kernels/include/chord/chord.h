@@ -1,11 +1,12 @@
 /* chord: W4A16 Mixture-of-Experts GEMMs.
  *
- *   out[row, n] = bf16(sum over k of x[source(row), k] * bf16((code[e, n, k] - 8) * scale[e, n, k / 32]))
+ *   out[row, n] = bf16(sum over k of x[source(row), k] * weight[e, n, k])
  *
- * where e is the row's expert. The sum is in FP32 and is rounded once. Rows that belong to no local expert
- * are not written. Buffers are dense, row-major and on the current device. Zero-initialise every struct:
- * zero is the default of each optional field. Where a struct starts with `size`, set that to its sizeof. Such
- * a struct may gain fields at its end, and a program that was built without them keeps working. */
+ * where e is the row's expert, and chord_source defines the weights. The sum is in FP32 and is rounded once.
+ * Rows that belong to no local expert are not written. Buffers are dense, row-major and on the current
+ * device. Zero-initialise every struct: zero is the default of each optional field. Where a struct starts
+ * with `size`, set that to its sizeof. Such a struct may gain fields at its end, and a program that was built
+ * without them keeps working. */
 #ifndef CHORD_CHORD_H_
 #define CHORD_CHORD_H_
 
@@ -19,7 +20,7 @@ extern "C" {
 #define CHORD_API __attribute__((visibility("default")))
 
 #define CHORD_MAX_EXPERTS 1024
-#define CHORD_MAX_TOP_K 16
+#define CHORD_MAX_TOP_K 32
 #define CHORD_MAX_DIMENSION 131072 /* of N and of K */
 #define CHORD_MAX_ROWS 8388608     /* of the output, and entries of sorted_ids */
 #define CHORD_MAX_ALIGNER_BLOCK 256
@@ -39,6 +40,26 @@ typedef enum chord_status {
 CHORD_API const char* chord_last_error(void);
 CHORD_API const char* chord_version(void);
 
+/* ---- Activations ---- */
+
+/* Of a gate g and an up u. */
+typedef enum chord_function {
+  CHORD_FUNCTION_SILU = 0, /* g' sigmoid(alpha g') (u' + offset), with g' = min(g, limit) and u' = clamp(u) */
+  CHORD_FUNCTION_SITU = 1, /* limit tanh(g / limit) sigmoid(g) * up_limit tanh(u / up_limit) */
+  CHORD_FUNCTION_GELU = 2, /* GELU(g) u, in GELU's tanh form */
+  CHORD_FUNCTION_RELU2 = 3 /* max(u, 0) squared, with no gate */
+} chord_function;
+
+/* All zero is SiLU(gate) * up where there is a gate, and otherwise no activation. A number that the function
+ * does not use must be zero. */
+typedef struct chord_activation {
+  int32_t function; /* a chord_function */
+  float limit;      /* for SiLU, 0: none */
+  float up_limit;
+  float alpha; /* 0: 1 */
+  float offset;
+} chord_activation;
+
 /* ---- What chord serves ---- */
 
 /* An MoE layer of a model. A field that is left zero is not checked. */
@@ -55,11 +76,15 @@ typedef struct chord_model {
   int32_t width;
   int32_t top_k;
   int64_t max_tokens;
+  const chord_activation* activation; /* between the two projections */
 } chord_model;
 
 /* CHORD_OK if chord can serve the layer; otherwise chord_last_error() gives the reason. It needs no GPU.
  * `format` may be NULL, or gets the number for chord_packed.format. */
 CHORD_API chord_status chord_check_model(const chord_model* model, int32_t* format);
+
+/* The `weights` of the format with this number, or NULL past the last. */
+CHORD_API const char* chord_format_name(int32_t format);
 
 typedef struct chord_device {
   size_t size;
@@ -84,25 +109,38 @@ typedef struct chord_packed {
   int32_t n; /* a multiple of 8 */
   int32_t k; /* a multiple of 32 */
   /* Set before packing: n, a multiple of 16, is the gate rows and then the up rows. A GEMM on such weights
-   * writes SiLU(gate) * up, in n / 2 columns. */
+   * writes their activation, in n / 2 columns. */
   int32_t gated;
   int64_t format; /* from chord_check_model(); 0: symmetric INT4 with BF16 activations */
+  chord_activation activation;
+  int32_t has_bias; /* set before packing, with chord_source.bias */
 } chord_packed;
 
-/* Reads only the shape and the format. */
+/* Reads only the shape, the format and has_bias. */
 CHORD_API chord_status chord_packed_size(const chord_packed* weights, size_t* bytes);
 
+/* Weights as a checkpoint holds them.
+ *
+ *   Format   Weight                               Scale   group_size
+ *   int4     bf16((code - 8) * scale)             BF16    32, 64 or 128
+ *   mxfp4    e2m1(code) * scale                   E8M0    32
+ *   nvfp4    e2m1(code) * scale * global_scale    E4M3    16
+ */
 typedef struct chord_source {
   size_t size;
   const void* codes;  /* uint8 [experts, n, k], from 0 to 15 */
-  const void* scales; /* BF16 [experts, n, k / group_size] */
-  int32_t group_size; /* 32, 64 or 128 */
-  int32_t in_words;   /* the codes are a checkpoint's int32 [experts, n, k / 8], low nibble first */
+  const void* scales; /* [experts, n, k / group_size] */
+  int32_t group_size;
+  int32_t in_words;          /* the codes are a checkpoint's int32 [experts, n, k / 8], low nibble first */
+  const float* bias;         /* [experts, n], added to the sums before the activation; or NULL */
+  const float* global_scale; /* [experts]; only for nvfp4, which needs it */
+  int32_t global_scale_per_channel; /* global_scale is [experts, n] */
+  int32_t interleaved;              /* of gated weights: gate and up rows alternate, gate first */
 } chord_source;
 
-/* Fills weights->data. It synchronises `stream` to check the values first: a code over 15, or a scale that is
- * not finite or is 2^27 or more in size, is refused with its position, and weights->data is left as it was.
- */
+/* Fills weights->data. It synchronises `stream` to check the values first: a code over 15, or a number
+ * that is not finite or is too large, is refused with its position, and weights->data is left as it was. Too
+ * large is 2^27 or more for INT4's scales, 2^34 for MXFP4's, and 2^64 for a global scale. */
 CHORD_API chord_status chord_pack(const chord_packed* weights, const chord_source* source,
                                   chord_stream stream);
 
@@ -238,7 +276,7 @@ typedef struct chord_router {
   double scale;         /* 0: 1 */
 } chord_router;
 
-/*   out[t] = bf16(add[t] + sum over j of topk_weights[t, j] * down_e(SiLU(gate_e(x[t])) * up_e(x[t])))
+/*   out[t] = bf16(add[t] + sum over j of topk_weights[t, j] * down_e(activation(gate_up_e(x[t]))))
  *
  * where e is the local expert of topk_ids[t, j]. The sum is in FP32, in the order of j. A route that is
  * remote, negative or out of range adds nothing, and every row of out is written. A call is three to five
@@ -259,7 +297,8 @@ typedef struct chord_layer_args {
   const void* add;            /* like x, such as a shared expert's output; it may be out. Or NULL */
 } chord_layer_args;
 
-/* gate_up is gated, [experts, 2 * width, hidden], and down is [experts, hidden, width]. */
+/* gate_up is [experts, 2 * width, hidden] and gated, or [experts, width, hidden] with ReLU squared. down is
+ * [experts, hidden, width], with no activation. */
 CHORD_API chord_status chord_run_layer(const chord_packed* gate_up, const chord_packed* down,
                                        const chord_layer_args* args, const chord_context* context);
 
@@ -269,7 +308,7 @@ CHORD_API chord_status chord_moe_workspace_bytes(int64_t max_tokens, int32_t top
 
 /* ---- Between the GEMMs ---- */
 
-/* Copies rows of x to out, as they are or as SiLU(first half) * second half. Other rows of out are not
+/* Copies rows of x to out, as they are or through an activation. Other rows of out are not
  * written. Like a GEMM, it is one launch that a CUDA graph can capture. */
 typedef struct chord_row_args {
   size_t size;
@@ -277,13 +316,15 @@ typedef struct chord_row_args {
   void* out;     /* BF16 [out_rows, width]; 16-byte aligned, and apart from x */
   int64_t rows;
   int64_t out_rows;
-  int32_t width; /* a multiple of 8 */
-  int32_t silu_mul;
+  int32_t width;           /* a multiple of 8 */
+  int32_t silu_mul;        /* a row is its gates and then its ups */
   const int32_t* scatter;  /* [rows, copies]: where each row goes, or -1; NULL: to the same row */
   const int32_t* masked_m; /* [rows / max_m]: only each expert's first rows are read; NULL: all */
   int32_t copies;
   int32_t max_m;
   const int64_t* valid_rows; /* on the device: no row of out from this one on is written; NULL: out_rows */
+  chord_activation activation;
+  int32_t interleaved; /* with silu_mul: gates and ups alternate, gate first */
 } chord_row_args;
 
 CHORD_API chord_status chord_run_rows(const chord_row_args* args, chord_stream stream);

@@ -16,12 +16,12 @@ def _say_once(message: str, level: int = logging.INFO) -> None:
     logging.getLogger("vllm.chord" if "vllm" in sys.modules else "chord_kernels").log(level, message)
 
 
-def serving(layout: str, *shapes: "_native.Shape") -> None:
+def serving(layout: str, *shapes: "_native.Shape", weights: str = "int4") -> None:
     name, arch, _ = _native.describe_device()
     sources = set()
     for shape in shapes:
         for rows in _TYPICAL_ROWS:
-            card, from_environment = _native.entry_of(layout, shape, rows)
+            card, from_environment = _native.entry_of(layout, shape, rows, weights)
             table = (
                 os.path.join(os.environ["CHORD_TABLES"], f"{arch}.json")
                 if from_environment
@@ -30,6 +30,8 @@ def serving(layout: str, *shapes: "_native.Shape") -> None:
             sources.add(f"{table} ({card})" if card else "the heuristic")
     tables = " and ".join(sorted(sources))
     kind = "fused" if layout == "layer" else layout
+    if weights != "int4":
+        kind += f" {weights.upper()}"
     _say_once(f"chord {__version__} is serving {kind} MoE layers on the {name}, from {tables}")
 
 

@@ -14,6 +14,9 @@ from chord_kernels.serving import report
 # Humming recodes weights that never use code 0 into the second of these.
 OFFSET_CODES, SIGN_MAGNITUDE = "uint4", "float4e0m3"
 
+# A larger one has not run on a GPU, and every build would give it INT4 layers.
+_MAX_INT4_TOP_K = 16
+
 _TYPE_NAMES = {OFFSET_CODES: "int4", SIGN_MAGNITUDE: "int4", "bfloat16": "bf16", "float16": "fp16"}
 
 
@@ -55,7 +58,16 @@ def check_groups(shape_k: int, group_size: int) -> None:
 
 
 def require_served(**model: Any) -> None:
-    """Asks the library, which alone knows what it serves. The keywords are those of `_native.check_model`."""
+    """Asks the library what it serves. The keywords are those of `_native.check_model`.
+
+    The plugins ask less of it than it can do: they load no bias.
+    """
+    require(not model.get("bias"), "it has a bias")
+    top_k = model.get("top_k", 0)
+    require(
+        top_k <= _MAX_INT4_TOP_K or model.get("weights", "int4") != "int4",
+        f"its top_k is {top_k}, but chord takes INT4 layers of up to {_MAX_INT4_TOP_K}",
+    )
     if "group_size" in model:
         model["group_size"] = model["group_size"] or -1
     try:

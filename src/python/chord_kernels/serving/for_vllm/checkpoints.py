@@ -1,4 +1,4 @@
-"""The INT4 checkpoints that vLLM's MoE methods load, and the parameters in which each method keeps one."""
+"""The checkpoints that vLLM's MoE methods load, and the parameters in which each method keeps one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,11 +15,20 @@ class Checkpoint:
     codes: str
     scales: str
     k_first: bool = False  # the shape is [E, K, N]
+    format: str = "int4"
+    global_scale: str | None = None  # [E], or [E, 2] for the gate and the up
+    divides: bool = False  # by the global scale
 
 
 _COMPRESSED_TENSORS = Checkpoint("weight_packed", "weight_scale")
 _GPTQ = Checkpoint("qweight", "scales", k_first=True)
 _WNA16 = Checkpoint("qweight", "scales")
+_MXFP4 = Checkpoint("weight", "weight_scale", format="mxfp4")
+_COMPRESSED_MXFP4 = replace(_COMPRESSED_TENSORS, format="mxfp4")
+_MODELOPT_NVFP4 = Checkpoint("weight", "weight_scale", format="nvfp4", global_scale="weight_scale_2")
+_COMPRESSED_NVFP4 = replace(
+    _COMPRESSED_TENSORS, format="nvfp4", global_scale="weight_global_scale", divides=True
+)
 
 
 def _require_weights(kind: str, bits: int, symmetric: bool, group: int | None, act_order: bool) -> None:
@@ -75,17 +84,56 @@ def _of_humming_method(method: Any) -> Checkpoint:
     return _compressed_tensors(weights)
 
 
+def _of_mxfp4_method(method: Any) -> Checkpoint:
+    require_served(weights="mxfp4")
+    require(method.activation_key is None, "its activations are quantised")
+    return _MXFP4
+
+
+def _of_compressed_mxfp4_method(method: Any) -> Checkpoint:
+    require_served(weights="mxfp4", group_size=method.group_size)
+    require(not method.use_cutlass_mxfp4, "its activations are quantised")
+    return _COMPRESSED_MXFP4
+
+
+def _require_nvfp4(method: Any, group: int) -> None:
+    """Without FP4 instructions, vLLM too leaves the activations in BF16, whatever the checkpoint says."""
+    require_served(weights="nvfp4", group_size=group)
+    require(
+        method.use_a16 or method.nvfp4_backend.name in ("HUMMING", "MARLIN"), "its activations are quantised"
+    )
+    require(not method.use_global_sf, "its scales cover every rank's experts")
+
+
+def _of_modelopt_method(method: Any) -> Checkpoint:
+    _require_nvfp4(method, method.quant_config.group_size)
+    require(
+        method.quant_config.weight_scale_encoding is None and not method.csf_scales,
+        "its scales are compressed",
+    )
+    return _MODELOPT_NVFP4
+
+
+def _of_compressed_nvfp4_method(method: Any) -> Checkpoint:
+    _require_nvfp4(method, method.group_size)
+    return _COMPRESSED_NVFP4
+
+
 # By the exact class, since a subclass may keep its tensors in another way.
 _READERS: dict[str, Callable[[Any], Checkpoint]] = {
     "CompressedTensorsWNA16MoEMethod": _of_compressed_tensors_method,
     "AutoGPTQMoEMethod": _of_gptq_method,
     "MoeWNA16Method": _of_wna16_method,
     "HummingMoEMethod": _of_humming_method,
+    "Mxfp4MoEMethod": _of_mxfp4_method,
+    "CompressedTensorsW4A4Mxfp4MoEMethod": _of_compressed_mxfp4_method,
+    "ModelOptNvFp4FusedMoE": _of_modelopt_method,
+    "CompressedTensorsW4A4Nvfp4MoEMethod": _of_compressed_nvfp4_method,
 }
 
 
 def checkpoint_of(method: Any) -> Checkpoint:
     name = type(method).__name__
     if name not in _READERS:
-        raise Declined(f"it is not symmetric INT4 in a format that chord reads ({name})")
+        raise Declined(f"it is not in a format that chord reads ({name})")
     return _READERS[name](method)

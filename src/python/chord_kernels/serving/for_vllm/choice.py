@@ -8,6 +8,7 @@ from vllm.config import get_current_vllm_config_or_none
 from vllm.platforms import current_platform
 
 from chord_kernels.serving import support
+from chord_kernels.serving.for_vllm.activation import activation_of
 from chord_kernels.serving.for_vllm.config import ChordConfig
 from chord_kernels.serving.support import require
 
@@ -29,14 +30,21 @@ _ALL_TO_ALLS = (
 _NAMED_LAYOUTS = {"indexed": "indexed", "grouped": "contiguous", "grouped_contiguous": "contiguous"}
 
 
-def choose_layout(layer: Any, last_resort: bool) -> str:
+def choose_layout(layer: Any, weights: str, last_resort: bool) -> str:
     """Raises Declined if chord should not serve the layer. As the last resort, it serves any GPU it can."""
     moe = layer.moe_config
     _require_consent(moe)
     _require_features(layer, moe)
-    _require_sizes(moe)
+    _require_sizes(moe, weights)
     require(current_platform.is_cuda(), f"vLLM's platform is {current_platform.device_name}, not CUDA")
     support.require_device(allow_unmeasured=last_resort)
+
+    if weights != "int4":
+        require(activation_of(layer), f"chord does not have its activation, {moe.activation.value}")
+        require(
+            not is_batched(moe), f"its rows arrive by expert, and chord takes {weights.upper()} only fused"
+        )
+        return "layer"
 
     plain_silu = moe.activation.value == "silu" and all(
         getattr(layer, name) is None for name in ("swiglu_limit", "swiglu_alpha", "swiglu_beta")
@@ -81,10 +89,13 @@ def _require_features(layer: Any, moe: Any) -> None:
     require(not has_all_to_all or backend in _ALL_TO_ALLS, f"its all-to-all is {backend}")
 
 
-def _require_sizes(moe: Any) -> None:
+def _require_sizes(moe: Any, weights: str) -> None:
     """For the largest batch that can arrive, so that no limit first shows while serving."""
     shape = dict(
-        experts=moe.num_local_experts, hidden=moe.hidden_dim, width=moe.intermediate_size_per_partition
+        weights=weights,
+        experts=moe.num_local_experts,
+        hidden=moe.hidden_dim,
+        width=moe.intermediate_size_per_partition,
     )
     tokens = moe.dp_size * moe.pcp_size * moe.max_num_tokens
     support.require_served(**shape, top_k=moe.experts_per_token, max_tokens=tokens)

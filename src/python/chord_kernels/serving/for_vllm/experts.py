@@ -10,7 +10,7 @@ from vllm.model_executor.layers.fused_moe import modular_kernel
 from vllm.model_executor.layers.fused_moe.topk_weight_and_reduce import TopKWeightAndReduceNoOP
 
 from chord_kernels import operator
-from chord_kernels.weights import PackedWeight
+from chord_kernels.serving.for_vllm.projection import Projection
 
 
 def _already_chosen(*question: Any) -> bool:
@@ -21,6 +21,8 @@ class ChordFusedExperts(modular_kernel.FusedMoEExpertsModular):
     # The base class demands these, but vLLM's selection never sees this class: choice.py has the rules.
     _supports_current_device = _supports_no_act_and_mul = staticmethod(_already_chosen)
     _supports_quant_scheme = _supports_activation = _supports_parallel_config = staticmethod(_already_chosen)
+
+    projections: list[Projection]  # vLLM makes the object, so these are set afterwards
 
     @staticmethod
     def activation_format() -> Any:
@@ -33,7 +35,7 @@ class ChordFusedExperts(modular_kernel.FusedMoEExpertsModular):
 
     def moe_problem_size(self, a1: Tensor, w1: Tensor, w2: Tensor, topk_ids: Tensor) -> tuple[int, ...]:
         tokens, hidden = a1.shape
-        return len(w1), tokens, 2 * self.moe_config.intermediate_size_per_partition, hidden, topk_ids.shape[1]
+        return len(w1), tokens, self.projections[0].n, hidden, topk_ids.shape[1]
 
     def workspace_shapes(self, tokens: int, n: int, hidden: int, *_: Any) -> tuple[tuple[int, ...], ...]:
         return (0,), (0,), (tokens, hidden)
@@ -56,11 +58,11 @@ class ChordFusedExperts(modular_kernel.FusedMoEExpertsModular):
         expert_tokens_meta: Any,
         apply_router_weight_on_input: bool,
     ) -> None:
-        hidden, width = self.moe_config.hidden_dim, self.moe_config.intermediate_size_per_partition
+        gate_up, down = self.projections
         operator.moe(
             hidden_states.contiguous(),
-            PackedWeight(w1, 2 * width, hidden, gated=True),
-            PackedWeight(w2, hidden, width),
+            gate_up.packed_weight(w1),
+            down.packed_weight(w2),
             (topk_ids if topk_ids.dtype.is_signed else topk_ids.view(torch.int32)).contiguous(),
             topk_weights.contiguous(),
             expert_map,

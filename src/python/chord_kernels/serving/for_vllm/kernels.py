@@ -36,12 +36,15 @@ _FACADE = {
 def make_kernel(layer: Any, layout: str, projections: list[Projection]) -> Any:
     """It holds no weights, so it outlives a reload."""
     if layout == "layer":
-        config = FusedMoEQuantConfig.make(weight_dtype="int4")
+        config = FusedMoEQuantConfig.make(weight_dtype="int4")  # in any format: it leaves the rows in BF16
     else:
         config = _config_of_gemms(layer, projections)
-    return make_humming_moe_kernel(
+    kernel = make_humming_moe_kernel(
         config, layer.moe_config, EXPERTS[layout], routing_tables=layer._expert_routing_tables()
     )
+    if layout == "layer":
+        kernel.fused_experts.projections = projections
+    return kernel
 
 
 def _config_of_gemms(layer: Any, projections: list[Projection]) -> Any:

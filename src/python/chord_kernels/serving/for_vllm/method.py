@@ -9,6 +9,7 @@ from vllm.model_executor.layers.fused_moe.fused_moe_method_base import FusedMoEM
 
 from chord_kernels.serving import report, support
 from chord_kernels.serving.for_vllm import internals, kernels
+from chord_kernels.serving.for_vllm.activation import activation_of
 from chord_kernels.serving.for_vllm.checkpoints import Checkpoint
 from chord_kernels.serving.for_vllm.projection import Projection
 from chord_kernels.serving.support import Declined, require
@@ -29,6 +30,9 @@ class ChordMoEMethod(FusedMoEMethodBase):
     def maybe_roundup_sizes(self, *sizes: Any, **named: Any) -> Any:
         return self.loader.maybe_roundup_sizes(*sizes, **named)
 
+    def uses_weight_scale_2_pattern(self) -> Any:
+        return self.loader.uses_weight_scale_2_pattern()
+
     def create_weights(self, layer: Any, **options: Any) -> None:
         """The loader's own allocations would be freed at once, and leave holes between the dense weights."""
         earlier = set(layer._parameters)
@@ -44,9 +48,9 @@ class ChordMoEMethod(FusedMoEMethodBase):
                 experts,
                 (2 if self.moe.is_act_and_mul else 1) * width,
                 hidden,
-                gated=self.layout == "layer",
+                activation=activation_of(layer) if self.layout == "layer" else None,
             ),
-            Projection("w2", self.checkpoint, experts, hidden, width, gated=False),
+            Projection("w2", self.checkpoint, experts, hidden, width, activation=None),
         ]
         try:
             with internals.declining_if_changed():
@@ -77,7 +81,9 @@ class ChordMoEMethod(FusedMoEMethodBase):
             self.loader.process_weights_after_loading(layer)
             return
         self.moe_kernel, self.moe_quant_config = kernel, kernel.fused_experts.quant_config
-        report.serving(self.layout, *((p.experts, p.n, p.k) for p in self.projections))
+        report.serving(
+            self.layout, *((p.experts, p.n, p.k) for p in self.projections), weights=self.checkpoint.format
+        )
 
     def get_fused_moe_quant_config(self, layer: Any) -> Any:
         return self.moe_quant_config

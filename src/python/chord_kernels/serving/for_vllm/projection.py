@@ -12,11 +12,25 @@ import torch
 from torch import Tensor
 
 from chord_kernels import _native
+from chord_kernels.activations import Activation, silu
 from chord_kernels.serving.for_vllm.checkpoints import Checkpoint
 from chord_kernels.serving.support import require
-from chord_kernels.weights import CODES_PER_WORD, GROUP_SIZES, pack_w4a16
+from chord_kernels.weights import (
+    CODES_PER_WORD,
+    GROUP_SIZES,
+    PackedWeight,
+    pack_mxfp4,
+    pack_nvfp4,
+    pack_w4a16,
+)
 
 _OFFLOADED = "_vllm_is_uva_offloaded"
+_PLAIN = silu()
+_SCALES = {
+    "int4": (torch.bfloat16, GROUP_SIZES),
+    "mxfp4": (torch.uint8, (32,)),
+    "nvfp4": (torch.float8_e4m3fn, (16,)),
+}
 
 
 @dataclass(frozen=True)
@@ -26,7 +40,12 @@ class Projection:
     experts: int
     n: int
     k: int
-    gated: bool
+    activation: Activation | None
+
+    def packed_weight(self, data: Tensor) -> PackedWeight:
+        gated = self.activation is not None and self.activation.has_gate
+        special = None if self.activation == _PLAIN else self.activation
+        return PackedWeight(data, self.n, self.k, gated, self.checkpoint.format, special)
 
     def weight(self, layer: Any) -> Any:
         """The parameter that holds the codes, and later the packed weight."""
@@ -36,11 +55,12 @@ class Projection:
         """Zeroed memory for the two parameters, by name, which vLLM has only described so far."""
         codes, scales = self.weight(layer), self._scales(layer)
         words, scale = self._by_rows(codes), self._by_rows(scales)
+        scale_type, groups = _SCALES[self.checkpoint.format]
         require(
             codes.nbytes == self.experts * self.n * self.k // 2
             and words.shape[:2] == (self.experts, self.n)
-            and scale.dtype == torch.bfloat16
-            and scale.shape in [(self.experts, self.n, self.k / group) for group in GROUP_SIZES],
+            and scale.dtype == scale_type
+            and scale.shape in [(self.experts, self.n, self.k / group) for group in groups],
             f"its codes of {list(codes.shape)} and scales of {list(scales.shape)} are not whole scale groups",
         )
         memory = torch.zeros(self._packed_bytes, dtype=torch.uint8)
@@ -68,7 +88,12 @@ class Projection:
         if self._is_whole(layer):
             place = words.new_empty(0, dtype=torch.uint8).set_(self.weight(layer).untyped_storage())
             place = place.view(self.experts, -1)
-        return pack_w4a16(words, scale, packed=True, gated=self.gated, outputs=place).data
+        options: dict[str, Any] = {"activation": self.activation, "outputs": place}
+        if self.checkpoint.format == "mxfp4":
+            return pack_mxfp4(words.view(torch.uint8), scale, **options).data
+        if self.checkpoint.format == "nvfp4":
+            return pack_nvfp4(words.view(torch.uint8), scale, self._global_scale(layer), **options).data
+        return pack_w4a16(words, scale, packed=True, **options).data
 
     def adopt(self, layer: Any, packed: Tensor) -> None:
         """The scales' parameter keeps an empty view, through which vLLM's direct reload finds its memory. An
@@ -85,7 +110,16 @@ class Projection:
 
     @property
     def _packed_bytes(self) -> int:
-        return _native.packed_bytes(self.experts, self.n, self.k)
+        traits = self.packed_weight(torch.empty(0))._traits
+        return _native.packed_bytes(self.experts, self.n, self.k, traits)
+
+    def _global_scale(self, layer: Any) -> Tensor:
+        """For each channel, since the gate's may differ from the up's."""
+        scale: Tensor = getattr(layer, f"{self.prefix}_{self.checkpoint.global_scale}").data.view(
+            self.experts, -1
+        )
+        factor = scale.reciprocal() if self.checkpoint.divides else scale
+        return factor.repeat_interleave(self.n // scale.shape[1], 1)
 
     def _scales(self, layer: Any) -> Any:
         return getattr(layer, f"{self.prefix}_{self.checkpoint.scales}")

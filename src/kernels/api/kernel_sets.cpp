@@ -1,0 +1,76 @@
+#include "api/kernel_sets.hpp"
+
+#include <algorithm>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include "api/activation.hpp"
+#include "base/error.hpp"
+#include "layer/kernels.hpp"
+#include "resolver/schedule.hpp"
+
+namespace chord {
+namespace {
+
+template <size_t... kIndex>
+const void* entry_at(size_t index, std::index_sequence<kIndex...> /*indices*/) {
+  static const std::array entries{kernel_entry<kIndex / kVariants.size(), kIndex % kVariants.size()>()...};
+  return entries.at(index);
+}
+
+}  // namespace
+
+int kernel_set_for(int format, const chord_activation& activation, bool has_bias) {
+  if (format == 0 && !has_bias && is_plain(activation)) return 0;
+  const auto* found = std::ranges::find_if(
+      kKernelSets, [&](const KernelSet& set) { return set.general && set.format == format; });
+  if (found == kKernelSets.end()) {
+    const FormatInfo& info = kFormats.at(format);
+    const char* feature = has_bias ? "INT4 with a bias" : "INT4 with this activation";
+    refuse("this build of chord leaves out {}: add {} to CHORD_GENERAL_KERNELS",
+           format == 0 ? feature : info.description, info.weights);
+  }
+  return static_cast<int>(found - kKernelSets.begin());
+}
+
+int kernel_set_for(const chord_packed& weights) {
+  return kernel_set_for(static_cast<int>(weights.format), weights.activation, weights.has_bias != 0);
+}
+
+const void* entry_point(int kernel_set, const Variant& variant) {
+  return entry_at(kernel_set * kVariants.size() + (&variant - kVariants.data()),
+                  std::make_index_sequence<kKernelSets.size() * kVariants.size()>{});
+}
+
+void load_kernel_set(int kernel_set, int arch) {
+  for (const Variant& variant : kVariants) {
+    if (!runs_on(variant.math, arch)) continue;
+    check_cuda(cudaFuncSetAttribute(entry_point(kernel_set, variant),
+                                    cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes_limit(arch, 1)),
+               "loading the kernels");
+  }
+}
+
+void load_kernel_set_once(int kernel_set, int arch) {
+  int device = 0;
+  check_cuda(cudaGetDevice(&device), "loading the kernels");
+  static std::mutex mutex;
+  static std::set<std::pair<int, int>> loaded;
+  const std::lock_guard lock(mutex);
+  if (loaded.contains({device, kernel_set})) return;
+  load_kernel_set(kernel_set, arch);
+  loaded.emplace(device, kernel_set);
+}
+
+void load_kernels(int arch) {
+  load_kernel_set(0, arch);
+  const auto load = [](const void* entry) {
+    cudaFuncAttributes attributes{};
+    check_cuda(cudaFuncGetAttributes(&attributes, entry), "loading the kernels");
+  };
+  std::ranges::for_each(std::array{sort_routes_entry(), sum_routes_entry(), sum_and_add_entry()}, load);
+  for (int experts = 32; experts <= CHORD_MAX_EXPERTS; experts += 32) load(choose_experts_entry(experts));
+}
+
+}  // namespace chord

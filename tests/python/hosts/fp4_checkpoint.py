@@ -1,0 +1,64 @@
+"""A small generated MoE layer in each FP4 form that vLLM loads."""
+
+import torch
+
+import reference
+from hosts.checkpoint import Checkpoint, quantization_config
+
+_FLOATS = {"type": "float", "dynamic": False}
+
+# The config, the format, and the names of the codes, the scales and the global scale.
+FORMS = {
+    "mxfp4": ({"quant_method": "mxfp4"}, "mxfp4", ("weight", "weight_scale")),
+    "compressed mxfp4": (
+        quantization_config(format="mxfp4-pack-quantized", **_FLOATS),
+        "mxfp4",
+        ("weight_packed", "weight_scale"),
+    ),
+    "modelopt nvfp4": (
+        {"quant_method": "modelopt", "quant_algo": "NVFP4", "group_size": 16},
+        "nvfp4",
+        ("weight", "weight_scale", "weight_scale_2"),
+    ),
+    "compressed nvfp4": (
+        quantization_config(format="nvfp4-pack-quantized", strategy="tensor_group", group_size=16, **_FLOATS),
+        "nvfp4",
+        ("weight_packed", "weight_scale", "weight_global_scale"),
+    ),
+}
+
+
+class Fp4Checkpoint(Checkpoint):
+    """`activation` has the fields of chord_activation."""
+
+    def __init__(self, form, device, activation=(), shape=(32, 256, 128), seed=0, **ranks):
+        super().__init__(device, shape=shape, **ranks)
+        self.config, self.format, self.names = FORMS[form]
+        self.activation, self.gated = activation, activation[:1] != (3,)
+        self.w13, self.w2 = (
+            reference.random_fp4_weights(self.format, self.local, n, k, device, seed + n)
+            for n, k in (((1 + self.gated) * self.width, self.hidden), (self.hidden, self.width))
+        )
+        for weights in (self.w2,) if self.gated else (self.w13, self.w2):
+            if self.format == "nvfp4":
+                weights[2][:] = weights[2][:, :1].clone()  # one tensor has one global scale
+
+    def tensors(self):
+        for expert in range(self.local):
+            for name, w13, w2 in zip(self.names, self.w13, self.w2, strict=True):
+                shards = zip(("w1", "w3"), w13[expert].chunk(1 + self.gated), strict=False)
+                for shard, tensor in [*shards, ("w2", w2[expert])]:
+                    if tensor.dtype == torch.int32:
+                        tensor = tensor.view(torch.uint8)
+                    elif tensor.dim() == 1:
+                        tensor = 1 / tensor[0] if name == "weight_global_scale" else tensor[0]
+                    yield (
+                        f"{'w2' if shard == 'w2' else 'w13'}_{name}",
+                        shard,
+                        self.rank * self.local + expert,
+                        tensor,
+                    )
+
+    def check(self, out, x, weights, ids):
+        want = reference.general_moe(x, self.w13, self.w2, self.local_ids(ids), weights, self.activation)
+        reference.assert_close(out, want, 2**-6)

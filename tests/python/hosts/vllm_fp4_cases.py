@@ -1,0 +1,137 @@
+"""vLLM's own FP4 loaders and layer on chord, with no flag, against PyTorch."""
+
+import pytest
+import torch
+
+from chord_kernels import _native
+from hosts.environment import DEVICE
+from hosts.fp4_checkpoint import FORMS, Fp4Checkpoint
+from hosts.vllm_layers import all_to_all, check, create_layer, fill, forward, held_bytes, load_layer
+from hosts.vllm_life_cases import MODEL_CONFIG, HandedBack, addresses, refuse_to_process
+from hosts.vllm_selection_cases import assert_declined
+
+
+@pytest.fixture(autouse=True)
+def fp4_kernels():
+    try:
+        for weights in ("mxfp4", "nvfp4"):
+            _native.check_model(weights)
+    except ValueError as error:
+        pytest.skip(str(error))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_is_served_fused_in_its_checkpoints_memory(form, log):
+    checkpoint = Fp4Checkpoint(form, DEVICE)
+    layer = create_layer(checkpoint, checkpoint.config)
+    before = addresses(layer), held_bytes(layer)
+    fill(layer, checkpoint.tensors())
+    layer.quant_method.process_weights_after_loading(layer)
+    assert (addresses(layer), held_bytes(layer)) == before
+    (line,) = log()
+    assert f"is serving fused {checkpoint.format.upper()} MoE layers" in line
+    check(layer, checkpoint)
+
+
+SITU = {"activation": "situ", "activation_situ_beta": 0.5, "activation_situ_linear_beta": 2.0}
+MINIMAX = {"swiglu_limit": 0.5, "swiglu_alpha": 1.702, "swiglu_beta": 1.0}
+
+# The form, the activation's fields, and vLLM's settings. The limits are low enough to be reached.
+MODELS = {
+    "Kimi K3": ("mxfp4", (1, 0.5, 2), {"moe": SITU}),
+    "clamped": ("mxfp4", (0, 0.5), {"swiglu_limit": 0.5}),
+    "MiniMax M3": (
+        "modelopt nvfp4",
+        (0, 0.5, 0, 1.702, 1),
+        {"moe": {"activation": "swigluoai_uninterleave"}} | MINIMAX,
+    ),
+    "Gemma 4": ("modelopt nvfp4", (2,), {"moe": {"activation": "gelu_tanh"}}),
+    "Nemotron 3": ("modelopt nvfp4", (3,), {"moe": {"activation": "relu2_no_mul", "experts_per_token": 22}}),
+}
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_each_models_activation_is_fused(model):
+    form, activation, options = MODELS[model]
+    checkpoint = Fp4Checkpoint(form, DEVICE, activation)
+    layer = load_layer(checkpoint, config=checkpoint.config, **options)
+    assert layer.quant_method.layout == "layer"
+    check(layer, checkpoint)
+
+
+def test_sizes_that_vllm_pads_give_the_same_result():
+    checkpoint = Fp4Checkpoint("mxfp4", DEVICE, shape=(32, 256, 96))
+    layer = load_layer(checkpoint, config=checkpoint.config)
+    assert layer.moe_config.intermediate_size_per_partition > 96
+    check(layer, checkpoint)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("mode", ["layerwise", "direct"])
+def test_a_reload_keeps_the_addresses(mode, form, monkeypatch):
+    from vllm.model_executor.model_loader import reload, utils
+
+    monkeypatch.setenv("VLLM_RELOAD_MODE", mode)
+    monkeypatch.setattr(utils, "maybe_retie_word_embeddings", lambda *_: None)
+    old, new = (Fp4Checkpoint(form, DEVICE, seed=seed) for seed in (0, 5))
+    layer, device = create_layer(old, old.config), torch.device(DEVICE)
+    model = torch.nn.Sequential(layer)
+    with device:
+        reload.record_metadata_for_reloading(model)
+    fill(layer, old.tensors())
+    utils.process_weights_after_loading(model, MODEL_CONFIG, device)
+    before, batch = addresses(layer), old.batch(7)
+    reload.start_reload(model)
+    fill(layer, new.tensors())
+    reload.finish_reload(model, MODEL_CONFIG, device)
+    assert addresses(layer) == before
+    new.check(forward(layer, *batch), *batch)
+
+
+def test_a_nan_scale_gives_vllm_its_layer_back(log):
+    checkpoint = Fp4Checkpoint("mxfp4", DEVICE)
+    checkpoint.w2[1][3, 2, 1] = 255
+    layer = create_layer(checkpoint, checkpoint.config)
+    fill(layer, checkpoint.tensors())
+    layer.quant_method.loader.process_weights_after_loading = refuse_to_process
+    with pytest.raises(HandedBack):
+        layer.quant_method.process_weights_after_loading(layer)
+    assert "scales[3, 2, 1] is 255" in log()[0]
+    assert torch.equal(layer.w13_weight, checkpoint.w13[0].view(torch.uint8))
+    assert torch.equal(layer.w13_weight_scale, checkpoint.w13[1])
+
+
+DECLINED = {
+    "exact GELU": ("modelopt nvfp4", {"moe": {"activation": "gelu"}}, "does not have its activation, gelu"),
+    "SiTU with no bound on the up": ("mxfp4", {"moe": SITU | {"activation_situ_linear_beta": None}}, "situ"),
+    "an alpha that SiLU may ignore": ("mxfp4", {"swiglu_limit": 7.0, "swiglu_alpha": 2.0}, "its activation"),
+    "a bias": ("mxfp4", {"moe": {"has_bias": True}}, "a bias"),
+    "rows by expert": ("mxfp4", {"parallel": all_to_all("deepep_low_latency")}, "only fused"),
+    "Marlin by name": ("mxfp4", {"moe": {"moe_backend": "marlin"}}, "backend marlin was asked for"),
+    "gpt-oss": ("mxfp4", {"quantization": "gpt_oss_mxfp4", "moe": {"activation": "swigluoai"}}, "GptOss"),
+}
+
+
+@pytest.mark.parametrize("case", DECLINED)
+def test_with_no_flag_chord_declines(case, log, monkeypatch):
+    form, options, reason = DECLINED[case]
+    assert_declined(options | {"config": FORMS[form][0]}, reason, log, monkeypatch)
+
+
+def test_deepseek_v4s_fp8_activations_are_declined(log, monkeypatch):
+    from vllm.model_executor.layers.quantization import mxfp4
+    from vllm.model_executor.layers.quantization.utils.quant_utils import kMxfp8Dynamic
+
+    monkeypatch.setattr(
+        mxfp4.Mxfp4Config, "_make_moe_method", lambda _, moe: mxfp4.Mxfp4MoEMethod(moe, kMxfp8Dynamic)
+    )
+    assert_declined({"config": FORMS["mxfp4"][0]}, "its activations are quantised", log, monkeypatch)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_build_with_no_fp4_kernels_leaves_the_layer_as_it_was(form, log, monkeypatch):
+    def refuse(**model):
+        raise ValueError(f"this build of chord leaves out {model['weights']}")
+
+    monkeypatch.setattr(_native, "check_model", refuse)
+    assert_declined({"config": FORMS[form][0]}, f"leaves out {FORMS[form][1]}", log, monkeypatch)

@@ -1,0 +1,125 @@
+"""The FP4 formats, biases and activations."""
+
+import functools
+import math
+
+import pytest
+import torch
+from torch._subclasses import FakeTensorMode
+
+import chord_kernels as chord
+import reference
+from chord_kernels import _native
+from chord_kernels.activations import gelu, relu2, silu, situ
+
+FORMATS = ["int4", "mxfp4", "nvfp4"]
+
+# Each with its fields for the reference. The limits are low enough to be reached.
+ACTIVATIONS = {
+    "silu": (silu(), {}),
+    "clamped": (silu(limit=1, alpha=1.702, offset=1), {"limit": 1, "alpha": 1.702, "offset": 1}),
+    "situ": (situ(0.5, 2), {"function": 1, "limit": 0.5, "up_limit": 2}),
+    "gelu": (gelu(), {"function": 2}),
+    "relu2": (relu2(), {"function": 3}),
+}
+
+
+def is_built(weights):
+    try:
+        _native.check_model(weights, bias=True)
+    except ValueError:
+        return False
+    return True
+
+
+def checkpoint(weights, experts, n, k, device):
+    """A packing function that lacks only its keywords, and the same weights in FP32."""
+    if weights == "int4":
+        source = reference.random_weights(experts, n, k, device, seed=n)
+        return functools.partial(chord.pack_w4a16, *source, packed=True), reference.dequantised(*source)
+    words, *scales = source = reference.random_fp4_weights(weights, experts, n, k, device, seed=n)
+    pack = chord.pack_mxfp4 if weights == "mxfp4" else chord.pack_nvfp4
+    return functools.partial(pack, words.view(torch.uint8), *scales), reference.dequantised(*source)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("interleaved", [False, True])
+@pytest.mark.parametrize("name", ACTIVATIONS)
+@pytest.mark.parametrize("weights", FORMATS)
+def test_a_layer_with_biases_matches_pytorch(weights, name, interleaved):
+    if not is_built(weights):
+        pytest.skip(f"this build leaves out the general kernels of {weights}")
+    torch.manual_seed(0)
+    activation, fields = ACTIVATIONS[name]
+    experts, hidden, width = 40, 1056, 288
+    n = 2 * width if activation.has_gate else width
+    interleaved &= activation.has_gate
+    (pack13, first), (pack2, second) = (
+        checkpoint(weights, experts, *s, "cuda") for s in [(n, hidden), (hidden, width)]
+    )
+    bias13, bias2 = (torch.randn(experts, size, device="cuda").bfloat16() / 4 for size in (n, hidden))
+    w13 = pack13(bias=bias13, activation=activation, interleaved=interleaved)
+    w2 = pack2(bias=bias2)
+    for tokens, top_k in [(2, 32), (50, 22)]:
+        x = torch.randn(tokens, hidden, device="cuda").bfloat16()
+        scores, ids = torch.rand(tokens, experts, device="cuda").topk(top_k)
+        sums = torch.einsum("tk,enk->etn", x.float(), first) + bias13[:, None]
+        if interleaved:
+            sums = torch.cat([sums[..., ::2], sums[..., 1::2]], -1)
+        between = reference.activated(sums, **fields).bfloat16()
+        outputs = (between.float() @ second.mT + bias2[:, None]).bfloat16()
+        want = (outputs[ids, torch.arange(tokens)[:, None]] * scores[..., None]).sum(1)
+        reference.assert_close(chord.moe(x, w13, w2, ids, scores), want, 2**-6)
+        counts = torch.full((experts,), tokens, dtype=torch.int32, device="cuda")
+        reference.assert_close(chord.masked(x.repeat(experts, 1), w13, counts), between.flatten(0, 1))
+
+
+@pytest.mark.parametrize(
+    ("weights", "bytes_per_channel"), [("mxfp4", 128 + 8 + 4), ("nvfp4", 128 + 16 + 4 + 4)]
+)
+def test_a_packed_weight_carries_all_that_it_needs(weights, bytes_per_channel):
+    pack, _ = checkpoint(weights, 2, 512, 256, "cpu")
+    with FakeTensorMode(allow_non_fake_inputs=True) as mode:
+        fake = functools.partial(pack.func, *map(mode.from_tensor, pack.args))
+        w = fake(bias=torch.empty(2, 512), activation=situ())
+        assert w.data.shape == (2, 512 * bytes_per_channel)
+        assert (w.format, w.activation, w.has_bias, w.columns) == (weights, situ(4, 25), True, 256)
+        assert fake(activation=relu2()).columns == 512
+        plain = fake(activation=silu(limit=math.inf))
+        assert (plain.gated, plain.activation) == (True, None)
+
+
+@pytest.mark.parametrize("dynamic", [True, None])
+def test_a_compiled_call_follows_each_weights_activation(dynamic, monkeypatch):
+    launched = []
+    monkeypatch.setattr(
+        torch.ops.chord.masked.default, "_op", lambda *arguments: launched.append(arguments[6])
+    )
+    torch.compiler.reset()
+    compiled = torch.compile(chord.masked, fullgraph=True, dynamic=dynamic, backend="aot_eager")
+    for limit in (7, 10):
+        w = chord.PackedWeight(torch.zeros(2, 1), 16, 32, True, "nvfp4", silu(limit, offset=-1), True)
+        compiled(torch.zeros(4, 32), w, torch.zeros(2))
+        assert launched[-1] == [2, 1, 0, limit, 0, 0, -1]
+
+
+@pytest.mark.parametrize(
+    ("make", "error", "text"),
+    [
+        (lambda: silu(limit=0), ValueError, "limit is 0, but must be positive"),
+        (lambda: silu(limit=1e-60), ValueError, "limit is 1e-60"),
+        (lambda: silu(alpha=0), ValueError, "alpha is 0"),
+        (lambda: silu(offset=math.nan), ValueError, "offset is nan"),
+        (lambda: silu(limit="7"), TypeError, "limit must be a number, not str"),
+        (lambda: situ(up_limit=math.inf), ValueError, "up_limit is inf"),
+    ],
+)
+def test_a_bad_number_in_an_activation_is_named(make, error, text):
+    with pytest.raises(error, match=text):
+        make()
+
+
+@pytest.mark.skipif(is_built("int4"), reason="this build has the general kernels of INT4")
+def test_kernels_that_the_build_leaves_out_are_refused_with_the_remedy():
+    with pytest.raises(ValueError, match="leaves out INT4 with a bias: add int4 to CHORD_GENERAL_KERNELS"):
+        _native.check_model(bias=True)

@@ -1,0 +1,32 @@
+// The kernels' own code for packing, dequantising and activating, run on the CPU one thread at a time.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "chord/chord.h"
+#include "formats/layout.hpp"
+
+namespace chord::on_host {
+
+/// Into `weights.data`.
+void pack(const chord_packed& weights, const UnpackedWeights& source);
+
+bool holds_scale(int format, uint8_t scale);
+
+/// An FP4 expert as the MMAs get it, times the format's power of two. It is [packed channels, padded k].
+std::vector<float> mma_operands(const chord_packed& weights, int expert);
+
+/// What turns a sum of such operands into its value.
+float unfold(int format);
+
+/// The general epilogue on one row's sums, which are in the order of the packed channels.
+std::vector<uint16_t> finish_row(const chord_packed& weights, int expert, const std::vector<float>& sums);
+
+/// One row through the row map.
+std::vector<uint16_t> map_row(const chord_row_args& args, bool is_plain, const std::vector<uint16_t>& row);
+
+/// As the GPU reference decodes it.
+float reference_weight(int format, const UnpackedWeights& source, int64_t index);
+
+}  // namespace chord::on_host
