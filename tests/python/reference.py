@@ -27,7 +27,7 @@ def random_fp4_weights(weights, experts, n, k, device, seed=0):
     words, share = random_weights(experts, n, k, device, seed, 32 if weights == "mxfp4" else 16)
     if weights == "mxfp4":
         return words, (share.view(torch.int16) % 3 + round(124 - math.log2(k) / 2)).byte()
-    halves = (1 + torch.arange(2 * experts, device=device).view(experts, 2) % 3) / 2048
+    halves = (1 + torch.arange(2 * experts, device=device).view(experts, 2).add(seed) % 3) / 2048
     return (
         words,
         (share * 1024 * k**0.5).to(torch.float8_e4m3fn),

@@ -199,7 +199,7 @@ def _bits_of(name: str, tensor: Tensor, own_type: torch.dtype) -> Tensor:
 def _as_words(blocks: Tensor) -> Tensor:
     pairs = _bits_of("blocks", blocks, torch.float4_e2m1fn_x2)
     if not pairs.is_contiguous():
-        raise ValueError("blocks must be contiguous")
+        raise ValueError(f"blocks must be contiguous, but has strides {blocks.stride()}")
     return pairs.view(torch.int32)
 
 

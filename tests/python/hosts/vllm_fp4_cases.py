@@ -1,5 +1,7 @@
 """vLLM's own FP4 loaders and layer on chord, with no flag, against PyTorch."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 
@@ -18,6 +20,17 @@ def fp4_kernels():
             _native.check_model(weights)
     except ValueError as error:
         pytest.skip(str(error))
+
+
+@pytest.fixture(autouse=True)
+def bare_engine(monkeypatch):
+    """What vLLM's FP4 methods ask of the engine around them."""
+    from vllm.distributed import parallel_state
+    from vllm.model_executor.layers.fused_moe.oracle import mxfp4
+
+    config = SimpleNamespace(model_config=SimpleNamespace(quantization_config=None))
+    monkeypatch.setattr(mxfp4, "get_current_vllm_config", lambda: config)
+    monkeypatch.setattr(parallel_state, "_TP", SimpleNamespace(rank_in_group=0, world_size=1))
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -46,7 +59,11 @@ MODELS = {
         {"moe": {"activation": "swigluoai_uninterleave"}} | MINIMAX,
     ),
     "Gemma 4": ("modelopt nvfp4", (2,), {"moe": {"activation": "gelu_tanh"}}),
-    "Nemotron 3": ("modelopt nvfp4", (3,), {"moe": {"activation": "relu2_no_mul", "experts_per_token": 22}}),
+    "Nemotron 3": (
+        "modelopt nvfp4",
+        (3,),
+        {"moe": {"activation": "relu2_no_mul", "experts_per_token": 22}, "ckpt_up_proj_name": None},
+    ),
 }
 
 
