@@ -220,12 +220,12 @@ odd_files() {
   grep -q "cannot write to standard output" output
 
   cp -r "$source/tables" .
-  echo '{"format": 1, "arch": "sm90", "entries": []}' >shared.json
-  chmod 664 shared.json
-  ln -sf ../shared.json tables/sm90.json
+  echo '{"format": 1, "arch": "sm90", "entries": []}' >linked.json
+  chmod 664 linked.json
+  ln -sf ../linked.json tables/sm90.json
   expect 0 "Selected" tune --replay
-  [[ -L tables/sm90.json && $(stat -c %a shared.json) == 664 ]]
-  cmp shared.json "$source/tables/sm90.json"
+  [[ -L tables/sm90.json && $(stat -c %a linked.json) == 664 ]]
+  cmp linked.json "$source/tables/sm90.json"
 }
 
 axes() {

@@ -2,7 +2,6 @@
 
 #include <iostream>
 
-#include "api/kernel_sets.hpp"
 #include "base/error.hpp"
 #include "locations.hpp"
 
@@ -18,6 +17,15 @@ Profile profile_for_any_card(const Sharding& sharding) {
   if (sharding.ep > 1) profile.layouts.assign(kLayouts.begin(), kLayouts.end());
   profile.tokens = default_tokens();
   return profile;
+}
+
+chord_status served_with(int format, const chord_activation& activation) {
+  chord_model model{};
+  model.size = sizeof(model);
+  model.weights = kFormats.at(format).weights;
+  model.activations = kFormats.at(format).activations;
+  model.activation = &activation;
+  return chord_check_model(&model, nullptr);
 }
 
 }  // namespace
@@ -50,9 +58,8 @@ Profile ModelOptions::profile(const std::string& name) const {
 
 Profile ModelOptions::in_format(Profile profile) const {
   set_format(profile, weights, activations);
-  kernel_set_for(profile.format, {}, false);
-  if (profile.why_no_layer.empty() &&
-      guarded([&] { kernel_set_for(profile.format, profile.activation, false); }) != CHORD_OK)
+  check(served_with(profile.format, {}));
+  if (profile.why_no_layer.empty() && served_with(profile.format, profile.activation) != CHORD_OK)
     profile.why_no_layer = chord_last_error();
   if (!profile.why_no_layer.empty()) {
     std::cerr << fmt::format("notice: the layer layout is left out: {}\n", profile.why_no_layer);

@@ -61,16 +61,17 @@ char* allocate_slab(bool capturing) {
 }
 
 /// CUDA calls this when the last launch of a destroyed graph has ended.
-void give_back(void* user) {
+void return_to_pool(void* user) {
   const std::unique_ptr<User> owner(static_cast<User*>(user));
   const std::lock_guard lock(pool().mutex);
   pool().free[std::get<0>(*owner)].push_back(pool().lent.extract(*owner).mapped());
 }
 
-void give_back_with(cudaGraph_t graph, const User& user) {
+void return_to_pool_after(cudaGraph_t graph, const User& user) {
   cudaUserObject_t object = nullptr;
-  check_cuda(cudaUserObjectCreate(&object, new User(user), &give_back, 1, cudaUserObjectNoDestructorSync),
-             "tying counters to a graph");
+  check_cuda(
+      cudaUserObjectCreate(&object, new User(user), &return_to_pool, 1, cudaUserObjectNoDestructorSync),
+      "tying counters to a graph");
   check_cuda(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove),
              "tying counters to a graph");
 }
@@ -103,7 +104,7 @@ void* counters_for(int device, cudaStream_t stream, const Capture& capture, size
   void* counters = place->second;
   if (is_new) free.pop_back();
   lock.unlock();
-  if (is_new && capture.graph != nullptr) give_back_with(capture.graph, user);
+  if (is_new && capture.graph != nullptr) return_to_pool_after(capture.graph, user);
   return counters;
 }
 

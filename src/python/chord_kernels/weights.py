@@ -45,6 +45,14 @@ class PackedWeight:
         return [float(_FORMATS.index(self.format)), float(self.has_bias), *(self.activation or _PLAIN).fields]
 
 
+def weight_over(
+    data: Tensor, n: int, k: int, format: str, activation: Activation | None, has_bias: bool = False
+) -> PackedWeight:
+    """The weight whose bytes are `data`. It is gated if the activation has a gate."""
+    gated = activation is not None and activation.has_gate
+    return PackedWeight(data, n, k, gated, format, None if activation == _PLAIN else activation, has_bias)
+
+
 def pack_w4a16(
     codes: Tensor,
     scale: Tensor,
@@ -150,11 +158,10 @@ def _described(
             raise TypeError(f"activation must be a result such as activations.silu(), not {activation!r}")
         if gated and not activation.has_gate:
             raise ValueError(f"gated is set, but {activation.name} has no gate")
-        gated = activation.has_gate
     experts, n, k = codes.shape[0], codes.shape[1], codes.shape[2] * codes_per_element
     _native.packed_bytes(experts, n, k)  # refuses a shape out of range
-    special = None if activation == _PLAIN else activation
-    return PackedWeight(codes, n, k, gated, format, special, bias is not None)
+    weight = weight_over(codes, n, k, format, activation, bias is not None)
+    return replace(weight, gated=gated) if activation is None else weight
 
 
 def _group_of(scale: Tensor, weight: PackedWeight, groups: tuple[int, ...]) -> int:

@@ -53,7 +53,6 @@ Bench::Bench(const BenchOptions& options, std::deque<Peer>& peers)
 const CaseResult& Bench::run(const Profile& profile, const BenchCase& bench_case, const Draw& draw) {
   const bool layer = bench_case.layout == CHORD_LAYOUT_LAYER;
   CaseResult result{profile.name, bench_case, draw.traffic, draw.expected_rows(), {}};
-  result.format = profile.format;
   for (const bool down : {false, true}) {
     result.projections.push_back(
         run({profile.problem(layer ? CHORD_LAYOUT_INDEXED : bench_case.layout, down), down, {draw}}));

@@ -51,8 +51,8 @@ struct CaseResult {
   int64_t rows = 0;
   std::vector<ProjectionResult> projections;  // of a layer: its two GEMMs, bare and indexed
   std::optional<LayerResult> layer{};
-  int format = 0;
 
+  [[nodiscard]] int format() const { return projections.at(0).problem.format; }
   [[nodiscard]] double gemms_us() const;
   [[nodiscard]] double us() const { return layer ? layer->fused.us : gemms_us(); }
   [[nodiscard]] double floor_us() const;

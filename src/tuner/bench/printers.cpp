@@ -78,8 +78,8 @@ std::string format_layer(const LayerResult& layer, double gemms_us) {
 Json record_of(const CaseResult& c, const Peers& peers) {
   Json record{{"layout", name_of(c.bench_case.layout)},
               {"profile", c.profile},
-              {"weights", kFormats.at(c.format).weights},
-              {"activations", kFormats.at(c.format).activations},
+              {"weights", kFormats.at(c.format()).weights},
+              {"activations", kFormats.at(c.format()).activations},
               {"phase", c.bench_case.phase},
               {"size", c.bench_case.size},
               {"routing", name_of(c.traffic)},
@@ -99,7 +99,7 @@ std::string label_of(const CaseResult& c) {
   const BenchCase& b = c.bench_case;
   const bool usual = c.traffic == Traffic::kUniform || c.traffic == Traffic::kBalanced;
   const std::string profile =
-      c.format == 0 ? c.profile : fmt::format("{} {}", c.profile, kFormats.at(c.format).weights);
+      c.format() == 0 ? c.profile : fmt::format("{} {}", c.profile, kFormats.at(c.format()).weights);
   return fmt::format("{} {} {} {}{}{}", profile, name_of(b.layout), b.phase, b.size, usual ? "" : " ",
                      usual ? "" : name_of(c.traffic));
 }

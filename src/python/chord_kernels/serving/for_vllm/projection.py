@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from chord_kernels import _native
-from chord_kernels.activations import Activation, silu
+from chord_kernels.activations import Activation
 from chord_kernels.serving.for_vllm.checkpoints import Checkpoint
 from chord_kernels.serving.support import require
 from chord_kernels.weights import (
@@ -22,10 +22,10 @@ from chord_kernels.weights import (
     pack_mxfp4,
     pack_nvfp4,
     pack_w4a16,
+    weight_over,
 )
 
 _OFFLOADED = "_vllm_is_uva_offloaded"
-_PLAIN = silu()
 _SCALES = {
     "int4": (torch.bfloat16, GROUP_SIZES),
     "mxfp4": (torch.uint8, (32,)),
@@ -43,9 +43,7 @@ class Projection:
     activation: Activation | None
 
     def packed_weight(self, data: Tensor) -> PackedWeight:
-        gated = self.activation is not None and self.activation.has_gate
-        special = None if self.activation == _PLAIN else self.activation
-        return PackedWeight(data, self.n, self.k, gated, self.checkpoint.format, special)
+        return weight_over(data, self.n, self.k, self.checkpoint.format, self.activation)
 
     def weight(self, layer: Any) -> Any:
         """The parameter that holds the codes, and later the packed weight."""
