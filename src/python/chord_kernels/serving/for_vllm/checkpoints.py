@@ -1,34 +1,22 @@
 """The checkpoints that vLLM's MoE methods load, and the parameters in which each method keeps one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from chord_kernels.serving.checkpoint import (
+    COMPRESSED_INT4,
+    COMPRESSED_MXFP4,
+    COMPRESSED_NVFP4,
+    MODELOPT_NVFP4,
+    MXFP4,
+    Checkpoint,
+)
 from chord_kernels.serving.support import Declined, require, require_served
 from chord_kernels.weights import GROUP_SIZES
 
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """Names the parameters of a projection, after its prefix of `w13_` or `w2_`."""
-
-    codes: str
-    scales: str
-    k_first: bool = False  # the shape is [E, K, N]
-    format: str = "int4"
-    global_scale: str | None = None  # [E], or [E, 2] for the gate and the up
-    divides: bool = False  # by the global scale
-
-
-_COMPRESSED_TENSORS = Checkpoint("weight_packed", "weight_scale")
 _GPTQ = Checkpoint("qweight", "scales", k_first=True)
 _WNA16 = Checkpoint("qweight", "scales")
-_MXFP4 = Checkpoint("weight", "weight_scale", format="mxfp4")
-_COMPRESSED_MXFP4 = replace(_COMPRESSED_TENSORS, format="mxfp4")
-_MODELOPT_NVFP4 = Checkpoint("weight", "weight_scale", format="nvfp4", global_scale="weight_scale_2")
-_COMPRESSED_NVFP4 = replace(
-    _COMPRESSED_TENSORS, format="nvfp4", global_scale="weight_global_scale", divides=True
-)
 
 
 def _require_weights(kind: str, bits: int, symmetric: bool, group: int | None, act_order: bool) -> None:
@@ -44,7 +32,7 @@ def _compressed_tensors(weights: Any) -> Checkpoint:
     # The other two orders only guided the quantiser, and leave each group's weights adjacent.
     act_order = bool(weights.actorder) and _value(weights.actorder) not in ("weight", "static")
     _require_weights(_value(weights.type), weights.num_bits, weights.symmetric, weights.group_size, act_order)
-    return _COMPRESSED_TENSORS
+    return COMPRESSED_INT4
 
 
 def _of_compressed_tensors_method(method: Any) -> Checkpoint:
@@ -87,13 +75,13 @@ def _of_humming_method(method: Any) -> Checkpoint:
 def _of_mxfp4_method(method: Any) -> Checkpoint:
     require_served(weights="mxfp4")
     require(method.activation_key is None, "its activations are quantised")
-    return _MXFP4
+    return MXFP4
 
 
 def _of_compressed_mxfp4_method(method: Any) -> Checkpoint:
     require_served(weights="mxfp4", group_size=method.group_size)
     require(not method.use_cutlass_mxfp4, "its activations are quantised")
-    return _COMPRESSED_MXFP4
+    return COMPRESSED_MXFP4
 
 
 def _require_nvfp4(method: Any, group: int) -> None:
@@ -111,12 +99,12 @@ def _of_modelopt_method(method: Any) -> Checkpoint:
         method.quant_config.weight_scale_encoding is None and not method.csf_scales,
         "its scales are compressed",
     )
-    return _MODELOPT_NVFP4
+    return MODELOPT_NVFP4
 
 
 def _of_compressed_nvfp4_method(method: Any) -> Checkpoint:
     _require_nvfp4(method, method.group_size)
-    return _COMPRESSED_NVFP4
+    return COMPRESSED_NVFP4
 
 
 # By the exact class, since a subclass may keep its tensors in another way.

@@ -10,7 +10,7 @@ from vllm.model_executor.layers.fused_moe import modular_kernel
 from vllm.model_executor.layers.fused_moe.topk_weight_and_reduce import TopKWeightAndReduceNoOP
 
 from chord_kernels import operator
-from chord_kernels.serving.for_vllm.projection import Projection
+from chord_kernels.serving.projection import Projection
 
 
 def _already_chosen(*question: Any) -> bool:

@@ -16,8 +16,8 @@ from vllm.model_executor.layers.quantization.humming import make_humming_moe_ker
 
 from chord_kernels.serving import forward, inputs, loading
 from chord_kernels.serving.for_vllm.experts import ChordFusedExperts
-from chord_kernels.serving.for_vllm.projection import Projection
 from chord_kernels.serving.layer_config import LayerConfig
+from chord_kernels.serving.projection import Projection
 
 EXPERTS = {
     "layer": ChordFusedExperts,

@@ -3,16 +3,17 @@
 import functools
 from typing import Any
 
-import torch
 from torch import Tensor
 from vllm.model_executor.layers.fused_moe.fused_moe_method_base import FusedMoEMethodBase
 
-from chord_kernels.serving import report, support
+from chord_kernels.serving import parameters, report, support
+from chord_kernels.serving.checkpoint import Checkpoint
 from chord_kernels.serving.for_vllm import internals, kernels
 from chord_kernels.serving.for_vllm.activation import activation_of
-from chord_kernels.serving.for_vllm.checkpoints import Checkpoint
-from chord_kernels.serving.for_vllm.projection import Projection
+from chord_kernels.serving.projection import Projection
 from chord_kernels.serving.support import Declined, require
+
+_OFFLOADED = "_vllm_is_uva_offloaded"
 
 
 class ChordMoEMethod(FusedMoEMethodBase):
@@ -34,11 +35,8 @@ class ChordMoEMethod(FusedMoEMethodBase):
         return self.loader.uses_weight_scale_2_pattern()
 
     def create_weights(self, layer: Any, **options: Any) -> None:
-        """The loader's own allocations would be freed at once, and leave holes between the dense weights."""
-        earlier = set(layer._parameters)
-        with torch.device("meta"):
-            self.loader.create_weights(layer=layer, **options)
-        described = {name: meta for name, meta in layer._parameters.items() if name not in earlier}
+        create_weights = functools.partial(self.loader.create_weights, layer=layer, **options)
+        described = parameters.describe(layer, create_weights)
         experts, hidden = self.moe.num_local_experts, self.moe.hidden_dim
         width = self.moe.intermediate_size_per_partition
         self.projections = [
@@ -54,18 +52,11 @@ class ChordMoEMethod(FusedMoEMethodBase):
         ]
         try:
             with internals.declining_if_changed():
-                places = {name: place for p in self.projections for name, place in p.allocate(layer).items()}
+                parameters.allocate(layer, described, self.projections)
         except Declined as reason:
             self._hand_back(layer, reason)
-            for name in described:
-                delattr(layer, name)
-            self.loader.create_weights(layer=layer, **options)
-            return
-        for name, meta in described.items():
-            memory = places[name] if name in places else torch.zeros(meta.shape, dtype=meta.dtype)
-            parameter = torch.nn.Parameter(memory, requires_grad=False)
-            parameter.__class__, parameter.__dict__ = type(meta), meta.__dict__
-            setattr(layer, name, parameter)
+            parameters.remove(layer, described)
+            create_weights()
 
     def process_weights_after_loading(self, layer: Any) -> None:
         """vLLM calls this again after each reload."""
@@ -114,18 +105,12 @@ class ChordMoEMethod(FusedMoEMethodBase):
         )
 
     def _pack(self, layer: Any) -> None:
-        """Packs both projections, or leaves the checkpoint as it was."""
         biases = (getattr(layer, f"{p.prefix}_bias", None) for p in self.projections)  # GPTQ always has room
         require(not any(bias is not None and bias.any() for bias in biases), "it has a bias")
-        copies = {p: p.copy_checkpoint(layer) for p in self.projections}
-        try:
-            packed = {p: p.pack(layer, *copy) for p, copy in copies.items()}
-        except ValueError as error:
-            for projection, copy in copies.items():
-                projection.restore_checkpoint(layer, *copy)
-            raise Declined(f"in {layer.layer_name}, {error}") from error
-        for projection, weight in packed.items():
-            projection.adopt(layer, weight)
+        parameters.pack(layer, self.projections)
+        for projection in self.projections:
+            for parameter in (projection.weight(layer), projection.scales(layer)):
+                parameter.__dict__.pop(_OFFLOADED, None)  # vLLM then offloads it again
 
     def _hand_back(self, layer: Any, reason: Declined) -> None:
         if self.moe.moe_parallel_config.enable_eplb and not self.loader.supports_eplb:

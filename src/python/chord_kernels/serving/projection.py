@@ -13,7 +13,7 @@ from torch import Tensor
 
 from chord_kernels import _native
 from chord_kernels.activations import Activation
-from chord_kernels.serving.for_vllm.checkpoints import Checkpoint
+from chord_kernels.serving.checkpoint import Checkpoint
 from chord_kernels.serving.support import require
 from chord_kernels.weights import (
     CODES_PER_WORD,
@@ -25,11 +25,10 @@ from chord_kernels.weights import (
     weight_over,
 )
 
-_OFFLOADED = "_vllm_is_uva_offloaded"
 _SCALES = {
-    "int4": (torch.bfloat16, GROUP_SIZES),
-    "mxfp4": (torch.uint8, (32,)),
-    "nvfp4": (torch.float8_e4m3fn, (16,)),
+    "int4": ((torch.bfloat16,), GROUP_SIZES),
+    "mxfp4": ((torch.uint8, torch.float8_e8m0fnu), (32,)),
+    "nvfp4": ((torch.float8_e4m3fn,), (16,)),
 }
 
 
@@ -43,21 +42,25 @@ class Projection:
     activation: Activation | None
 
     def packed_weight(self, data: Tensor) -> PackedWeight:
-        return weight_over(data, self.n, self.k, self.checkpoint.format, self.activation)
+        has_bias = self.checkpoint.bias is not None
+        return weight_over(data, self.n, self.k, self.checkpoint.format, self.activation, has_bias)
 
     def weight(self, layer: Any) -> Any:
         """The parameter that holds the codes, and later the packed weight."""
-        return getattr(layer, f"{self.prefix}_{self.checkpoint.codes}")
+        return self._parameter(layer, self.checkpoint.codes)
+
+    def scales(self, layer: Any) -> Any:
+        return self._parameter(layer, self.checkpoint.scales)
 
     def allocate(self, layer: Any) -> dict[str, Tensor]:
-        """Zeroed memory for the two parameters, by name, which vLLM has only described so far."""
-        codes, scales = self.weight(layer), self._scales(layer)
+        """Zeroed memory for the two parameters, by name, which the engine has only described so far."""
+        codes, scales = self.weight(layer), self.scales(layer)
         words, scale = self._by_rows(codes), self._by_rows(scales)
-        scale_type, groups = _SCALES[self.checkpoint.format]
+        scale_types, groups = _SCALES[self.checkpoint.format]
         require(
             codes.nbytes == self.experts * self.n * self.k // 2
             and words.shape[:2] == (self.experts, self.n)
-            and scale.dtype == scale_type
+            and scale.dtype in scale_types
             and scale.shape in [(self.experts, self.n, self.k / group) for group in groups],
             f"its codes of {list(codes.shape)} and scales of {list(scales.shape)} are not whole scale groups",
         )
@@ -69,15 +72,15 @@ class Projection:
         }
 
     def copy_checkpoint(self, layer: Any) -> tuple[Tensor, Tensor]:
-        """Words and scales in GPU memory, even where vLLM has offloaded them."""
+        """Words and scales in GPU memory, even where the engine has offloaded them."""
         words, scale = (
             self._by_rows(parameter).clone(memory_format=torch.contiguous_format)
-            for parameter in (self.weight(layer), self._scales(layer))
+            for parameter in (self.weight(layer), self.scales(layer))
         )
         return words.view(torch.int32).view(self.experts, self.n, self.k // CODES_PER_WORD), scale
 
     def restore_checkpoint(self, layer: Any, words: Tensor, scale: Tensor) -> None:
-        for parameter, copy in ((self.weight(layer), words), (self._scales(layer), scale)):
+        for parameter, copy in ((self.weight(layer), words), (self.scales(layer), scale)):
             self._by_rows(parameter).copy_(copy.view(parameter.dtype))
 
     def pack(self, layer: Any, words: Tensor, scale: Tensor) -> Tensor:
@@ -86,7 +89,12 @@ class Projection:
         if self._is_whole(layer):
             place = words.new_empty(0, dtype=torch.uint8).set_(self.weight(layer).untyped_storage())
             place = place.view(self.experts, -1)
-        options: dict[str, Any] = {"activation": self.activation, "outputs": place}
+        options: dict[str, Any] = {
+            "activation": self.activation,
+            "bias": self.checkpoint.bias and self._parameter(layer, self.checkpoint.bias).data,
+            "interleaved": self.checkpoint.interleaved and self.activation is not None,
+            "outputs": place,
+        }
         if self.checkpoint.format == "mxfp4":
             return pack_mxfp4(words.view(torch.uint8), scale, **options).data
         if self.checkpoint.format == "nvfp4":
@@ -96,14 +104,12 @@ class Projection:
     def adopt(self, layer: Any, packed: Tensor) -> None:
         """The scales' parameter keeps an empty view, through which vLLM's direct reload finds its memory. An
         offloaded one gets a stub, since empty memory cannot be pinned."""
-        codes, scales = self.weight(layer), self._scales(layer)
+        codes, scales = self.weight(layer), self.scales(layer)
         scales.data = packed[:, :0] if self._is_whole(layer) else packed.new_zeros(self.experts, 1)
         codes.data = packed
-        for parameter in (codes, scales):
-            parameter.__dict__.pop(_OFFLOADED, None)  # vLLM then offloads it again
 
     def _is_whole(self, layer: Any) -> bool:
-        codes, scales = (p.untyped_storage() for p in (self.weight(layer), self._scales(layer)))
+        codes, scales = (p.untyped_storage() for p in (self.weight(layer), self.scales(layer)))
         return bool(codes.data_ptr() == scales.data_ptr() and codes.nbytes() == self._packed_bytes)
 
     @property
@@ -113,14 +119,12 @@ class Projection:
 
     def _global_scale(self, layer: Any) -> Tensor:
         """For each channel, since the gate's may differ from the up's."""
-        scale: Tensor = getattr(layer, f"{self.prefix}_{self.checkpoint.global_scale}").data.view(
-            self.experts, -1
-        )
+        scale: Tensor = self._parameter(layer, self.checkpoint.global_scale).data.view(self.experts, -1)
         factor = scale.reciprocal() if self.checkpoint.divides else scale
         return factor.repeat_interleave(self.n // scale.shape[1], 1)
 
-    def _scales(self, layer: Any) -> Any:
-        return getattr(layer, f"{self.prefix}_{self.checkpoint.scales}")
+    def _parameter(self, layer: Any, name: str | None) -> Any:
+        return getattr(layer, f"{self.prefix}_{name}")
 
     def _by_rows(self, parameter: Tensor) -> Tensor:
         return parameter.data.transpose(1, 2) if self.checkpoint.k_first else parameter.data
