@@ -84,10 +84,11 @@ def activated(sums, function=0, limit=0, up_limit=0, alpha=0, offset=0):
     return gate * ((alpha or 1) * gate).sigmoid() * (up + offset)
 
 
-def general_moe(x, w13, w2, local_ids, topk_weights, activation=()):
+def general_moe(x, w13, w2, local_ids, topk_weights, activation=(), biases=(None, None)):
     """For small layers in any format: every expert sees every token."""
-    between = activated(x.float() @ dequantised(*w13).mT, *activation).bfloat16()
-    outputs = (between.float() @ dequantised(*w2).mT).bfloat16()
+    first, second = (0 if bias is None else bias[:, None] for bias in biases)
+    between = activated(x.float() @ dequantised(*w13).mT + first, *activation).bfloat16()
+    outputs = (between.float() @ dequantised(*w2).mT + second).bfloat16()
     chosen = outputs[local_ids, torch.arange(len(x), device=x.device)[:, None]]
     return (chosen * torch.where(local_ids < 0, 0, topk_weights)[..., None]).sum(1).bfloat16()
 

@@ -24,8 +24,7 @@ def test_host(host, humming, capsys):
         require("humming-kernels")
     folder = Path(__file__).with_name("hosts")
     command = [sys.executable, "-m", "pytest", "-q", *sorted(folder.glob(f"{host}_*cases.py"))]
-    if host == "vllm":
-        command += ["-p", "hosts.vllm_fixtures"]
+    command += ["-p", f"hosts.{host}_fixtures"]
     path = os.pathsep.join([str(folder.parent), *filter(None, [os.environ.get("PYTHONPATH")])])
     with capsys.disabled():  # shows which of its cases were skipped
         variables = {**os.environ, "CHORD_TEST_HUMMING": humming, "PYTHONPATH": path}

@@ -14,7 +14,7 @@ import torch
 import reference
 from chord_kernels import _launch
 from chord_kernels.serving import loading
-from hosts import environment, vllm_ops
+from hosts import vllm_ops
 from hosts.checkpoint import PREFIX, TOP_K, Checkpoint, quantization_config
 from hosts.environment import DEVICE, REAL_HUMMING
 
@@ -34,15 +34,9 @@ def moe_unpermute(inputs, src2dst, topk_ids, **others):
 
 @pytest.fixture(scope="module", autouse=True)
 def runners():
-    environment.install()
-    with mock.patch("torch.cuda.is_available", return_value=False):  # or it imports its compiled libraries
-        import sglang.srt.layers.quantization.humming  # noqa: F401
-        from sglang.srt import batch_invariant_ops  # noqa: F401
-        from sglang.srt.layers.moe import fused_moe_triton
-        from sglang.srt.layers.moe.moe_runner import humming as runners
-        from sglang.srt.plugins import load_plugins
+    from sglang.srt.layers.moe import fused_moe_triton
+    from sglang.srt.layers.moe.moe_runner import humming as runners
 
-        load_plugins()
     for helper in (moe_permute, moe_unpermute, moe_fused_mul_sum):
         setattr(runners, helper.__name__, helper)
     fused_moe_triton.moe_align_block_size = lambda topk_ids, block_size, num_experts, **_: reference.align(

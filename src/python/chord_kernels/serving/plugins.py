@@ -5,7 +5,8 @@ import os
 import sys
 
 import _chord_standin
-from chord_kernels.serving import for_sglang, report, support
+from chord_kernels.serving import report, support
+from chord_kernels.serving.for_sglang import humming_runner
 from chord_kernels.serving.for_vllm.internals import declining_if_changed
 
 _RAY_PREFIXES = "VLLM_RAY_EXTRA_ENV_VAR_PREFIXES_TO_COPY"
@@ -32,5 +33,12 @@ def _pass_variables_to_ray() -> None:
 
 
 def register_sglang() -> None:
-    if not support.switched_on("CHORD_DISABLE"):
-        for_sglang.install()
+    if support.switched_on("CHORD_DISABLE"):
+        return
+    humming_runner.install()
+    try:
+        selection = importlib.import_module("chord_kernels.serving.for_sglang.selection")
+    except ImportError as error:
+        report.without_runner(str(error))
+    else:
+        selection.install()

@@ -41,3 +41,7 @@ def left_to(other: str, reason: str) -> None:
 
 def switched_off(reason: str) -> None:
     _say_once(f"chord {__version__} leaves every layer to vLLM: {reason}", logging.WARNING)
+
+
+def without_runner(reason: str) -> None:
+    _say_once(f"chord {__version__} cannot add its own runner to this SGLang: {reason}", logging.WARNING)

@@ -60,7 +60,7 @@ def check_groups(shape_k: int, group_size: int) -> None:
 def require_served(**model: Any) -> None:
     """Asks the library what it serves. The keywords are those of `_native.check_model`.
 
-    The plugins ask less of it than it can do: they load no bias.
+    The plugins ask less of it than it can do: `bias` means one that they do not load.
     """
     require(not model.get("bias"), "it has a bias")
     top_k = model.get("top_k", 0)
@@ -74,6 +74,16 @@ def require_served(**model: Any) -> None:
         _native.check_model(**model)
     except ValueError as error:
         raise Declined(str(error)) from error
+
+
+def require_general_kernels(weights: str) -> None:
+    """For any activation but the plain SiLU. The library is asked about a bias, which needs the same ones."""
+    try:
+        _native.check_model(weights, bias=True)
+    except ValueError as error:
+        raise Declined(
+            f"its activation needs general kernels: add {weights} to CHORD_GENERAL_KERNELS"
+        ) from error
 
 
 def type_name(dtype: object) -> str:

@@ -1,4 +1,4 @@
-"""The SGLang plugin, which puts chord in front of Humming under `--quantization humming`."""
+"""Puts chord in front of Humming under `--quantization humming`."""
 
 import importlib
 from collections.abc import Callable

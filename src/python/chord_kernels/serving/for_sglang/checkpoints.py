@@ -1,0 +1,81 @@
+"""The checkpoints that SGLang's MoE methods load, and the parameters in which each method keeps one."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from chord_kernels.serving.checkpoint import (
+    COMPRESSED_INT4,
+    COMPRESSED_MXFP4,
+    COMPRESSED_NVFP4,
+    MODELOPT_NVFP4,
+    MXFP4,
+    Checkpoint,
+)
+from chord_kernels.serving.support import Declined, require, require_served
+
+
+def _of_int4_scheme(scheme: Any, layer: Any) -> Checkpoint:
+    require_served(
+        weights=f"int{scheme.num_bits}",
+        zero_points=not scheme.sym,
+        group_size=scheme.group_size,
+        act_order=scheme.actorder not in (None, "static"),
+    )
+    return replace(COMPRESSED_INT4, k_first=True)
+
+
+def _of_mxfp4_method(method: Any, layer: Any) -> Checkpoint:
+    """`gate_up_interleaved` is on by default, but counts only with gpt-oss's activation."""
+    config = layer.moe_runner_config
+    interleaved = (
+        config.gate_up_interleaved and config.activation == "silu" and config.gemm1_alpha is not None
+    )
+    return replace(MXFP4, bias="weight_bias" if layer.with_bias else None, interleaved=interleaved)
+
+
+def _of_fp8_method(method: Any, layer: Any) -> Checkpoint:
+    """DeepSeek V4 keeps MXFP4 experts in an FP8 checkpoint."""
+    require(method.is_fp4_expert, "its weights are FP8")
+    return replace(MXFP4, scales="weight_scale_inv")
+
+
+def _of_modelopt_method(method: Any, layer: Any) -> Checkpoint:
+    config = method.quant_config
+    require(config.is_checkpoint_nvfp4_serialized, "it is to be quantised at load")
+    require(not config.is_awq, "its inputs are to be scaled, for AWQ")
+    require_served(weights="nvfp4", group_size=config.group_size)
+    return MODELOPT_NVFP4
+
+
+# By the exact class, since a subclass may keep its tensors in another way.
+_READERS: dict[str, Callable[[Any, Any], Checkpoint]] = {
+    "CompressedTensorsWNA16MoE": _of_int4_scheme,
+    "CompressedTensorsW4A16Mxfp4MoE": lambda scheme, layer: COMPRESSED_MXFP4,
+    "CompressedTensorsW4A16Nvfp4MoE": lambda scheme, layer: COMPRESSED_NVFP4,
+    "Mxfp4MoEMethod": _of_mxfp4_method,
+    "Fp8MoEMethod": _of_fp8_method,
+    "ModelOptNvFp4FusedMoEMethod": _of_modelopt_method,
+}
+
+# These run on Triton or Marlin whichever runner was named. Other methods would fail, or run differently.
+_WITH_A_RUNNER_OF_THEIR_OWN = (
+    "UnquantizedFusedMoEMethod",
+    "CompressedTensorsWNA16MoE",
+    "CompressedTensorsW4A16Mxfp4MoE",
+    "CompressedTensorsW4A16Nvfp4MoE",
+    "ModelOptNvFp4FusedMoEMethod",
+)
+
+
+def checkpoint_of(method: Any, layer: Any) -> Checkpoint:
+    """compressed-tensors has one method, and keeps what differs in the layer's scheme."""
+    owner = layer.scheme or method
+    name = type(owner).__name__
+    if name not in _READERS:
+        raise Declined(f"it is not in a format that chord reads ({name})")
+    return _READERS[name](owner, layer)
+
+
+def has_its_own_runner(method: Any, layer: Any) -> bool:
+    return type(layer.scheme or method).__name__ in _WITH_A_RUNNER_OF_THEIR_OWN

@@ -1,0 +1,114 @@
+"""The quantisation method of every MoE layer that is built under `--moe-runner-backend chord`."""
+
+import functools
+from typing import Any
+
+import torch
+from sglang.srt.layers.moe.moe_runner.runner import MoeRunner
+from sglang.srt.layers.moe.utils import get_moe_a2a_backend, resolve_moe_runner_backend
+from sglang.srt.layers.quantization.base_config import FusedMoEMethodBase
+from sglang.srt.layers.quantization.unquant import UnquantizedFusedMoEMethod
+
+from chord_kernels.activations import Activation
+from chord_kernels.serving import parameters, report, support
+from chord_kernels.serving.checkpoint import Checkpoint
+from chord_kernels.serving.for_sglang import checkpoints, choice
+from chord_kernels.serving.for_sglang.activation import activation_of
+from chord_kernels.serving.for_sglang.runner import NAME
+from chord_kernels.serving.projection import Projection
+from chord_kernels.serving.support import Declined, require
+
+
+class ChordMoEMethod(FusedMoEMethodBase):
+    """`loader` is the method that SGLang would use; None lets the layer's config choose it. It makes the
+    parameters and guides the loading, and gets the layer back if chord cannot serve it."""
+
+    def __init__(self, loader: Any) -> None:
+        self.loader = loader
+        self.is_packed = False
+
+    def create_weights(self, layer: Any, **options: Any) -> None:
+        if layer.quant_method is not self:
+            raise _refusal(layer, Declined(f"SGLang has wrapped it in {type(layer.quant_method).__name__}"))
+        if self.loader is None and layer.quant_config is not None:
+            self.loader = layer.quant_config.get_quant_method(layer, layer.layer_name)
+        self.loader = self.loader or UnquantizedFusedMoEMethod()
+        self.described: list[str] = []
+        try:
+            self._take(layer, options)
+        except Declined as reason:
+            if not (checkpoints.has_its_own_runner(self.loader, layer) and get_moe_a2a_backend().is_none()):
+                raise _refusal(layer, reason) from reason
+            report.left_to("SGLang", str(reason))
+            parameters.remove(layer, self.described)
+            layer.quant_method = self.loader
+            self.loader.create_weights(layer=layer, **options)
+
+    def create_moe_runner(self, layer: Any, moe_runner_config: Any) -> None:
+        self.loader.moe_runner_config = moe_runner_config
+        self.runner = MoeRunner(resolve_moe_runner_backend(NAME), moe_runner_config)
+
+    def process_weights_after_loading(self, layer: Any) -> None:
+        if self.is_packed:
+            return
+        try:
+            # Inkling sets this after the layer is built, and its meaning depends on the runner.
+            require(not getattr(layer, "inference_moe_w13_interleaved", False), "its model reorders its rows")
+            parameters.pack(layer, self.projections)
+        except Declined as reason:
+            raise _refusal(layer, reason) from reason
+        self.is_packed = True
+        # EPLB moves every parameter that is left, expert by expert.
+        packed = [f"{p.prefix}_{p.checkpoint.codes}" for p in self.projections]
+        parameters.remove(layer, [name for name in self.described if name not in packed])
+        layer.dispatcher.set_quant_config({"dispatcher_output_dtype": "bf16"})
+        shapes = ((p.experts, p.n, p.k) for p in self.projections)
+        report.serving("layer", *shapes, weights=self.projections[0].checkpoint.format)
+
+    def apply(self, layer: Any, dispatch_output: Any) -> Any:
+        """Offloading replaces the weights between calls, so each call looks them up."""
+        return self.runner.run(dispatch_output, [p.packed_weight(p.weight(layer)) for p in self.projections])
+
+    def _take(self, layer: Any, options: dict[str, Any]) -> None:
+        checkpoint = checkpoints.checkpoint_of(self.loader, layer)
+        choice.refuse_fused_shared_experts(layer, checkpoint)
+        activation = activation_of(layer.moe_runner_config)
+        choice.require_features(layer, checkpoint, activation)
+        if checkpoint.scales == "weight_scale_inv":
+            options = options | {"fp4_scale_dtype": torch.float8_e8m0fnu}  # or it widens them to FP32
+        self.described = parameters.describe(
+            layer, functools.partial(self.loader.create_weights, layer=layer, **options)
+        )
+        self.projections = _projections(layer, checkpoint, activation)
+        parameters.allocate(layer, self.described, self.projections)
+        layer.weight_load_method = self.loader
+        layer._derived_weight_cache_error = (
+            f"Weights cannot be updated in a running server under --moe-runner-backend {NAME}."
+        )
+
+
+def _projections(layer: Any, checkpoint: Checkpoint, activation: Activation) -> list[Projection]:
+    """The width comes from the parameters, since a method may pad it."""
+    experts, hidden = layer.num_local_experts, layer.hidden_size
+    width = 2 * getattr(layer, f"w2_{checkpoint.codes}").nbytes // (experts * hidden)
+    support.require_served(
+        weights=checkpoint.format,
+        experts=experts,
+        hidden=hidden,
+        width=width,
+        top_k=layer.top_k,
+        max_tokens=1,
+    )
+    return [
+        Projection("w13", checkpoint, experts, (2 if activation.has_gate else 1) * width, hidden, activation),
+        Projection("w2", checkpoint, experts, hidden, width, activation=None),
+    ]
+
+
+def _refusal(layer: Any, reason: Declined) -> ValueError:
+    remedy = (
+        "Name another runner with --speculative-moe-runner-backend"
+        if layer.is_draft
+        else f"Leave out --moe-runner-backend {NAME}"
+    )
+    return ValueError(f"chord cannot serve an MoE layer: {reason}. {remedy}")

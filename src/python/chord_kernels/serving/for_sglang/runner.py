@@ -1,0 +1,73 @@
+"""The runner, which takes what a dispatcher delivers and gives what it combines."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from sglang.srt.layers import zero_copy_context
+from sglang.srt.layers.moe.moe_runner.base import DispatchMoeRunnerCore
+from sglang.srt.layers.moe.token_dispatcher import (
+    DeepEPLLCombineInput,
+    DeepEPNormalCombineInput,
+    StandardCombineInput,
+)
+from sglang.srt.layers.moe.utils import resolve_moe_runner_backend
+from torch import Tensor
+
+from chord_kernels import operator
+from chord_kernels.serving import sglang_layer
+from chord_kernels.weights import PackedWeight
+
+NAME = "chord"
+
+
+class ChordRunnerCore(DispatchMoeRunnerCore):
+    def __init__(self, config: Any) -> None:
+        super().__init__(config)
+        self.local_share = sglang_layer.local_share(config.layer)
+
+    @property
+    def runner_backend(self) -> Any:
+        return resolve_moe_runner_backend(NAME)
+
+    def run_from_dispatch(
+        self, dispatch_output: Any, quant_info: Sequence[PackedWeight], runner_config: Any, hooks: None = None
+    ) -> Any:
+        """A model applies its routed scaling factor itself after an all-to-all, and only then."""
+        rows, form = dispatch_output.hidden_states, dispatch_output.format
+        if form.is_standard():
+            routes, factor = dispatch_output.topk_output, runner_config.routed_scaling_factor
+            weights = routes.topk_weights if factor in (None, 1) else routes.topk_weights.float() * factor
+            out = zero_copy_context.get_moe_output(rows)
+            return StandardCombineInput(self._fused(rows, quant_info, routes.topk_ids, weights, out))
+        ids, weights = dispatch_output.topk_ids, dispatch_output.topk_weights
+        if form.is_deepep_normal():
+            return DeepEPNormalCombineInput(self._fused(rows, quant_info, ids, weights, None), ids, weights)
+        out = _by_expert(rows, quant_info, dispatch_output.masked_m, dispatch_output.expected_m)
+        return DeepEPLLCombineInput(out, ids, weights)
+
+    def _fused(
+        self, x: Tensor, projections: Sequence[PackedWeight], ids: Tensor, weights: Tensor, out: Tensor | None
+    ) -> Tensor:
+        """Every dispatcher gives local ids, and -1 for the experts of other GPUs."""
+        gate_up, down = projections
+        return operator.moe(
+            x.contiguous(),
+            gate_up,
+            down,
+            ids.contiguous(),
+            weights.contiguous(),
+            expected_rows=math.ceil(ids.numel() * self.local_share),
+            outputs=out,
+            batch_invariant=sglang_layer.is_deterministic(),
+        )
+
+
+def _by_expert(x: Tensor, projections: Sequence[PackedWeight], counts: Tensor, expected: int) -> Tensor:
+    """[E, max_m, hidden] to the same, with no weighting, which DeepEP's combine does."""
+    rows = x
+    for weight in projections:
+        rows = operator.masked(
+            rows, weight, counts, expected, batch_invariant=sglang_layer.is_deterministic()
+        )
+    return rows.view(x.shape)

@@ -1,0 +1,352 @@
+"""SGLang's own MoE layer, loaders and dispatcher under `--moe-runner-backend chord`, against PyTorch."""
+
+import argparse
+import re
+import sys
+
+import pytest
+import torch
+
+import reference
+from chord_kernels import _launch, _native
+from chord_kernels.serving import plugins
+from hosts.checkpoint import Checkpoint, quantization_config
+from hosts.environment import DEVICE
+from hosts.fp4_checkpoint import FORMS, Fp4Checkpoint
+from hosts.sglang_layers import check, create_layer, fill, forward, load_layer, server
+
+SMALL = (32, 256, 128)
+
+
+def has_general_kernels(weights):
+    try:
+        _native.check_model(weights, bias=True)
+    except ValueError:
+        return False
+    return True
+
+
+def model_of(form, **options):
+    if form == "int4":
+        return Checkpoint(DEVICE, **{"shape": SMALL} | options)
+    model = Fp4Checkpoint(form, DEVICE, **options)
+    if not has_general_kernels(model.format):
+        pytest.skip(f"this build leaves out {model.format}")
+    return model
+
+
+def memory(layer):
+    """The address and the size of each block that its parameters keep."""
+    return {(p.untyped_storage().data_ptr(), p.untyped_storage().nbytes()) for p in layer.parameters()}
+
+
+@pytest.mark.parametrize("flag", ["moe_runner_backend", "speculative_moe_runner_backend"])
+def test_the_command_line_takes_the_name(flag):
+    from sglang.srt.server_args import ServerArgs
+
+    ServerArgs.add_cli_args(parser := argparse.ArgumentParser())
+    arguments = parser.parse_args(["--model-path", "model", f"--{flag.replace('_', '-')}", "chord"])
+    assert getattr(arguments, flag) == "chord"
+
+
+def test_an_sglang_that_takes_no_runners_keeps_chord_in_the_humming_one(monkeypatch, log):
+    installed = []
+    monkeypatch.setattr(plugins.humming_runner, "install", lambda: installed.append(True))
+    monkeypatch.delitem(sys.modules, "chord_kernels.serving.for_sglang.selection")
+    monkeypatch.delattr("sglang.srt.layers.moe.moe_runner.runner.register_moe_runner_core")
+    plugins.register_sglang()
+    (line,) = log()
+    assert re.search("cannot add its own runner to this SGLang: .*register_moe_runner_core", line)
+    assert installed
+
+
+@pytest.mark.parametrize("form", ["int4", *FORMS])
+def test_each_form_is_served_fused_in_its_checkpoints_memory(form, log):
+    model = model_of(form)
+    with server(model):
+        layer = create_layer(model, serves_fused_mxfp4=False)
+        before = memory(layer)
+        fill(layer, model.tensors())
+        for _ in range(2):
+            layer.quant_method.process_weights_after_loading(layer)
+        assert memory(layer) <= before
+        assert [len(parameter) for parameter in layer.parameters()] == [model.local] * 2
+        (line,) = log()
+        assert "is serving fused" in line
+        check(layer, model)
+
+
+@pytest.mark.parametrize("form", ["int4", "mxfp4", "modelopt nvfp4"])
+def test_the_routed_scaling_factor_is_applied_once(form):
+    model = model_of(form)
+    with server(model):
+        layer = load_layer(model, routed_scaling_factor=2.5)
+        assert not layer.should_fuse_routed_scaling_factor_in_topk
+        check(layer, model, factor=2.5)
+
+
+HALVES = {"gate_up_interleaved": False}
+
+# The form, the activation's fields, and the model's settings. The limits are low enough to be reached.
+MODELS = {
+    "Kimi K3": (
+        "mxfp4",
+        (1, 0.5, 2),
+        {"activation": "situ", "gemm1_alpha": 0.5, "gemm1_clamp_limit": 2.0} | HALVES,
+    ),
+    "MiniMax M3": (
+        "modelopt nvfp4",
+        (0, 0.5, 0, 1.702, 1),
+        {"gemm1_alpha": 1.702, "gemm1_beta": 1.0, "gemm1_clamp_limit": 0.5} | HALVES,
+    ),
+    "Gemma 4": ("modelopt nvfp4", (2,), {"activation": "gelu_tanh"}),
+    "Nemotron 3": ("modelopt nvfp4", (3,), {"activation": "relu2", "is_gated": False, "top_k": 22}),
+    "a limit of 0": ("mxfp4", (), {"swiglu_limit": 0.0}),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_each_models_activation(name):
+    form, activation, settings = MODELS[name]
+    model = model_of(form, activation=activation)
+    with server(model):
+        check(load_layer(model, **settings), model)
+
+
+def test_deepseek_v4s_experts_in_an_fp8_checkpoint():
+    model = model_of("mxfp4", activation=(0, 0.5))
+    config = {
+        "quant_method": "fp8",
+        "activation_scheme": "dynamic",
+        "weight_block_size": [128, 128],
+        "expert_dtype": "fp4",
+    }
+    stored = (
+        (f"{name}_inv", *place, tensor.view(torch.float8_e8m0fnu))
+        if name.endswith("scale")
+        else (name, *place, tensor.view(torch.int8))
+        for name, *place, tensor in model.tensors()
+    )
+    with server(model):
+        layer = create_layer(model, config=config, swiglu_limit=0.5)
+        fill(layer, stored)
+        layer.quant_method.process_weights_after_loading(layer)
+        check(layer, model)
+
+
+def test_gpt_oss_with_its_biases_interleaved_rows_and_padded_width():
+    model = model_of("mxfp4", activation=(0, 0.5, 0, 1.702, 1), shape=(32, 320, 96))
+    biases = [
+        torch.randn(model.local, n, device=DEVICE).bfloat16() / 4 for n in (2 * model.width, model.hidden)
+    ]
+    with server(model):
+        layer = create_layer(model, with_bias=True, gemm1_alpha=1.702, gemm1_clamp_limit=0.5)
+        for prefix, (words, scale), bias in zip(("w13", "w2"), (model.w13, model.w2), biases, strict=True):
+            for name, tensor in (
+                ("weight", words.view(torch.uint8)),
+                ("weight_scale", scale),
+                ("weight_bias", bias),
+            ):
+                stored = torch.stack(tensor.chunk(2, 1), 2).flatten(1, 2) if prefix == "w13" else tensor
+                fill(layer, [(f"{prefix}_{name}", None, None, stored)])
+        layer.quant_method.process_weights_after_loading(layer)
+        x, weights, ids = model.batch(19)
+        want = reference.general_moe(
+            x, model.w13, model.w2, model.local_ids(ids), weights, model.activation, biases
+        )
+        reference.assert_close(forward(layer, x, weights, ids), want, 2**-6)
+
+
+@pytest.mark.parametrize("form", ["int4", "mxfp4", "modelopt nvfp4", "compressed nvfp4"])
+def test_tensor_parallel_shards_sum_to_the_layer(form):
+    model = model_of(form, shape=(8, 256, 192), ranks=1, rank=0)
+    batch, total = model.batch(19), 0
+    for rank in range(2):
+        with server(model, tp=(2, rank)):
+            total += forward(load_layer(model), *batch).float()
+    model.check(total, *batch)
+
+
+def test_the_result_goes_where_the_model_asks():
+    from sglang.srt.layers.zero_copy_context import set_moe_output
+
+    model = model_of("int4")
+    batch = model.batch(7)
+    with server(model), set_moe_output(out := torch.zeros_like(batch[0])):
+        assert forward(load_layer(model), *batch).data_ptr() == out.data_ptr()
+    model.check(out, *batch)
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_the_launch_gets_this_ranks_share_and_the_deterministic_flag(deterministic, monkeypatch):
+    from sglang.srt.batch_invariant_ops import batch_invariant_ops
+
+    monkeypatch.setattr(batch_invariant_ops, "_batch_invariant_MODE", deterministic)  # as the flag sets it
+    calls = []
+    monkeypatch.setattr(_launch, "moe", lambda *arguments: calls.append(arguments))
+    model = model_of("int4", ranks=4)
+    with server(model):
+        forward(load_layer(model), *model.batch(40))
+    assert [call[-3:-1] for call in calls] == [(40 * 8 // 4, deterministic)]
+
+
+class LocalDeepEp:
+    """Stands for the network: it delivers the rank's own tokens, in DeepEP's two layouts."""
+
+    def __init__(self, model, low_latency):
+        self.model, self.low_latency = model, low_latency
+
+    def set_quant_config(self, config):
+        self.quant_config = config
+
+    def dispatch(self, hidden_states, topk_output):
+        from sglang.srt.layers.moe import token_dispatcher, utils
+
+        assert utils.get_deepep_output_dtype(self) == utils.DispatcherOutputDtype.BF16
+        weights, ids = topk_output.topk_weights, self.model.local_ids(topk_output.topk_ids).long()
+        if not self.low_latency:
+            return token_dispatcher.DeepEPNormalDispatchOutput(hidden_states, None, ids, weights, [])
+        chosen = (ids == torch.arange(self.model.local, device=DEVICE)[:, None, None]).any(-1)
+        self.rows = chosen.cumsum(1) - 1
+        blocks = hidden_states.new_full((self.model.local, *hidden_states.shape), torch.nan)
+        experts, tokens = chosen.nonzero().T
+        blocks[experts, self.rows[chosen]] = hidden_states[tokens]
+        return token_dispatcher.DeepEPLLDispatchOutput(blocks, None, ids, weights, chosen.sum(1).int(), 2)
+
+    def combine(self, combine_input):
+        out, ids, weights = combine_input
+        assert combine_input.format.value == ("deepep_ll" if self.low_latency else "deepep_normal")
+        if not self.low_latency:
+            return out
+        routes = out[ids, self.rows[ids, torch.arange(len(ids), device=DEVICE)[:, None]]]
+        return torch.where(ids[..., None] < 0, 0, routes * weights[..., None]).sum(1).bfloat16()
+
+
+@pytest.mark.parametrize("name", ["Kimi K2", "Kimi K3", "Nemotron 3"])
+@pytest.mark.parametrize("low_latency", [False, True])
+def test_deepep_gets_bf16_and_leaves_the_scaling_factor_to_the_model(name, low_latency, monkeypatch):
+    from sglang.srt.layers import deep_gemm_wrapper
+    from sglang.srt.layers.moe.fused_moe_triton import layer as layers
+
+    form, activation, settings = MODELS.get(name, ("int4", None, {}))
+    model = model_of(form, **({"activation": activation} if activation else {}))
+    monkeypatch.setattr(deep_gemm_wrapper, "ENABLE_JIT_DEEPGEMM", True)  # as on Hopper
+    monkeypatch.setattr(layers, "create_moe_dispatcher", lambda *_, **__: LocalDeepEp(model, low_latency))
+    with server(model, moe_a2a_backend="deepep"):
+        layer = load_layer(model, routed_scaling_factor=2.5, **settings)
+        assert type(layer).__name__ == "DeepEPMoE"
+        check(layer, model)
+
+
+def described(layer):
+    parameters = {name: (p.shape, p.dtype, p.device) for name, p in layer.named_parameters()}
+    return type(layer.quant_method), layer.runner_backend, layer.weight_load_method, parameters
+
+
+# The reason, the layer's settings and the server's.
+LEFT = [
+    ("not in a format", {"config": None}, {}),
+    ("zero points", {"config": quantization_config(symmetric=False)}, {}),
+    ("INT8|int8", {"config": quantization_config(num_bits=8)}, {}),
+    ("group", {"config": quantization_config(strategy="channel", group_size=None)}, {}),
+    ("FP16|fp16", {"params_dtype": torch.float16}, {}),
+    ("top_k is 22", {"top_k": 22}, {}),
+    ("a bias", {"with_bias": True}, {}),
+    (r"activation \(gelu\)", {"activation": "gelu"}, {}),
+    (r"activation \(silu, gemm1_clamp_limit=7.0\)", {"gemm1_clamp_limit": 7.0}, {}),
+    ("weights its inputs", {"apply_router_weight_on_input": True}, {}),
+    ("sums its routes", {"no_combine": True}, {}),
+    ("LoRA", {}, {"enable_lora": True}),
+    ("offloaded", {}, {"offload_group_size": 4}),
+]
+
+
+@pytest.mark.parametrize(("reason", "settings", "flags"), LEFT)
+def test_a_layer_that_chord_leaves_is_built_as_without_the_flag(reason, settings, flags, log):
+    model = model_of("int4")
+    with server(model, moe_runner_backend="auto", **flags):
+        usual = create_layer(model, **settings)
+    assert log() == []
+    with server(model, **flags):
+        assert described(create_layer(model, **settings)) == described(usual)
+    (line,) = log()
+    assert re.match(f"chord leaves an MoE layer to SGLang: .*({reason})", line)
+
+
+def test_int4_with_another_activation_is_served_if_the_build_has_its_kernels(log):
+    model = model_of("int4")
+    with server(model):
+        if not has_general_kernels("int4"):
+            assert create_layer(model, swiglu_limit=0.5).runner_backend.is_marlin()
+            assert "add int4 to CHORD_GENERAL_KERNELS" in log()[0]
+            return
+        x, weights, ids = model.batch(19)
+        want = reference.general_moe(x, model.w13, model.w2, model.local_ids(ids), weights, (0, 0.5))
+        reference.assert_close(forward(load_layer(model, swiglu_limit=0.5), x, weights, ids), want, 2**-5)
+
+
+FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
+
+
+@pytest.mark.parametrize(
+    ("reason", "form", "settings", "flags"),
+    [
+        ("its weights are FP8", "int4", {"config": FP8}, {}),
+        ("activation", "mxfp4", {"activation": "gelu"}, {}),
+        ("all-to-all is mooncake", "int4", {}, {"moe_a2a_backend": "mooncake"}),
+        ("dtype is fp8", "int4", {}, {"moe_a2a_backend": "deepep", "deepep_dispatcher_output_dtype": "fp8"}),
+    ],
+)
+def test_a_layer_with_no_other_runner_stops_the_load_with_the_flag_to_drop(reason, form, settings, flags):
+    model = model_of(form)
+    with server(model, **flags), pytest.raises(ValueError, match=f"{reason}.*Leave out --moe-runner-backend"):
+        create_layer(model, **settings)
+
+
+def test_a_draft_model_is_told_its_own_flag():
+    from sglang.srt.layers.moe import utils
+    from sglang.srt.runtime_context import get_model
+
+    model = model_of("int4")
+    backends = utils.MoeBackends(
+        runner_backend=utils.resolve_moe_runner_backend("chord"),
+        a2a_backend=utils.MoeA2ABackend.NONE,
+        is_draft=True,
+    )
+    with server(model, moe_runner_backend="auto"), get_model().override(moe_backends=backends):
+        with pytest.raises(ValueError, match="--speculative-moe-runner-backend"):
+            create_layer(model, config=FP8)
+        nvfp4 = model_of("modelopt nvfp4")
+        check(load_layer(nvfp4), nvfp4)
+
+
+def test_a_scale_that_is_no_number_stops_the_load_with_its_position():
+    model = model_of("int4")
+    model.w2[1][2, 5, 1] = torch.nan
+    with server(model), pytest.raises(ValueError, match=r"in model.layers.1.mlp.experts, scales\[2, 5, 1\]"):
+        load_layer(model)
+
+
+def test_rows_that_the_model_reorders_stop_the_load():
+    model = model_of("modelopt nvfp4")
+    with server(model):
+        layer = create_layer(model)
+        layer.inference_moe_w13_interleaved = True
+        with pytest.raises(ValueError, match="reorders its rows"):
+            layer.quant_method.process_weights_after_loading(layer)
+
+
+def test_modelopts_fused_shared_expert_is_refused_with_the_flag_to_pass():
+    model = model_of("modelopt nvfp4")
+    with server(model), pytest.raises(ValueError, match="Pass --disable-shared-experts-fusion"):
+        create_layer(model, num_experts=model.experts + 1, num_fused_shared_experts=1)
+
+
+def test_an_update_of_the_weights_is_refused():
+    from sglang.srt.model_executor.model_runner_components import weight_updater
+
+    model = model_of("int4")
+    with server(model):
+        assert "cannot be updated" in weight_updater._unsupported_derived_weight_cache_error(
+            load_layer(model)
+        )
