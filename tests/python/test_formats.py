@@ -11,6 +11,7 @@ import chord_kernels as chord
 import reference
 from chord_kernels import _native
 from chord_kernels.activations import gelu, relu2, silu, situ
+from installed import has_general_kernels
 
 FORMATS = ["int4", "mxfp4", "nvfp4"]
 
@@ -22,14 +23,6 @@ ACTIVATIONS = {
     "gelu": (gelu(), {"function": 2}),
     "relu2": (relu2(), {"function": 3}),
 }
-
-
-def is_built(weights):
-    try:
-        _native.check_model(weights, bias=True)
-    except ValueError:
-        return False
-    return True
 
 
 def checkpoint(weights, experts, n, k, device):
@@ -47,7 +40,7 @@ def checkpoint(weights, experts, n, k, device):
 @pytest.mark.parametrize("name", ACTIVATIONS)
 @pytest.mark.parametrize("weights", FORMATS)
 def test_a_layer_with_biases_matches_pytorch(weights, name, interleaved):
-    if not is_built(weights):
+    if not has_general_kernels(weights):
         pytest.skip(f"this build leaves out the general kernels of {weights}")
     torch.manual_seed(0)
     activation, fields = ACTIVATIONS[name]
@@ -119,7 +112,7 @@ def test_a_bad_number_in_an_activation_is_named(make, error, text):
         make()
 
 
-@pytest.mark.skipif(is_built("int4"), reason="this build has the general kernels of INT4")
+@pytest.mark.skipif(has_general_kernels("int4"), reason="this build has the general kernels of INT4")
 def test_kernels_that_the_build_leaves_out_are_refused_with_the_remedy():
     with pytest.raises(ValueError, match="leaves out INT4 with a bias: add int4 to CHORD_GENERAL_KERNELS"):
         _native.check_model(bias=True)

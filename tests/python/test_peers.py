@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from chord_kernels import _native
+from installed import skip_unless_served
 
 pytestmark = pytest.mark.gpu
 
@@ -26,10 +26,7 @@ tokens: [24]
 )
 @pytest.mark.parametrize("weights", ["int4", "mxfp4", "nvfp4"])
 def test_a_peer_is_checked_and_timed_in_every_layout(peer, module, weights, tmp_path):
-    try:
-        _native.check_model(weights)
-    except ValueError as error:
-        pytest.skip(str(error))
+    skip_unless_served(weights)
     if subprocess.run([sys.executable, "-c", f"import torch, {module}"]).returncode:
         pytest.skip(f"{module} does not load")
     (tmp_path / "small.yaml").write_text(PROFILE)

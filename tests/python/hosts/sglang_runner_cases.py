@@ -8,30 +8,22 @@ import pytest
 import torch
 
 import reference
-from chord_kernels import _launch, _native
+from chord_kernels import _launch
 from chord_kernels.serving import plugins
 from hosts.checkpoint import Checkpoint, quantization_config
 from hosts.environment import DEVICE
 from hosts.fp4_checkpoint import FORMS, Fp4Checkpoint
 from hosts.sglang_layers import check, create_layer, fill, forward, load_layer, server
+from installed import has_general_kernels, skip_unless_served
 
 SMALL = (32, 256, 128)
-
-
-def has_general_kernels(weights):
-    try:
-        _native.check_model(weights, bias=True)
-    except ValueError:
-        return False
-    return True
 
 
 def model_of(form, **options):
     if form == "int4":
         return Checkpoint(DEVICE, **{"shape": SMALL} | options)
     model = Fp4Checkpoint(form, DEVICE, **options)
-    if not has_general_kernels(model.format):
-        pytest.skip(f"this build leaves out {model.format}")
+    skip_unless_served(model.format)
     return model
 
 

@@ -11,15 +11,13 @@ from hosts.fp4_checkpoint import FORMS, Fp4Checkpoint
 from hosts.vllm_layers import all_to_all, check, create_layer, fill, forward, held_bytes, load_layer
 from hosts.vllm_life_cases import MODEL_CONFIG, HandedBack, addresses, refuse_to_process
 from hosts.vllm_selection_cases import assert_declined
+from installed import skip_unless_served
 
 
 @pytest.fixture(autouse=True)
 def fp4_kernels():
-    try:
-        for weights in ("mxfp4", "nvfp4"):
-            _native.check_model(weights)
-    except ValueError as error:
-        pytest.skip(str(error))
+    for weights in ("mxfp4", "nvfp4"):
+        skip_unless_served(weights)
 
 
 @pytest.fixture(autouse=True)
