@@ -128,3 +128,13 @@ class Projection:
 
     def _by_rows(self, parameter: Tensor) -> Tensor:
         return parameter.data.transpose(1, 2) if self.checkpoint.k_first else parameter.data
+
+
+def projections_of(
+    checkpoint: Checkpoint, experts: int, hidden: int, width: int, gated: bool, activation: Activation | None
+) -> list[Projection]:
+    """A layer's two projections. `activation` is None where the engine applies it between them."""
+    return [
+        Projection("w13", checkpoint, experts, (2 if gated else 1) * width, hidden, activation),
+        Projection("w2", checkpoint, experts, hidden, width, activation=None),
+    ]

@@ -14,6 +14,9 @@ from chord_kernels.serving.checkpoint import (
 )
 from chord_kernels.serving.support import Declined, require, require_served
 
+# DeepSeek V4 keeps MXFP4 experts in an FP8 checkpoint.
+MXFP4_IN_FP8 = replace(MXFP4, scales="weight_scale_inv")
+
 
 def _of_int4_scheme(scheme: Any, layer: Any) -> Checkpoint:
     require_served(
@@ -35,9 +38,8 @@ def _of_mxfp4_method(method: Any, layer: Any) -> Checkpoint:
 
 
 def _of_fp8_method(method: Any, layer: Any) -> Checkpoint:
-    """DeepSeek V4 keeps MXFP4 experts in an FP8 checkpoint."""
     require(method.is_fp4_expert, "its weights are FP8")
-    return replace(MXFP4, scales="weight_scale_inv")
+    return MXFP4_IN_FP8
 
 
 def _of_modelopt_method(method: Any, layer: Any) -> Checkpoint:

@@ -15,7 +15,7 @@ from chord_kernels.serving.checkpoint import Checkpoint
 from chord_kernels.serving.for_sglang import checkpoints, choice
 from chord_kernels.serving.for_sglang.activation import activation_of
 from chord_kernels.serving.for_sglang.runner import NAME
-from chord_kernels.serving.projection import Projection
+from chord_kernels.serving.projection import Projection, projections_of
 from chord_kernels.serving.support import Declined, require
 
 
@@ -74,7 +74,7 @@ class ChordMoEMethod(FusedMoEMethodBase):
         choice.refuse_fused_shared_experts(layer, checkpoint)
         activation = activation_of(layer.moe_runner_config)
         choice.require_features(layer, checkpoint, activation)
-        if checkpoint.scales == "weight_scale_inv":
+        if checkpoint == checkpoints.MXFP4_IN_FP8:
             options = options | {"fp4_scale_dtype": torch.float8_e8m0fnu}  # or it widens them to FP32
         self.described = parameters.describe(
             layer, functools.partial(self.loader.create_weights, layer=layer, **options)
@@ -99,10 +99,7 @@ def _projections(layer: Any, checkpoint: Checkpoint, activation: Activation) -> 
         top_k=layer.top_k,
         max_tokens=1,
     )
-    return [
-        Projection("w13", checkpoint, experts, (2 if activation.has_gate else 1) * width, hidden, activation),
-        Projection("w2", checkpoint, experts, hidden, width, activation=None),
-    ]
+    return projections_of(checkpoint, experts, hidden, width, activation.has_gate, activation)
 
 
 def _refusal(layer: Any, reason: Declined) -> ValueError:

@@ -10,7 +10,7 @@ from chord_kernels.serving import parameters, report, support
 from chord_kernels.serving.checkpoint import Checkpoint
 from chord_kernels.serving.for_vllm import internals, kernels
 from chord_kernels.serving.for_vllm.activation import activation_of
-from chord_kernels.serving.projection import Projection
+from chord_kernels.serving.projection import projections_of
 from chord_kernels.serving.support import Declined, require
 
 _OFFLOADED = "_vllm_is_uva_offloaded"
@@ -37,19 +37,14 @@ class ChordMoEMethod(FusedMoEMethodBase):
     def create_weights(self, layer: Any, **options: Any) -> None:
         create_weights = functools.partial(self.loader.create_weights, layer=layer, **options)
         described = parameters.describe(layer, create_weights)
-        experts, hidden = self.moe.num_local_experts, self.moe.hidden_dim
-        width = self.moe.intermediate_size_per_partition
-        self.projections = [
-            Projection(
-                "w13",
-                self.checkpoint,
-                experts,
-                (2 if self.moe.is_act_and_mul else 1) * width,
-                hidden,
-                activation=activation_of(layer) if self.layout == "layer" else None,
-            ),
-            Projection("w2", self.checkpoint, experts, hidden, width, activation=None),
-        ]
+        self.projections = projections_of(
+            self.checkpoint,
+            self.moe.num_local_experts,
+            self.moe.hidden_dim,
+            self.moe.intermediate_size_per_partition,
+            gated=self.moe.is_act_and_mul,
+            activation=activation_of(layer) if self.layout == "layer" else None,
+        )
         try:
             with internals.declining_if_changed():
                 parameters.allocate(layer, described, self.projections)
