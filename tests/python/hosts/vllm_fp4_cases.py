@@ -6,11 +6,12 @@ import pytest
 import torch
 
 from chord_kernels import _native
-from hosts.environment import DEVICE
+from hosts.environment import DEVICE, REAL_HUMMING
 from hosts.fp4_checkpoint import FORMS, Fp4Checkpoint
 from hosts.vllm_layers import all_to_all, check, create_layer, fill, forward, held_bytes, load_layer
 from hosts.vllm_life_cases import MODEL_CONFIG, HandedBack, addresses, refuse_to_process
 from hosts.vllm_selection_cases import assert_declined
+from hosts.vllm_serving_cases import spy
 from installed import skip_unless_served
 
 
@@ -65,13 +66,36 @@ MODELS = {
 }
 
 
+PARALLEL = {"layer": {}, "masked": all_to_all("deepep_low_latency")}
+
+
+@pytest.mark.parametrize("layout", PARALLEL)
 @pytest.mark.parametrize("model", MODELS)
-def test_each_models_activation_is_fused(model):
+def test_each_models_activation_is_fused(model, layout, monkeypatch):
     form, activation, options = MODELS[model]
+    if layout == "masked" and "nvfp4" in form:
+        if not REAL_HUMMING:
+            pytest.skip("without Humming, vLLM has no backend for this")
+        monkeypatch.setenv(
+            "VLLM_HUMMING_MOE_GEMM_TYPE", "grouped_masked"
+        )  # or it stops before chord is asked
     checkpoint = Fp4Checkpoint(form, DEVICE, activation)
-    layer = load_layer(checkpoint, config=checkpoint.config, **options)
-    assert layer.quant_method.layout == "layer"
+    layer = load_layer(checkpoint, config=checkpoint.config, parallel=PARALLEL[layout], **options)
+    assert layer.quant_method.layout == layout
     check(layer, checkpoint)
+
+
+def test_masked_gemms_get_the_row_estimate_and_batch_invariance(monkeypatch, log):
+    from vllm.forward_context import override_forward_context
+
+    checkpoint, calls = Fp4Checkpoint("mxfp4", DEVICE), spy(monkeypatch, "masked")
+    layer = load_layer(checkpoint, config=checkpoint.config, parallel=PARALLEL["masked"])
+    assert "is serving masked MXFP4 MoE layers" in log()[0]
+    monkeypatch.setenv("VLLM_BATCH_INVARIANT", "1")
+    ranks = SimpleNamespace(num_tokens_across_dp_cpu=torch.tensor([7, 34]))
+    with override_forward_context(SimpleNamespace(dp_metadata=ranks)):
+        check(layer, checkpoint, sizes=[7])
+    assert [call[-3:-1] for call in calls] == [(11, True)] * 2  # 41 tokens of 8 routes, over 32 experts
 
 
 def test_sizes_that_vllm_pads_give_the_same_result():
@@ -121,7 +145,6 @@ DECLINED = {
     "SiTU with no bound on the up": ("mxfp4", {"moe": SITU | {"activation_situ_linear_beta": None}}, "situ"),
     "an alpha that SiLU may ignore": ("mxfp4", {"swiglu_limit": 7.0, "swiglu_alpha": 2.0}, "its activation"),
     "a bias": ("mxfp4", {"moe": {"has_bias": True}}, "a bias"),
-    "rows by expert": ("mxfp4", {"parallel": all_to_all("deepep_low_latency")}, "only fused"),
     "Marlin by name": ("mxfp4", {"moe": {"moe_backend": "marlin"}}, "backend marlin was asked for"),
     "gpt-oss": ("mxfp4", {"quantization": "gpt_oss_mxfp4", "moe": {"activation": "swigluoai"}}, "GptOss"),
 }

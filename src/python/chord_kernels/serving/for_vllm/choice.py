@@ -41,10 +41,7 @@ def choose_layout(layer: Any, weights: str, last_resort: bool) -> str:
 
     if weights != "int4":
         require(activation_of(layer), f"chord does not have its activation, {moe.activation.value}")
-        require(
-            not is_batched(moe), f"its rows arrive by expert, and chord takes {weights.upper()} only fused"
-        )
-        return "layer"
+        return "masked" if is_batched(moe) else "layer"
 
     plain_silu = moe.activation.value == "silu" and all(
         getattr(layer, name) is None for name in ("swiglu_limit", "swiglu_alpha", "swiglu_beta")

@@ -1,5 +1,6 @@
-"""The fused layer, as the experts of vLLM's modular kernel, which adds the all-to-all around it."""
+"""chord's own experts for vLLM's modular kernel, which adds the all-to-all around them."""
 
+import functools
 from typing import Any
 
 import torch
@@ -7,7 +8,10 @@ from torch import Tensor
 from vllm import envs
 from vllm.forward_context import get_forward_context
 from vllm.model_executor.layers.fused_moe import modular_kernel
-from vllm.model_executor.layers.fused_moe.topk_weight_and_reduce import TopKWeightAndReduceNoOP
+from vllm.model_executor.layers.fused_moe.topk_weight_and_reduce import (
+    TopKWeightAndReduceDelegate,
+    TopKWeightAndReduceNoOP,
+)
 
 from chord_kernels import operator
 from chord_kernels.serving.projection import Projection
@@ -17,12 +21,27 @@ def _already_chosen(*question: Any) -> bool:
     return True
 
 
-class ChordFusedExperts(modular_kernel.FusedMoEExpertsModular):
+class ChordExperts(modular_kernel.FusedMoEExpertsModular):
+    """Experts whose first GEMM applies the activation."""
+
     # The base class demands these, but vLLM's selection never sees this class: choice.py has the rules.
     _supports_current_device = _supports_no_act_and_mul = staticmethod(_already_chosen)
     _supports_quant_scheme = _supports_activation = _supports_parallel_config = staticmethod(_already_chosen)
 
     projections: list[Projection]  # vLLM makes the object, so these are set afterwards
+
+    def moe_problem_size(self, a1: Tensor, w1: Tensor, w2: Tensor, topk_ids: Tensor) -> tuple[int, ...]:
+        rows, hidden = a1.shape[-2:]
+        return len(w1), rows, self.projections[0].n, hidden, topk_ids.shape[1]
+
+    def _routes_of_all_ranks(self) -> int | None:
+        if (ranks := get_forward_context().dp_metadata) is None:
+            return None
+        return int(ranks.num_tokens_across_dp_cpu.sum() * self.moe_config.experts_per_token)
+
+
+class ChordFusedExperts(ChordExperts):
+    """The whole layer in one call, for rows that arrive with their routes."""
 
     @staticmethod
     def activation_format() -> Any:
@@ -32,10 +51,6 @@ class ChordFusedExperts(modular_kernel.FusedMoEExpertsModular):
 
     def finalize_weight_and_reduce_impl(self) -> Any:
         return TopKWeightAndReduceNoOP()
-
-    def moe_problem_size(self, a1: Tensor, w1: Tensor, w2: Tensor, topk_ids: Tensor) -> tuple[int, ...]:
-        tokens, hidden = a1.shape
-        return len(w1), tokens, self.projections[0].n, hidden, topk_ids.shape[1]
 
     def workspace_shapes(self, tokens: int, n: int, hidden: int, *_: Any) -> tuple[tuple[int, ...], ...]:
         return (0,), (0,), (tokens, hidden)
@@ -78,7 +93,51 @@ class ChordFusedExperts(modular_kernel.FusedMoEExpertsModular):
             return None
         if received is not None and received.expert_num_tokens_cpu is not None:
             return int(received.expert_num_tokens_cpu.sum())
-        if (ranks := get_forward_context().dp_metadata) is None:
+        if (routes := self._routes_of_all_ranks()) is None:
             return None
-        routes = int(ranks.num_tokens_across_dp_cpu.sum()) * moe.experts_per_token
         return int(-(-routes * moe.num_local_experts // moe.num_experts))
+
+
+class ChordMaskedExperts(ChordExperts):
+    """Two masked GEMMs, for rows that arrive in a block for each expert. The all-to-all weights and sums."""
+
+    @staticmethod
+    def activation_format() -> Any:
+        return modular_kernel.FusedMoEActivationFormat.BatchedExperts
+
+    def finalize_weight_and_reduce_impl(self) -> Any:
+        return TopKWeightAndReduceDelegate()
+
+    def workspace_shapes(self, rows: int, n: int, hidden: int, *_: Any) -> tuple[tuple[int, ...], ...]:
+        """vLLM lays the output over the first workspace, so the activated rows take the second."""
+        down = self.projections[1]
+        return (0,), (down.experts * rows, down.k), (down.experts, rows, hidden)
+
+    def apply(
+        self,
+        output: Tensor,
+        hidden_states: Tensor,
+        w1: Tensor,
+        w2: Tensor,
+        topk_weights: Tensor,
+        topk_ids: Tensor,
+        activation: Any,
+        global_num_experts: int,
+        expert_map: Tensor | None,
+        a1q_scale: None,
+        a2_scale: None,
+        workspace13: Tensor,
+        workspace2: Tensor,
+        expert_tokens_meta: Any,
+        apply_router_weight_on_input: bool,
+    ) -> None:
+        routes = self._routes_of_all_ranks() or topk_ids.numel()
+        multiply = functools.partial(
+            operator.masked,
+            masked_m=expert_tokens_meta.expert_num_tokens.int(),
+            expected_m=-(-routes // self.moe_config.num_experts),
+            batch_invariant=bool(envs.VLLM_BATCH_INVARIANT),
+        )
+        gate_up, down = self.projections
+        multiply(hidden_states.contiguous(), gate_up.packed_weight(w1), outputs=workspace2)
+        multiply(workspace2, down.packed_weight(w2), outputs=output.view(-1, down.n))

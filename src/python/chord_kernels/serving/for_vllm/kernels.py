@@ -1,7 +1,7 @@
 """Builds vLLM's modular kernel for a layout.
 
-The separate GEMMs run inside the experts classes that vLLM has for Humming, which supply the aligner and the
-sum. Those classes call Humming through a facade, which `route_facade` sends to chord for chord's layers.
+INT4's separate GEMMs run inside the experts classes that vLLM has for Humming, which supply the aligner and
+the sum. Those classes call Humming through a facade, which `route_facade` sends to chord for chord's layers.
 """
 
 import functools
@@ -15,11 +15,12 @@ from vllm.model_executor.layers.fused_moe.experts import fused_humming_moe
 from vllm.model_executor.layers.quantization.humming import make_humming_moe_kernel
 
 from chord_kernels.serving import forward, inputs, loading
-from chord_kernels.serving.for_vllm.experts import ChordFusedExperts
+from chord_kernels.serving.for_vllm.experts import ChordExperts, ChordFusedExperts, ChordMaskedExperts
 from chord_kernels.serving.layer_config import LayerConfig
 from chord_kernels.serving.projection import Projection
 
-EXPERTS = {
+_OWN_EXPERTS = {"layer": ChordFusedExperts, "masked": ChordMaskedExperts}
+_INT4_EXPERTS = {
     "layer": ChordFusedExperts,
     "indexed": fused_humming_moe.HummingIndexedExperts,
     "contiguous": fused_humming_moe.HummingGroupedExperts,
@@ -33,16 +34,19 @@ _FACADE = {
 }
 
 
-def make_kernel(layer: Any, layout: str, projections: list[Projection]) -> Any:
+def experts_for(weights: str, layout: str) -> Any:
+    return (_INT4_EXPERTS if weights == "int4" else _OWN_EXPERTS)[layout]
+
+
+def make_kernel(layer: Any, experts: Any, projections: list[Projection]) -> Any:
     """It holds no weights, so it outlives a reload."""
-    if layout == "layer":
-        config = FusedMoEQuantConfig.make(weight_dtype="int4")  # in any format: it leaves the rows in BF16
-    else:
-        config = _config_of_gemms(layer, projections)
+    is_own = issubclass(experts, ChordExperts)
+    # In any format, the first config says only that the rows stay in BF16.
+    config = FusedMoEQuantConfig.make(weight_dtype="int4") if is_own else _config_of_gemms(layer, projections)
     kernel = make_humming_moe_kernel(
-        config, layer.moe_config, EXPERTS[layout], routing_tables=layer._expert_routing_tables()
+        config, layer.moe_config, experts, routing_tables=layer._expert_routing_tables()
     )
-    if layout == "layer":
+    if is_own:
         kernel.fused_experts.projections = projections
     return kernel
 

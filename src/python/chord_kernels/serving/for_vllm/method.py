@@ -10,6 +10,7 @@ from chord_kernels.serving import parameters, report, support
 from chord_kernels.serving.checkpoint import Checkpoint
 from chord_kernels.serving.for_vllm import internals, kernels
 from chord_kernels.serving.for_vllm.activation import activation_of
+from chord_kernels.serving.for_vllm.experts import ChordExperts
 from chord_kernels.serving.projection import projections_of
 from chord_kernels.serving.support import Declined, require
 
@@ -26,7 +27,7 @@ class ChordMoEMethod(FusedMoEMethodBase):
     def __init__(self, loader: Any, checkpoint: Checkpoint, layout: str, last_resort: bool) -> None:
         super().__init__(loader.moe)
         self.loader, self.checkpoint, self.layout, self.last_resort = loader, checkpoint, layout, last_resort
-        self.experts_cls = kernels.EXPERTS[layout]
+        self.experts_cls = kernels.experts_for(checkpoint.format, layout)
 
     def maybe_roundup_sizes(self, *sizes: Any, **named: Any) -> Any:
         return self.loader.maybe_roundup_sizes(*sizes, **named)
@@ -43,7 +44,7 @@ class ChordMoEMethod(FusedMoEMethodBase):
             self.moe.hidden_dim,
             self.moe.intermediate_size_per_partition,
             gated=self.moe.is_act_and_mul,
-            activation=activation_of(layer) if self.layout == "layer" else None,
+            activation=activation_of(layer) if issubclass(self.experts_cls, ChordExperts) else None,
         )
         try:
             with internals.declining_if_changed():
@@ -60,7 +61,7 @@ class ChordMoEMethod(FusedMoEMethodBase):
             return
         try:
             with internals.declining_if_changed():
-                kernel = kernels.make_kernel(layer, self.layout, self.projections)
+                kernel = kernels.make_kernel(layer, self.experts_cls, self.projections)
             self._pack(layer)
         except Declined as reason:
             self._hand_back(layer, reason)

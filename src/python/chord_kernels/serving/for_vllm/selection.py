@@ -9,7 +9,7 @@ from vllm.model_executor.layers.fused_moe.fused_moe_method_base import FusedMoEM
 from chord_kernels.serving import support
 from chord_kernels.serving.for_vllm import choice, standin
 from chord_kernels.serving.for_vllm.checkpoints import checkpoint_of
-from chord_kernels.serving.for_vllm.experts import ChordFusedExperts
+from chord_kernels.serving.for_vllm.experts import ChordFusedExperts, ChordMaskedExperts
 from chord_kernels.serving.for_vllm.internals import declining_if_changed, parameters_of, require_parameters
 from chord_kernels.serving.for_vllm.method import ChordMoEMethod, method_named
 
@@ -21,10 +21,11 @@ def install() -> None:
     experts = modular_kernel.FusedMoEExpertsModular
     require_parameters(FusedMoEMethodBase.apply, parameters_of(ChordMoEMethod.apply))
     require_parameters(modular_kernel.FusedMoEKernel.apply, _KERNEL_CALL.split())
-    require_parameters(experts.apply, parameters_of(ChordFusedExperts.apply))
-    require_parameters(experts.moe_problem_size, parameters_of(ChordFusedExperts.moe_problem_size))
-    if missing := ChordMoEMethod.__abstractmethods__ | ChordFusedExperts.__abstractmethods__:
-        raise TypeError(f"it asks for the methods {sorted(missing)}")
+    for ours in (ChordFusedExperts, ChordMaskedExperts):
+        require_parameters(experts.apply, parameters_of(ours.apply))
+        require_parameters(experts.moe_problem_size, parameters_of(ours.moe_problem_size))
+        if missing := ChordMoEMethod.__abstractmethods__ | ours.__abstractmethods__:
+            raise TypeError(f"it asks for the methods {sorted(missing)}")
     theirs = RoutedExperts._get_quant_method
 
     @functools.wraps(theirs)
