@@ -9,6 +9,7 @@ import torch
 from chord_kernels.serving import report
 from hosts import environment, vllm_ops
 from hosts.environment import DEVICE
+from installed import skip_unless_served
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -48,3 +49,19 @@ def no_network(monkeypatch):
     monkeypatch.setitem(
         humming.make_humming_moe_kernel.__globals__, "maybe_make_prepare_finalize", local_dispatch
     )
+
+
+@pytest.fixture
+def fp4_engine(monkeypatch):
+    """Gives the config that vLLM's FP4 methods ask of the engine around them."""
+    from vllm.config import KernelConfig
+    from vllm.config import vllm as current
+    from vllm.distributed import parallel_state
+
+    for weights in ("mxfp4", "nvfp4"):
+        skip_unless_served(weights)
+    model = SimpleNamespace(quantization=None, quantization_config=None, hf_config=SimpleNamespace())
+    config = SimpleNamespace(model_config=model, kernel_config=KernelConfig())
+    monkeypatch.setattr(current, "_current_vllm_config", config)
+    monkeypatch.setattr(parallel_state, "_TP", SimpleNamespace(rank_in_group=0, world_size=1))
+    return config

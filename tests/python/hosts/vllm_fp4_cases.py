@@ -12,24 +12,8 @@ from hosts.vllm_layers import all_to_all, check, create_layer, fill, forward, he
 from hosts.vllm_life_cases import MODEL_CONFIG, HandedBack, addresses, refuse_to_process
 from hosts.vllm_selection_cases import assert_declined
 from hosts.vllm_serving_cases import spy
-from installed import skip_unless_served
 
-
-@pytest.fixture(autouse=True)
-def fp4_kernels():
-    for weights in ("mxfp4", "nvfp4"):
-        skip_unless_served(weights)
-
-
-@pytest.fixture(autouse=True)
-def bare_engine(monkeypatch):
-    """What vLLM's FP4 methods ask of the engine around them."""
-    from vllm.distributed import parallel_state
-    from vllm.model_executor.layers.fused_moe.oracle import mxfp4
-
-    config = SimpleNamespace(model_config=SimpleNamespace(quantization_config=None))
-    monkeypatch.setattr(mxfp4, "get_current_vllm_config", lambda: config)
-    monkeypatch.setattr(parallel_state, "_TP", SimpleNamespace(rank_in_group=0, world_size=1))
+pytestmark = pytest.mark.usefixtures("fp4_engine")
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -146,7 +130,7 @@ DECLINED = {
     "an alpha that SiLU may ignore": ("mxfp4", {"swiglu_limit": 7.0, "swiglu_alpha": 2.0}, "its activation"),
     "a bias": ("mxfp4", {"moe": {"has_bias": True}}, "a bias"),
     "Marlin by name": ("mxfp4", {"moe": {"moe_backend": "marlin"}}, "backend marlin was asked for"),
-    "gpt-oss": ("mxfp4", {"quantization": "gpt_oss_mxfp4", "moe": {"activation": "swigluoai"}}, "GptOss"),
+    "a SwiGLU for alternating rows": ("mxfp4", {"moe": {"activation": "swigluoai"}}, "activation, swigluoai"),
 }
 
 
@@ -154,16 +138,6 @@ DECLINED = {
 def test_with_no_flag_chord_declines(case, log, monkeypatch):
     form, options, reason = DECLINED[case]
     assert_declined(options | {"config": FORMS[form][0]}, reason, log, monkeypatch)
-
-
-def test_deepseek_v4s_fp8_activations_are_declined(log, monkeypatch):
-    from vllm.model_executor.layers.quantization import mxfp4
-    from vllm.model_executor.layers.quantization.utils.quant_utils import kMxfp8Dynamic
-
-    monkeypatch.setattr(
-        mxfp4.Mxfp4Config, "_make_moe_method", lambda _, moe: mxfp4.Mxfp4MoEMethod(moe, kMxfp8Dynamic)
-    )
-    assert_declined({"config": FORMS["mxfp4"][0]}, "its activations are quantised", log, monkeypatch)
 
 
 @pytest.mark.parametrize("form", FORMS)

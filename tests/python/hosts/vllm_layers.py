@@ -32,8 +32,11 @@ def config_class(name):
     }[name]
 
 
-def create_layer(model=None, config=None, quantization=None, parallel=(), moe=(), **options):
-    """`quantization` is the flag. `parallel` and `moe` change the fields of vLLM's two configs."""
+def create_layer(model=None, config=None, quantization=None, parallel=(), moe=(), kind=None, **options):
+    """`quantization` is the flag, or a config's class, and `kind` is the layer's class.
+
+    `parallel` and `moe` change the fields of vLLM's two configs.
+    """
     from vllm.model_executor.layers.fused_moe import RoutedExperts
     from vllm.model_executor.layers.fused_moe import config as configs
     from vllm.model_executor.layers.fused_moe.activation import MoEActivation
@@ -53,10 +56,13 @@ def create_layer(model=None, config=None, quantization=None, parallel=(), moe=()
         "max_num_tokens": MOST_TOKENS, **dict(moe),
     }  # fmt: skip
     moe = configs.FusedMoEConfig(**moe | {"activation": MoEActivation(moe["activation"])})
-    quant_config = config_class(quantization or config["quant_method"]).from_config(config)
+    quantization = quantization or config["quant_method"]
+    quant_config = (
+        config_class(quantization) if isinstance(quantization, str) else quantization
+    ).from_config(config)
     with torch.device(DEVICE):
         expert_map = ExpertMapManager(MOST_TOKENS, TOP_K, model.experts, 0, None, parallel, "linear", False)
-        return RoutedExperts(PREFIX, moe.in_dtype, moe, quant_config, expert_map, **options)
+        return (kind or RoutedExperts)(PREFIX, moe.in_dtype, moe, quant_config, expert_map, **options)
 
 
 def all_to_all(backend):

@@ -6,8 +6,11 @@ from chord_kernels import activations
 from chord_kernels.activations import Activation
 
 
-def activation_of(layer: Any) -> Activation | None:
-    """None if chord lacks it, or if vLLM's own backends would not agree on what the settings mean."""
+def activation_of(layer: Any, interleaved: bool) -> Activation | None:
+    """None if chord lacks it, or if vLLM's own backends would not agree on what the settings mean.
+
+    `interleaved` says that the checkpoint's gate and up rows alternate, which only "swigluoai" expects.
+    """
     moe = layer.moe_config
     name, limit, alpha, offset = (
         moe.activation.value,
@@ -15,6 +18,9 @@ def activation_of(layer: Any) -> Activation | None:
         layer.swiglu_alpha,
         layer.swiglu_beta,
     )
+    if interleaved:
+        is_gpt_oss = (name, limit, alpha, offset) == ("swigluoai", None, None, None)
+        return activations.silu(limit=7, alpha=1.702, offset=1) if is_gpt_oss else None
     try:
         if name == "swigluoai_uninterleave" and None not in (limit, alpha, offset):
             return activations.silu(limit, alpha, offset)

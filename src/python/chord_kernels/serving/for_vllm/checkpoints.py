@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from vllm.config import get_current_vllm_config_or_none
+
 from chord_kernels.serving.checkpoint import (
     COMPRESSED_INT4,
     COMPRESSED_MXFP4,
@@ -12,11 +14,13 @@ from chord_kernels.serving.checkpoint import (
     MXFP4,
     Checkpoint,
 )
-from chord_kernels.serving.support import Declined, require, require_served
+from chord_kernels.serving.support import Declined, require, require_served, switched_on
 from chord_kernels.weights import GROUP_SIZES
 
 _GPTQ = Checkpoint("qweight", "scales", k_first=True)
 _WNA16 = Checkpoint("qweight", "scales")
+
+_MARLINS = ("MARLIN", "BATCHED_MARLIN")  # they leave the activations in BF16, whatever the checkpoint says
 
 
 def _require_weights(kind: str, bits: int, symmetric: bool, group: int | None, act_order: bool) -> None:
@@ -73,9 +77,25 @@ def _of_humming_method(method: Any) -> Checkpoint:
 
 
 def _of_mxfp4_method(method: Any) -> Checkpoint:
+    from vllm.config.quantization import user_activation_override
+
     require_served(weights="mxfp4")
-    require(method.activation_key is None, "its activations are quantised")
+    asked, is_set = user_activation_override("moe", get_current_vllm_config_or_none())
+    require(
+        (asked if is_set else method.activation_key) is None or method.mxfp4_backend.name in _MARLINS,
+        "its activations are quantised; --quantization-config.moe.activation null keeps them in BF16",
+    )
     return MXFP4
+
+
+def _of_gpt_oss_method(method: Any) -> Checkpoint:
+    require_served(weights="mxfp4")
+    backend = method.mxfp4_backend.name
+    require(
+        backend in ("HUMMING", *_MARLINS) or switched_on("CHORD_ALLOW_UNMEASURED"),
+        f"chord has not been measured against its backend, {backend}; set CHORD_ALLOW_UNMEASURED=1 to try it",
+    )
+    return replace(MXFP4, bias="bias" if method.moe.has_bias else None, interleaved=True)
 
 
 def _of_compressed_mxfp4_method(method: Any) -> Checkpoint:
@@ -114,6 +134,8 @@ _READERS: dict[str, Callable[[Any], Checkpoint]] = {
     "MoeWNA16Method": _of_wna16_method,
     "HummingMoEMethod": _of_humming_method,
     "Mxfp4MoEMethod": _of_mxfp4_method,
+    "MarlinMxfp4MoEMethod": _of_mxfp4_method,
+    "GptOssMxfp4MoEMethod": _of_gpt_oss_method,
     "CompressedTensorsW4A4Mxfp4MoEMethod": _of_compressed_mxfp4_method,
     "ModelOptNvFp4FusedMoE": _of_modelopt_method,
     "CompressedTensorsW4A4Nvfp4MoEMethod": _of_compressed_nvfp4_method,
@@ -124,4 +146,6 @@ def checkpoint_of(method: Any) -> Checkpoint:
     name = type(method).__name__
     if name not in _READERS:
         raise Declined(f"it is not in a format that chord reads ({name})")
+    # For that, vLLM changes the object itself, with checks after loading that chord would skip.
+    require("create_weights" not in vars(method), "it is quantised as it loads")
     return _READERS[name](method)

@@ -8,12 +8,13 @@ from vllm.config import get_current_vllm_config_or_none
 from vllm.platforms import current_platform
 
 from chord_kernels.serving import support
+from chord_kernels.serving.checkpoint import Checkpoint
 from chord_kernels.serving.for_vllm.activation import activation_of
 from chord_kernels.serving.for_vllm.config import ChordConfig
 from chord_kernels.serving.support import require
 
 # A model's own subclass may look inside the method that it expects.
-_LAYER_CLASSES = ("RoutedExperts", "TransformersRoutedExperts")
+_LAYER_CLASSES = ("RoutedExperts", "TransformersRoutedExperts", "GptOssRoutedExperts")
 
 # These deliver rows with their routes, or in a block for each expert, and ask nothing else of the experts.
 _ALL_TO_ALLS = (
@@ -30,17 +31,18 @@ _ALL_TO_ALLS = (
 _NAMED_LAYOUTS = {"indexed": "indexed", "grouped": "contiguous", "grouped_contiguous": "contiguous"}
 
 
-def choose_layout(layer: Any, weights: str, last_resort: bool) -> str:
+def choose_layout(layer: Any, method: Any, checkpoint: Checkpoint, last_resort: bool) -> str:
     """Raises Declined if chord should not serve the layer. As the last resort, it serves any GPU it can."""
     moe = layer.moe_config
     _require_consent(moe)
-    _require_features(layer, moe)
-    _require_sizes(moe, weights)
+    _require_features(layer, moe, checkpoint)
+    _require_sizes(moe, method, checkpoint.format)
     require(current_platform.is_cuda(), f"vLLM's platform is {current_platform.device_name}, not CUDA")
     support.require_device(allow_unmeasured=last_resort)
 
-    if weights != "int4":
-        require(activation_of(layer), f"chord does not have its activation, {moe.activation.value}")
+    if checkpoint.format != "int4":
+        activation = activation_of(layer, checkpoint.interleaved)
+        require(activation, f"chord does not have its activation, {moe.activation.value}")
         return "masked" if is_batched(moe) else "layer"
 
     plain_silu = moe.activation.value == "silu" and all(
@@ -64,7 +66,12 @@ def _require_consent(moe: Any) -> None:
     names = ("auto",) if support.has_real_humming() else ("auto", "humming")
     require(moe.moe_backend in names, f"the backend {moe.moe_backend} was asked for")
     require(not envs.VLLM_HUMMING_USE_F16_ACCUM, "FP16 sums were asked for, and chord sums in FP32 only")
-    model = getattr(get_current_vllm_config_or_none(), "model_config", None)
+    engine = get_current_vllm_config_or_none()
+    require(
+        not getattr(getattr(engine, "kernel_config", None), "monokernel", False),
+        "--monokernel was asked for, whose kernels read the weights themselves",
+    )
+    model = getattr(engine, "model_config", None)
     options = getattr(model, "quantization_config", None)
     specs = [getattr(options, "moe", None), *(getattr(options, "targets", None) or {}).values()]
     require(
@@ -73,10 +80,12 @@ def _require_consent(moe: Any) -> None:
     )
 
 
-def _require_features(layer: Any, moe: Any) -> None:
+def _require_features(layer: Any, moe: Any, checkpoint: Checkpoint) -> None:
     parallel = moe.moe_parallel_config
     require(type(layer).__name__ in _LAYER_CLASSES, f"its class is {type(layer).__name__}")
-    support.require_served(activations=support.type_name(moe.in_dtype), bias=bool(moe.has_bias))
+    support.require_served(
+        activations=support.type_name(moe.in_dtype), bias=moe.has_bias and not checkpoint.bias
+    )
     require(layer.params_dtype == torch.bfloat16, f"its scales are {layer.params_dtype}, not BF16")
     require(not moe.is_lora_enabled, "it has LoRA adapters")
     require(not layer.apply_router_weight_on_input, "it weights its inputs")
@@ -86,14 +95,12 @@ def _require_features(layer: Any, moe: Any) -> None:
     require(not has_all_to_all or backend in _ALL_TO_ALLS, f"its all-to-all is {backend}")
 
 
-def _require_sizes(moe: Any, weights: str) -> None:
-    """For the largest batch that can arrive, so that no limit first shows while serving."""
-    shape = dict(
-        weights=weights,
-        experts=moe.num_local_experts,
-        hidden=moe.hidden_dim,
-        width=moe.intermediate_size_per_partition,
+def _require_sizes(moe: Any, method: Any, weights: str) -> None:
+    """As `method` will pad them, and for the largest batch, so that no limit first shows while serving."""
+    hidden, width = method.maybe_roundup_sizes(
+        moe.hidden_dim, moe.intermediate_size_per_partition, moe.in_dtype, moe.moe_parallel_config
     )
+    shape = dict(weights=weights, experts=moe.num_local_experts, hidden=hidden, width=width)
     tokens = moe.dp_size * moe.pcp_size * moe.max_num_tokens
     support.require_served(**shape, top_k=moe.experts_per_token, max_tokens=tokens)
     if is_batched(moe):

@@ -29,6 +29,11 @@ class ChordMoEMethod(FusedMoEMethodBase):
         self.loader, self.checkpoint, self.layout, self.last_resort = loader, checkpoint, layout, last_resort
         self.experts_cls = kernels.experts_for(checkpoint.format, layout)
 
+    @property
+    def weight_dtype(self) -> Any:
+        """gpt-oss tells by this how to load and shard its tensors."""
+        return self.loader.weight_dtype
+
     def maybe_roundup_sizes(self, *sizes: Any, **named: Any) -> Any:
         return self.loader.maybe_roundup_sizes(*sizes, **named)
 
@@ -38,13 +43,14 @@ class ChordMoEMethod(FusedMoEMethodBase):
     def create_weights(self, layer: Any, **options: Any) -> None:
         create_weights = functools.partial(self.loader.create_weights, layer=layer, **options)
         described = parameters.describe(layer, create_weights)
+        is_fused = issubclass(self.experts_cls, ChordExperts)
         self.projections = projections_of(
             self.checkpoint,
             self.moe.num_local_experts,
             self.moe.hidden_dim,
             self.moe.intermediate_size_per_partition,
             gated=self.moe.is_act_and_mul,
-            activation=activation_of(layer) if issubclass(self.experts_cls, ChordExperts) else None,
+            activation=activation_of(layer, self.checkpoint.interleaved) if is_fused else None,
         )
         try:
             with internals.declining_if_changed():
@@ -102,7 +108,7 @@ class ChordMoEMethod(FusedMoEMethodBase):
 
     def _pack(self, layer: Any) -> None:
         biases = (getattr(layer, f"{p.prefix}_bias", None) for p in self.projections)  # GPTQ always has room
-        require(not any(bias is not None and bias.any() for bias in biases), "it has a bias")
+        require(self.checkpoint.bias or not any(b is not None and b.any() for b in biases), "it has a bias")
         parameters.pack(layer, self.projections)
         for projection in self.projections:
             for parameter in (projection.weight(layer), projection.scales(layer)):

@@ -34,7 +34,7 @@ def install() -> None:
         try:
             with declining_if_changed():
                 checkpoint = checkpoint_of(method)
-                layout = choice.choose_layout(layer, checkpoint.format, last_resort)
+                layout = choice.choose_layout(layer, method, checkpoint, last_resort)
                 return method_named(type(method).__name__)(method, checkpoint, layout, last_resort)
         except support.Declined as reason:
             support.decline(reason, "vLLM", last_resort)

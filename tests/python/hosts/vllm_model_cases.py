@@ -1,0 +1,154 @@
+"""The models that bring their own method, config or layer class: DeepSeek V4 and gpt-oss."""
+
+import importlib
+
+import pytest
+import torch
+
+import reference
+from hosts.checkpoint import PREFIX
+from hosts.environment import DEVICE
+from hosts.fp4_checkpoint import Fp4Checkpoint
+from hosts.vllm_layers import all_to_all, check, create_layer, forward, load_layer, only_real, only_stand_in
+from hosts.vllm_selection_cases import assert_declined
+
+pytestmark = pytest.mark.usefixtures("fp4_engine")
+
+V4S = ["deepseek_v4", "deepseek_v41"]
+
+
+def v4_options(model):
+    config = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
+    quantization = importlib.import_module(f"vllm.models.{model}.quant_config").DeepseekV4FP8Config
+    return {"config": config, "quantization": quantization, "swiglu_limit": 0.5}
+
+
+def check_v4(model):
+    checkpoint = Fp4Checkpoint("mxfp4", DEVICE, (0, 0.5))
+    layer = load_layer(checkpoint, **v4_options(model))
+    assert layer.quant_method.layout == "layer"
+    check(layer, checkpoint)
+
+
+@only_real
+@pytest.mark.parametrize("model", V4S)
+def test_v4s_fp8_activations_are_left_to_humming(model, log, monkeypatch):
+    assert "Humming" in assert_declined(v4_options(model), "its activations are quantised", log, monkeypatch)
+
+
+@only_stand_in
+@pytest.mark.parametrize("model", V4S)
+def test_v4_is_served_where_vllm_has_no_fp8_backend(model):
+    check_v4(model)
+
+
+@pytest.mark.parametrize("model", V4S)
+def test_v4_is_served_under_the_flag_for_bf16(model, fp4_engine):
+    from vllm.config.quantization import QuantizationConfigArgs
+
+    fp4_engine.model_config.quantization_config = QuantizationConfigArgs(moe={"activation": None})
+    check_v4(model)
+
+
+class GptOss(Fp4Checkpoint):
+    """Its gates and ups reach the limit of 7. vLLM pads both sizes, as it does the model's 2880."""
+
+    def __init__(self, **ranks):
+        super().__init__("mxfp4", DEVICE, (0, 7, 0, 1.702, 1), shape=(16, 320, 160), **ranks)
+        sizes = (2 * self.width, 6), (self.hidden, 1)
+        self.biases = [torch.randn(self.local, n, device=DEVICE).bfloat16() * gain for n, gain in sizes]
+
+    def stacks(self):
+        """(parameter, this rank's experts), with the gate and up rows alternating."""
+        for prefix, (words, scale), bias in zip(("w13", "w2"), (self.w13, self.w2), self.biases, strict=True):
+            for name, tensor in ("weight", words.view(torch.uint8)), ("weight_scale", scale), ("bias", bias):
+                stored = torch.stack(tensor.chunk(2, 1), 2).flatten(1, 2) if prefix == "w13" else tensor
+                yield f"{prefix}_{name}", stored
+
+    def check(self, out, x, weights, ids):
+        routes = self.local_ids(ids), weights
+        want = reference.general_moe(x, self.w13, self.w2, *routes, self.activation, self.biases)
+        reference.assert_close(out, want, 2**-6)
+
+
+def gpt_oss_options(**moe):
+    from vllm.model_executor.models.gpt_oss import GptOssRoutedExperts
+
+    return {
+        "config": {"quant_method": "gpt_oss_mxfp4"},
+        "kind": GptOssRoutedExperts,
+        "moe": {"activation": "swigluoai", "has_bias": True, **moe},
+    }
+
+
+def run_gpt_oss(checkpoint, batch, by_expert=True, **options):
+    layer = create_layer(checkpoint, **gpt_oss_options(), **options)
+    for name, stack in checkpoint.stacks():
+        parameter, first = getattr(layer, name), checkpoint.rank * checkpoint.local
+        shard = "gpt_oss_" + name.split("_")[0] if by_expert else None
+        for expert, tensor in enumerate(stack, first) if by_expert else [(None, stack)]:
+            parameter.weight_loader(parameter, tensor, f"{PREFIX}.{name}", shard, expert)
+    layer.quant_method.process_weights_after_loading(layer)
+    assert layer.quant_method.checkpoint.interleaved
+    x, *routes = batch
+    padded = torch.nn.functional.pad(x, (0, layer.moe_config.hidden_dim - checkpoint.hidden))
+    return forward(layer, padded, *routes)[:, : checkpoint.hidden]
+
+
+@pytest.fixture
+def unmeasured(monkeypatch):
+    """On a GPU with Triton's kernels, those are vLLM's choice."""
+    monkeypatch.setenv("CHORD_ALLOW_UNMEASURED", "1")
+
+
+@pytest.mark.parametrize("by_expert", [False, True])
+@pytest.mark.parametrize("parallel", [{}, all_to_all("deepep_low_latency")])
+def test_gpt_oss_from_each_of_its_loaders(by_expert, parallel, unmeasured):
+    checkpoint = GptOss(ranks=2)
+    batch = checkpoint.batch(19)
+    checkpoint.check(run_gpt_oss(checkpoint, batch, by_expert, parallel=parallel), *batch)
+
+
+def test_gpt_oss_in_uneven_shards_sums_to_the_layer(unmeasured):
+    checkpoint = GptOss(ranks=1, rank=0)
+    batch = checkpoint.batch(19)
+    shards = (run_gpt_oss(checkpoint, batch, parallel={"tp_size": 2, "tp_rank": rank}) for rank in range(2))
+    checkpoint.check(sum(shard.float() for shard in shards), *batch)
+
+
+@pytest.fixture
+def triton_is_chosen(monkeypatch):
+    from vllm.model_executor.layers.quantization import mxfp4
+
+    choice = mxfp4.Mxfp4MoeBackend.TRITON, type("TritonExperts", (), {})
+    monkeypatch.setattr(mxfp4, "select_mxfp4_moe_backend", lambda _: choice)
+
+
+def test_gpt_oss_stays_on_triton(triton_is_chosen, log, monkeypatch):
+    assert_declined(gpt_oss_options(), "not been measured against its backend, TRITON", log, monkeypatch)
+
+
+def test_gpt_oss_leaves_triton_when_asked(triton_is_chosen, unmeasured):
+    assert create_layer(GptOss(), **gpt_oss_options()).quant_method.layout == "layer"
+
+
+def test_alternating_rows_with_another_activation_are_declined(unmeasured, log, monkeypatch):
+    assert_declined(gpt_oss_options(activation="silu"), "its activation, silu", log, monkeypatch)
+
+
+def test_a_models_own_decode_kernels_keep_their_weights(fp4_engine, log, monkeypatch):
+    fp4_engine.kernel_config.monokernel = True
+    assert_declined({"config": {"quant_method": "mxfp4"}}, "--monokernel", log, monkeypatch)
+
+
+def test_weights_that_are_quantised_as_they_load_are_declined(log, monkeypatch):
+    from vllm.config.quantization import QuantSpec
+    from vllm.model_executor.layers.quantization import mxfp4
+    from vllm.model_executor.layers.quantization.online.loading import checkpoint_method
+    from vllm.model_executor.layers.quantization.utils.quant_utils import kMxfp4Static
+
+    spec = QuantSpec(weight=kMxfp4Static)
+    monkeypatch.setattr(
+        mxfp4.Mxfp4Config, "get_quant_method", lambda _, layer, prefix: checkpoint_method(layer, spec, None)
+    )
+    assert_declined({"config": {"quant_method": "mxfp4"}}, "quantised as it loads", log, monkeypatch)
