@@ -49,6 +49,13 @@ def dequantised(words, scale, global_scale=None):
     return ((codes - 8) * scale.repeat_interleave(codes.shape[-1] // scale.shape[-1], -1)).float()
 
 
+def stored_weights(tensors):
+    """The arguments of `dequantised`, from a projection's tensors by their names in a checkpoint."""
+    words = tensors.get("weight_packed", tensors.get("weight")).view(torch.int32)
+    divisor = tensors.get("weight_global_scale")
+    return words, tensors["weight_scale"], *([] if divisor is None else [1 / divisor])
+
+
 def gemm(x, words, scale, expert_of_row):
     """Rows of expert -1 are zero."""
     out = x.new_zeros(len(x), words.shape[1])

@@ -10,8 +10,10 @@ import torch
 from safetensors.torch import load_file
 
 import reference
+from chord_kernels import _native
 from chord_kernels.engine_check import checkpoint, command, probes, results
 from chord_kernels.engine_check.engine import Engine, EngineFailure
+from chord_kernels.engine_check.formats import FORMATS
 
 
 def test_the_checkpoint_holds_one_ranks_experts_at_unit_gain(tmp_path):
@@ -21,6 +23,13 @@ def test_the_checkpoint_holds_one_ranks_experts_at_unit_gain(tmp_path):
     assert tensors["model.layers.1.mlp.gate.weight"].shape == (16, 256)
     up = (tensors[f"model.layers.1.mlp.experts.1.up_proj.weight_{part}"] for part in ("packed", "scale"))
     assert reference.dequantised(*up).norm(dim=1).mean() == pytest.approx(1, rel=0.05)
+
+
+@pytest.mark.parametrize("weights", FORMATS)
+def test_each_quantiser_is_as_close_as_four_bits_allow(weights):
+    exact = torch.randn(2, 64, 512, generator=torch.Generator().manual_seed(0)) / 512**0.5
+    stored = reference.stored_weights(FORMATS[weights].quantise(exact.clone()))
+    assert (reference.dequantised(*stored) - exact).norm() < 0.125 * exact.norm()
 
 
 def test_a_layers_time_leaves_out_the_dense_layer_and_the_hosts_gaps():
@@ -69,6 +78,16 @@ def test_bad_options_stop_it_before_any_work(arguments, capsys):
     with pytest.raises(SystemExit, match="2"):
         command.main(arguments)
     assert f"error: {arguments[0]}" in capsys.readouterr().err
+
+
+def test_a_format_that_the_build_lacks_stops_it_before_any_work(monkeypatch, capsys):
+    def refuse(weights):
+        raise ValueError(f"this build of chord leaves out {weights}")
+
+    monkeypatch.setattr(_native, "check_model", refuse)
+    with pytest.raises(SystemExit, match="2"):
+        command.main(["--weights", "nvfp4"])
+    assert "--weights: this build of chord leaves out nvfp4" in capsys.readouterr().err
 
 
 def test_without_a_gpu_it_says_so(monkeypatch, capsys):

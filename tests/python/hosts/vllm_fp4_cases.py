@@ -4,8 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from safetensors.torch import load_file
 
+import reference
 from chord_kernels import _native
+from chord_kernels.engine_check import checkpoint as reduced
+from chord_kernels.engine_check.formats import FORMATS
+from hosts.checkpoint import PREFIX, Checkpoint
 from hosts.environment import DEVICE, REAL_HUMMING
 from hosts.fp4_checkpoint import FORMS, Fp4Checkpoint
 from hosts.vllm_layers import all_to_all, check, create_layer, fill, forward, held_bytes, load_layer
@@ -27,6 +32,32 @@ def test_each_form_is_served_fused_in_its_checkpoints_memory(form, log):
     (line,) = log()
     assert f"is serving fused {checkpoint.format.upper()} MoE layers" in line
     check(layer, checkpoint)
+
+
+@pytest.mark.parametrize("weights", FORMATS)
+def test_the_engine_checks_files_load_by_their_names(weights, tmp_path):
+    model = reduced.Model(experts=8, width=128, layers=1, hidden=256, weights=weights)
+    reduced.write(model, tmp_path, device=DEVICE)
+    file = load_file(tmp_path / "model-1.safetensors", device=DEVICE)
+    tensors = {name.removeprefix(f"{PREFIX}."): t for name, t in file.items() if name.startswith(PREFIX)}
+
+    def stored(*projections):
+        rows = [[f"{expert}.{projection}_proj" for projection in projections] for expert in range(8)]
+        stacks = {
+            name: torch.stack([torch.cat([tensors[f"{prefix}.{name}"] for prefix in row]) for row in rows])
+            for name in {name.split(".")[-1] for name in tensors}
+        }
+        words, scale, *factor = reference.stored_weights(stacks)
+        return words, scale, *(each[:, :1] for each in factor)
+
+    sizes = Checkpoint(DEVICE, shape=(8, 256, 128), ranks=1, rank=0)
+    layer = create_layer(sizes, FORMATS[weights].config)
+    list(layer.load_weights(tensors.items()))
+    layer.quant_method.process_weights_after_loading(layer)
+    assert layer.quant_method.checkpoint.format == weights
+    x, routes, ids = sizes.batch(7)
+    want = reference.general_moe(x, stored("gate", "up"), stored("down"), ids, routes)
+    reference.assert_close(forward(layer, x, routes, ids), want, 2**-6)
 
 
 SITU = {"activation": "situ", "activation_situ_beta": 0.5, "activation_situ_linear_beta": 2.0}

@@ -1,4 +1,4 @@
-"""Writes a random checkpoint with Kimi K2's architecture and quantisation, and a toy tokenizer."""
+"""Writes a random checkpoint with Kimi K2's architecture, and a toy tokenizer."""
 
 import json
 from collections.abc import Iterator
@@ -12,9 +12,10 @@ from safetensors.torch import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 from torch import Tensor
 
+from chord_kernels.engine_check.formats import FORMATS
+
 VOCABULARY = 2048
 _HEADS, _DENSE_WIDTH = 8, 2304  # one TP8 rank's
-_GROUP = 32
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,10 @@ class Model:
     ranks: int = 1
     hidden: int = 7168
     top_k: int = 8
+    weights: str = "int4"
 
 
 def config_of(model: Model) -> dict[str, Any]:
-    int4 = {"num_bits": 4, "type": "int", "strategy": "group", "group_size": _GROUP, "symmetric": True}
     return {
         "architectures": ["DeepseekV3ForCausalLM"], "model_type": "deepseek_v3", "dtype": "bfloat16",
         "hidden_size": model.hidden, "vocab_size": VOCABULARY, "intermediate_size": _DENSE_WIDTH,
@@ -47,15 +48,7 @@ def config_of(model: Model) -> dict[str, Any]:
             "mscale_all_dim": 1.0, "original_max_position_embeddings": 4096,
         },
         "bos_token_id": 0, "eos_token_id": 1, "tie_word_embeddings": False,
-        "quantization_config": {
-            "quant_method": "compressed-tensors", "format": "pack-quantized",
-            "quantization_status": "compressed",
-            "config_groups": {"group_0": {"targets": ["Linear"], "weights": int4, "input_activations": None}},
-            "ignore": [
-                "lm_head", "re:.*self_attn.*", "re:.*shared_experts.*",
-                r"re:.*mlp\.(gate|up|gate_up|down)_proj.*",
-            ],
-        },
+        "quantization_config": FORMATS[model.weights].config,
     }  # fmt: skip
 
 
@@ -119,19 +112,13 @@ def _layer(model: Model, has_experts: bool) -> Iterator[tuple[str, Tensor]]:
             ("up_proj", width, hidden),
             ("down_proj", hidden, width),
         ):
-            yield from _experts(model.experts // model.ranks, *projection)
+            yield from _experts(model, *projection)
     for name, value in plain.items():
         yield f"{name}.weight", value.bfloat16().cpu()
 
 
-def _experts(count: int, name: str, n: int, k: int) -> Iterator[tuple[str, Tensor]]:
-    """Rounds to the nearest of -7 to 7, as Kimi's quantiser does."""
-    groups = _normal(count, n, k).view(count, n, -1, _GROUP)
-    scale = (groups.abs().amax(-1) / 7).bfloat16()
-    codes = groups.div_(scale[..., None]).round_().clamp_(-7, 7).add_(8).to(torch.uint8).view(count, n, -1, 2)
-    words, scale = (codes[..., 0] | codes[..., 1] << 4).view(torch.int32).cpu(), scale.cpu()
-    for expert in range(count):
-        prefix = f"mlp.experts.{expert}.{name}"
-        yield f"{prefix}.weight_packed", words[expert]
-        yield f"{prefix}.weight_scale", scale[expert]
-        yield f"{prefix}.weight_shape", torch.tensor([n, k], dtype=torch.int32, device="cpu")
+def _experts(model: Model, projection: str, n: int, k: int) -> Iterator[tuple[str, Tensor]]:
+    stacks = FORMATS[model.weights].quantise(_normal(model.experts // model.ranks, n, k))
+    for name, stack in stacks.items():
+        for expert, tensor in enumerate(stack.cpu()):
+            yield f"mlp.experts.{expert}.{projection}.{name}", tensor

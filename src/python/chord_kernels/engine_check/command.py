@@ -15,9 +15,10 @@ from typing import Any, TypeVar
 
 import torch
 
-from chord_kernels import __version__
+from chord_kernels import __version__, _native
 from chord_kernels.engine_check import results
 from chord_kernels.engine_check.engine import Engine, EngineFailure
+from chord_kernels.engine_check.formats import FORMATS
 
 Result = TypeVar("Result")
 
@@ -30,6 +31,7 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="chord-check-vllm", description=__doc__)
     add = parser.add_argument
     add("--share", choices=_SHARES, default="tp8", help="which GPU's share of the experts (default: tp8)")
+    add("--weights", choices=FORMATS, default="int4", help="the experts' format (default: int4)")
     add("--backends", nargs="+", choices=_BACKENDS, default=_BACKENDS, help="the first is the reference")
     add("--layers", type=int, default=5, help="MoE layers, of 1.2 GB each in each engine (default: 5)")
     add("--rounds", type=int, default=5, help="timings of each case (default: 5)")
@@ -44,6 +46,10 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
         parser.error("--backends must name at least two, to compare them")
     if options.json and not options.json.parent.is_dir():
         parser.error(f"--json: the folder {options.json.parent} does not exist")
+    try:
+        _native.check_model(options.weights)
+    except ValueError as error:
+        parser.error(f"--weights: {error}")
     return options
 
 
@@ -52,16 +58,19 @@ class _Comparison:
         self.options = options
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="chord-check-")))
         options.logs.mkdir(parents=True, exist_ok=True)
+        label = options.share if options.weights == "int4" else f"{options.share}-{options.weights}"
         self.engines: dict[str, Engine] = {}
         for name in dict.fromkeys(options.backends):
             variables = {} if name == "chord" else {"CHORD_DISABLE": "1"}
-            self.engines[name] = Engine(options.logs / f"{options.share}-{name}.log", variables)
+            self.engines[name] = Engine(options.logs / f"{label}-{name}.log", variables)
             stack.callback(self.engines[name].close)
 
     def run(self) -> dict[str, Any]:
         from chord_kernels.engine_check import checkpoint, probes  # these need vLLM's dependencies
 
-        model = checkpoint.Model(layers=self.options.layers, **_SHARES[self.options.share])
+        model = checkpoint.Model(
+            layers=self.options.layers, weights=self.options.weights, **_SHARES[self.options.share]
+        )
         _progress(f"Writing a checkpoint of {model.layers} MoE layers")
         checkpoint.write(model, self.folder)
         torch.cuda.empty_cache()
@@ -102,6 +111,7 @@ class _Comparison:
             "torch": torch.__version__,
             "chord": __version__,
             "share": self.options.share,
+            "weights": model.weights,
             "layers": model.layers,
             "rounds": self.options.rounds,
             "compiled": not self.options.no_compile,

@@ -1,0 +1,80 @@
+"""For each format, a checkpoint's `quantization_config` and a quantiser that rounds to the nearest value."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+_FP4_MIDPOINTS = (0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5.0)
+_FP4_MAX, _FP4_SIGN = 6, 8
+
+
+class Format(NamedTuple):
+    config: dict[str, Any]
+    quantise: Callable[[Tensor], dict[str, Tensor]]  # from [E, N, K], to each tensor's name and its stack
+
+
+def _compressed_tensors(packing: str, **weights: Any) -> dict[str, Any]:
+    weights |= {"num_bits": 4, "symmetric": True}
+    return {
+        "quant_method": "compressed-tensors", "format": packing, "quantization_status": "compressed",
+        "config_groups": {"group_0": {"targets": ["Linear"], "weights": weights, "input_activations": None}},
+        "ignore": [
+            "lm_head", "re:.*self_attn.*", "re:.*shared_experts.*",
+            r"re:.*mlp\.(gate|up|gate_up|down)_proj.*",
+        ],
+    }  # fmt: skip
+
+
+def _bytes(codes: Tensor) -> Tensor:
+    codes = codes.to(torch.uint8).flatten(2)
+    return codes[..., 0::2] | codes[..., 1::2] << 4
+
+
+def _fp4_bytes(values: Tensor) -> Tensor:
+    sizes = torch.bucketize(values.abs(), values.new_tensor(_FP4_MIDPOINTS), out_int32=True)
+    return _bytes(sizes.add_(values < 0, alpha=_FP4_SIGN))
+
+
+def _int4(weights: Tensor) -> dict[str, Tensor]:
+    """From -7 to 7, as Kimi's quantiser does."""
+    groups = torch.unflatten(weights, 2, (-1, 32))
+    scale = (groups.abs().amax(-1) / 7).bfloat16()
+    codes = groups.div_(scale[..., None]).round_().clamp_(-7, 7).add_(8)
+    return {
+        "weight_packed": _bytes(codes).view(torch.int32),
+        "weight_scale": scale,
+        "weight_shape": torch.tensor(weights.shape[1:], dtype=torch.int32).repeat(len(weights), 1),
+    }
+
+
+def _mxfp4(weights: Tensor) -> dict[str, Tensor]:
+    groups = torch.unflatten(weights, 2, (-1, 32))
+    exponent = (groups.abs().amax(-1) / _FP4_MAX).log2().ceil()
+    return {
+        "weight": _fp4_bytes(groups.div_(exponent.exp2()[..., None])),
+        "weight_scale": (exponent + 127).to(torch.uint8),
+    }
+
+
+def _nvfp4(weights: Tensor) -> dict[str, Tensor]:
+    """The global scale depends on K alone, since Marlin needs the gate's and the up's to be equal."""
+    divisor = 256 * weights.shape[2] ** 0.5  # keeps the scales of unit-gain weights inside E4M3's range
+    groups = torch.unflatten(weights.mul_(divisor), 2, (-1, 16))
+    scale = (groups.abs().amax(-1) / _FP4_MAX).to(torch.float8_e4m3fn)
+    return {
+        "weight_packed": _fp4_bytes(groups.div_(scale.float()[..., None])),
+        "weight_scale": scale,
+        "weight_global_scale": torch.full((len(weights), 1), divisor),
+    }
+
+
+FORMATS = {
+    "int4": Format(_compressed_tensors("pack-quantized", type="int", strategy="group", group_size=32), _int4),
+    "mxfp4": Format({"quant_method": "mxfp4"}, _mxfp4),  # vLLM runs compressed-tensors' form on Marlin only
+    "nvfp4": Format(
+        _compressed_tensors("nvfp4-pack-quantized", type="float", strategy="tensor_group", group_size=16),
+        _nvfp4,
+    ),
+}

@@ -1,0 +1,22 @@
+"""The whole vLLM engine, on a GPU, with a reduced checkpoint in each FP4 format."""
+
+import json
+
+import pytest
+
+import test_engine
+from chord_kernels.engine_check import command
+from installed import skip_unless_served
+
+pytestmark = test_engine.pytestmark
+
+
+@pytest.mark.parametrize("weights", ["mxfp4", "nvfp4"])
+def test_with_no_flag_chord_serves_and_agrees_with_humming(weights, tmp_path):
+    skip_unless_served(weights)
+    report = tmp_path / "report.json"
+    arguments = f"--weights {weights} --backends humming chord --layers 2 --rounds 1 --no-compile".split()
+    assert command.main([*arguments, "--logs", str(tmp_path), "--json", str(report)]) == 0
+    backends = json.loads(report.read_text())["backends"]
+    assert backends["humming"]["experts"] == ["HummingIndexedExperts"]
+    assert backends["chord"]["experts"] == ["ChordFusedExperts"]
