@@ -31,6 +31,8 @@ FORMS = {
 class Fp4Checkpoint(Checkpoint):
     """`activation` has the fields of chord_activation."""
 
+    biases = (None, None)
+
     def __init__(self, form, device, activation=(), shape=(32, 256, 128), seed=0, **ranks):
         super().__init__(device, shape=shape, **ranks)
         self.config, self.format, self.names = FORMS[form]
@@ -60,5 +62,26 @@ class Fp4Checkpoint(Checkpoint):
                     )
 
     def check(self, out, x, weights, ids):
-        want = reference.general_moe(x, self.w13, self.w2, self.local_ids(ids), weights, self.activation)
+        want = reference.general_moe(
+            x, self.w13, self.w2, self.local_ids(ids), weights, self.activation, self.biases
+        )
         reference.assert_close(out, want, 2**-6)
+
+
+class GptOssCheckpoint(Fp4Checkpoint):
+    """`spreads` are the standard deviations of the two projections' biases."""
+
+    def __init__(self, device, limit, spreads, **options):
+        super().__init__("mxfp4", device, (0, limit, 0, 1.702, 1), **options)
+        self.biases = [
+            torch.randn(self.local, n, device=device).bfloat16() * spread
+            for n, spread in zip((2 * self.width, self.hidden), spreads, strict=True)
+        ]
+
+    def stacks(self, bias_name):
+        """(parameter, this rank's experts), with the gate and up rows alternating."""
+        for prefix, (words, scale), bias in zip(("w13", "w2"), (self.w13, self.w2), self.biases, strict=True):
+            tensors = {"weight": words.view(torch.uint8), "weight_scale": scale, bias_name: bias}
+            for name, tensor in tensors.items():
+                stored = torch.stack(tensor.chunk(2, 1), 2).flatten(1, 2) if prefix == "w13" else tensor
+                yield f"{prefix}_{name}", stored

@@ -12,7 +12,7 @@ from chord_kernels import _launch
 from chord_kernels.serving import plugins
 from hosts.checkpoint import Checkpoint, quantization_config
 from hosts.environment import DEVICE
-from hosts.fp4_checkpoint import FORMS, Fp4Checkpoint
+from hosts.fp4_checkpoint import FORMS, Fp4Checkpoint, GptOssCheckpoint
 from hosts.sglang_layers import check, create_layer, fill, forward, load_layer, server
 from installed import has_general_kernels, skip_unless_served
 
@@ -127,26 +127,14 @@ def test_deepseek_v4s_experts_in_an_fp8_checkpoint():
 
 
 def test_gpt_oss_with_its_biases_interleaved_rows_and_padded_width():
-    model = model_of("mxfp4", activation=(0, 0.5, 0, 1.702, 1), shape=(32, 320, 96))
-    biases = [
-        torch.randn(model.local, n, device=DEVICE).bfloat16() / 4 for n in (2 * model.width, model.hidden)
-    ]
+    skip_unless_served("mxfp4")
+    model = GptOssCheckpoint(DEVICE, limit=0.5, spreads=(0.25, 0.25), shape=(32, 320, 96))
     with server(model):
         layer = create_layer(model, with_bias=True, gemm1_alpha=1.702, gemm1_clamp_limit=0.5)
-        for prefix, (words, scale), bias in zip(("w13", "w2"), (model.w13, model.w2), biases, strict=True):
-            for name, tensor in (
-                ("weight", words.view(torch.uint8)),
-                ("weight_scale", scale),
-                ("weight_bias", bias),
-            ):
-                stored = torch.stack(tensor.chunk(2, 1), 2).flatten(1, 2) if prefix == "w13" else tensor
-                fill(layer, [(f"{prefix}_{name}", None, None, stored)])
+        fill(layer, [(name, None, None, stack) for name, stack in model.stacks("weight_bias")])
         layer.quant_method.process_weights_after_loading(layer)
-        x, weights, ids = model.batch(19)
-        want = reference.general_moe(
-            x, model.w13, model.w2, model.local_ids(ids), weights, model.activation, biases
-        )
-        reference.assert_close(forward(layer, x, weights, ids), want, 2**-6)
+        batch = model.batch(19)
+        model.check(forward(layer, *batch), *batch)
 
 
 @pytest.mark.parametrize("form", ["int4", "mxfp4", "modelopt nvfp4", "compressed nvfp4"])

@@ -5,10 +5,9 @@ import importlib
 import pytest
 import torch
 
-import reference
 from hosts.checkpoint import PREFIX
 from hosts.environment import DEVICE
-from hosts.fp4_checkpoint import Fp4Checkpoint
+from hosts.fp4_checkpoint import Fp4Checkpoint, GptOssCheckpoint
 from hosts.vllm_layers import all_to_all, check, create_layer, forward, load_layer, only_real, only_stand_in
 from hosts.vllm_selection_cases import assert_declined
 
@@ -50,25 +49,9 @@ def test_v4_is_served_under_the_flag_for_bf16(model, fp4_engine):
     check_v4(model)
 
 
-class GptOss(Fp4Checkpoint):
-    """Its gates and ups reach the limit of 7. vLLM pads both sizes, as it does the model's 2880."""
-
-    def __init__(self, **ranks):
-        super().__init__("mxfp4", DEVICE, (0, 7, 0, 1.702, 1), shape=(16, 320, 160), **ranks)
-        sizes = (2 * self.width, 6), (self.hidden, 1)
-        self.biases = [torch.randn(self.local, n, device=DEVICE).bfloat16() * gain for n, gain in sizes]
-
-    def stacks(self):
-        """(parameter, this rank's experts), with the gate and up rows alternating."""
-        for prefix, (words, scale), bias in zip(("w13", "w2"), (self.w13, self.w2), self.biases, strict=True):
-            for name, tensor in ("weight", words.view(torch.uint8)), ("weight_scale", scale), ("bias", bias):
-                stored = torch.stack(tensor.chunk(2, 1), 2).flatten(1, 2) if prefix == "w13" else tensor
-                yield f"{prefix}_{name}", stored
-
-    def check(self, out, x, weights, ids):
-        routes = self.local_ids(ids), weights
-        want = reference.general_moe(x, self.w13, self.w2, *routes, self.activation, self.biases)
-        reference.assert_close(out, want, 2**-6)
+def gpt_oss(**ranks):
+    """Its gates and ups reach the limit of 7. vLLM pads its width, and for Marlin its hidden size too."""
+    return GptOssCheckpoint(DEVICE, limit=7, spreads=(6, 1), shape=(16, 320, 160), **ranks)
 
 
 def gpt_oss_options(**moe):
@@ -83,7 +66,7 @@ def gpt_oss_options(**moe):
 
 def run_gpt_oss(checkpoint, batch, by_expert=True, **options):
     layer = create_layer(checkpoint, **gpt_oss_options(), **options)
-    for name, stack in checkpoint.stacks():
+    for name, stack in checkpoint.stacks("bias"):
         parameter, first = getattr(layer, name), checkpoint.rank * checkpoint.local
         shard = "gpt_oss_" + name.split("_")[0] if by_expert else None
         for expert, tensor in enumerate(stack, first) if by_expert else [(None, stack)]:
@@ -104,13 +87,13 @@ def unmeasured(monkeypatch):
 @pytest.mark.parametrize("by_expert", [False, True])
 @pytest.mark.parametrize("parallel", [{}, all_to_all("deepep_low_latency")])
 def test_gpt_oss_from_each_of_its_loaders(by_expert, parallel, unmeasured):
-    checkpoint = GptOss(ranks=2)
+    checkpoint = gpt_oss(ranks=2)
     batch = checkpoint.batch(19)
     checkpoint.check(run_gpt_oss(checkpoint, batch, by_expert, parallel=parallel), *batch)
 
 
 def test_gpt_oss_in_uneven_shards_sums_to_the_layer(unmeasured):
-    checkpoint = GptOss(ranks=1, rank=0)
+    checkpoint = gpt_oss(ranks=1, rank=0)
     batch = checkpoint.batch(19)
     shards = (run_gpt_oss(checkpoint, batch, parallel={"tp_size": 2, "tp_rank": rank}) for rank in range(2))
     checkpoint.check(sum(shard.float() for shard in shards), *batch)
@@ -129,7 +112,7 @@ def test_gpt_oss_stays_on_triton(triton_is_chosen, log, monkeypatch):
 
 
 def test_gpt_oss_leaves_triton_when_asked(triton_is_chosen, unmeasured):
-    assert create_layer(GptOss(), **gpt_oss_options()).quant_method.layout == "layer"
+    assert create_layer(gpt_oss(), **gpt_oss_options()).quant_method.layout == "layer"
 
 
 def test_alternating_rows_with_another_activation_are_declined(unmeasured, log, monkeypatch):
