@@ -86,6 +86,25 @@ def test_threads_on_their_own_default_streams_share_nothing(kind):
     )
 
 
+def test_no_copy_of_an_argument_is_freed_while_the_threads_stream_may_use_it():
+    layer, stream, was_idle = Layer(), torch.cuda.ExternalStream(PER_THREAD_STREAM), []
+
+    class Watched(torch.Tensor):
+        def __del__(self):
+            was_idle.append(stream.query())
+
+    x, expert_map = layer.rows(), torch.arange(29, device="cuda").as_subclass(Watched)
+    layer.weights = layer.weights.as_subclass(Watched)
+    layer(x, expert_map=expert_map)  # loading a kernel would wait for the stream
+    torch.cuda.synchronize()
+    was_idle.clear()
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(200_000_000)
+        layer(x, expert_map=expert_map)
+    assert len(was_idle) >= 2
+    assert all(was_idle)
+
+
 @pytest.mark.parametrize("kind", [Gemm, Layer])
 def test_graphs_captured_on_one_stream_replay_at_once_on_two(kind):
     call = kind()

@@ -22,7 +22,8 @@ Call::Call(const Tensor& tensor)
     : tensor_(&tensor), gpu_(tensor), stream_(tensor.stream()), capture_(stream_) {}
 
 Call::~Call() {
-  if (cuda_memory_ != nullptr) cudaFreeAsync(cuda_memory_, stream_);
+  for (void* memory : cuda_memory_) cudaFreeAsync(memory, stream_);
+  if (torch_confuses_stream() && !torch_memory_.empty()) cudaStreamSynchronize(stream_);
 }
 
 void Call::attach(chord_context& context) {
@@ -42,18 +43,20 @@ void Call::attach(chord_context& context) {
 }
 
 void* Call::allocate(size_t bytes) {
-  if (!torch_confuses_stream()) return torch_memory_.emplace(tensor_->scratch(bytes)).data();
-  if (cudaMallocAsync(&cuda_memory_, bytes, stream_) != cudaSuccess) {
+  if (!torch_confuses_stream()) return torch_memory_.emplace_back(tensor_->scratch(bytes)).data();
+  void* memory = nullptr;
+  if (cudaMallocAsync(&memory, bytes, stream_) != cudaSuccess) {
     cudaGetLastError();
     empty_torch_cache();
-    check_cuda(cudaMallocAsync(&cuda_memory_, bytes, stream_), "allocating scratch memory");
+    check_cuda(cudaMallocAsync(&memory, bytes, stream_), "allocating scratch memory");
   }
-  return cuda_memory_;
+  return cuda_memory_.emplace_back(memory);
 }
 
-void Call::finish_with(const Tensor& tensor) const {
-  if (tensor.is_temporary() && torch_confuses_stream())
-    check_cuda(cudaStreamSynchronize(stream_), "waiting for the thread's stream");
+Tensor Call::as(Dtype dtype, const Tensor& tensor) {
+  if (!tensor.present() || tensor.is(dtype)) return tensor;
+  const Tensor values = tensor.is(kInt64) ? torch_memory_.emplace_back(tensor.clamped_to_int32()) : tensor;
+  return torch_memory_.emplace_back(values.copy_as(dtype));
 }
 
 bool Call::torch_confuses_stream() const {

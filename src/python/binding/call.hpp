@@ -2,7 +2,7 @@
 #pragma once
 
 #include <exception>
-#include <optional>
+#include <vector>
 
 #include "counters.hpp"
 #include "errors.hpp"
@@ -43,12 +43,15 @@ class Call {
     check(status);
   }
 
-  /// Comes after the launches, for a tensor that they read.
-  void finish_with(const Tensor& tensor) const;
+  /// The tensor itself if it is absent or of that type, or else a copy that is safe to use in this call's
+  /// launches. Narrowed integers saturate.
+  Tensor as(Dtype dtype, const Tensor& tensor);
+
+  /// Memory for this call's launches.
+  void* allocate(size_t bytes);
 
  private:
   void attach(chord_context& context);
-  void* allocate(size_t bytes);
 
   /// PyTorch's allocator takes all threads' default streams for one, and would pass memory between them while
   /// it is in use.
@@ -58,8 +61,8 @@ class Call {
   OnGpuOf gpu_;
   cudaStream_t stream_;
   Capture capture_;
-  std::optional<Tensor> torch_memory_;
-  void* cuda_memory_ = nullptr;
+  std::vector<Tensor> torch_memory_;
+  std::vector<void*> cuda_memory_;
   std::exception_ptr failed_allocation_;  // it cannot pass through the C API
 };
 

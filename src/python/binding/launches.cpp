@@ -62,7 +62,7 @@ void pack(Object out_in, Object codes_in, Object scale_in, int n, int k, Object 
   const chord_packed weights =
       weights_of(codes.beside("outputs", out_in, {kUint8}), n, k, flag("gated", gated), traits);
   const Tensor scale = codes.beside("scale", scale_in, {weights.format == 0 ? kBfloat16 : kUint8});
-  const Tensor bias = codes.optional_beside("bias", bias_in, {kFloat32, kBfloat16, kFloat16}).as(kFloat32);
+  const Tensor bias = codes.optional_beside("bias", bias_in, {kFloat32, kBfloat16, kFloat16});
   const Tensor global_scale = codes.optional_beside("global_scale", global_scale_in, {kFloat32});
   const bool per_channel = global_scale.dimensions() > 1;
   bias.require_shape({weights.experts, n});
@@ -73,18 +73,17 @@ void pack(Object out_in, Object codes_in, Object scale_in, int n, int k, Object 
   }
   if (interleaved && weights.gated == 0) refuse("interleaved is set, but the weights have no gate");
 
-  const OnGpuOf gpu(codes);
+  Call call(codes);
   const chord_source source{.size = sizeof(source),
                             .codes = codes.data(),
                             .scales = scale.data(),
                             .group_size = group,
                             .in_words = words ? 1 : 0,
-                            .bias = bias.data<float>(),
+                            .bias = call.as(kFloat32, bias).data<float>(),
                             .global_scale = global_scale.data<float>(),
                             .global_scale_per_channel = per_channel ? 1 : 0,
                             .interleaved = interleaved ? 1 : 0};
   check(chord_pack(&weights, &source, codes.stream()));
-  if (bias.is_temporary()) check_cuda(cudaStreamSynchronize(codes.stream()), "packing the bias");
 }
 
 void indexed(Object out, Object x, Object packed, int n, int k, bool gated, Object traits,
@@ -170,8 +169,7 @@ struct Layer : Operands {
         Object w13_traits, Object w2_traits, Object map_in)
       : Operands("w13", w13, n, k, has_gate(w13_traits), w13_traits, x_in, out_in),
         down(packed.beside("w2", w2, {kUint8})),
-        map(packed.optional_beside("expert_map", map_in, {kInt32, kInt64}).as(kInt32)),
-        down_traits(w2_traits),
+        map(packed.optional_beside("expert_map", map_in, {kInt32, kInt64})),
         tokens(x.size(0)) {
     if (down.size(0) != weights.experts || hidden != k || width != output_columns(weights)) {
       refuse("w2 has shape [{}, {}, {}], but w13 needs [{}, {}, {}]", down.size(0), hidden, width,
@@ -180,31 +178,27 @@ struct Layer : Operands {
     x.require_shape({tokens, hidden});
     out.require_shape({tokens, hidden});
     map.require_shape({std::max<int64_t>(map.elements(), 1)});
+    second = weights_of(down, hidden, width, /*gated=*/false, w2_traits);
   }
 
-  /// `args` has the routing, and `others` are its tensors that may be temporary.
-  void run(chord_layer_args args, const Options& options, std::initializer_list<const Tensor*> others) const {
-    const chord_packed second =
-        weights_of(down, weights.k, output_columns(weights), /*gated=*/false, down_traits);
+  /// `args` has the routing.
+  void run(Call& call, chord_layer_args args, const Options& options) const {
     args.size = sizeof(args);
     args.x = x.data();
     args.out = out.data();
     args.tokens = tokens;
-    args.expert_map = map.data<int32_t>();
+    args.expert_map = call.as(kInt32, map).data<int32_t>();
     args.global_experts = checked_size(map.elements(), 0, INT32_MAX, "the size of expert_map");
     args.expected_rows = options.hint;
-    Call call(packed);
     call.run(options.context, [&](const chord_context* context) {
       return chord_run_layer(&weights, &second, &args, context);
     });
-    for (const Tensor* other : others) call.finish_with(*other);
-    call.finish_with(map);
   }
 
   Tensor down;
   Tensor map;
-  Object down_traits;
   int64_t tokens;
+  chord_packed second{};
 };
 
 void moe(Object out, Object x, Object w13, Object w2, int n, int k, int hidden, int width, Object w13_traits,
@@ -213,16 +207,17 @@ void moe(Object out, Object x, Object w13, Object w2, int n, int k, int hidden, 
   const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
   const Layer in(out, x, w13, w2, n, k, hidden, width, w13_traits, w2_traits, map);
   const Tensor ids = in.packed.beside("topk_ids", ids_in, {kInt32, kInt64});
-  const Tensor weights = in.packed.beside("topk_weights", weights_in, {kFloat32, kBfloat16}).as(kFloat32);
+  const Tensor weights = in.packed.beside("topk_weights", weights_in, {kFloat32, kBfloat16});
   chord_layer_args args{};
   args.top_k = static_cast<int>(std::clamp<int64_t>(ids.size(1), 1, CHORD_MAX_TOP_K));
   ids.require_shape({in.tokens, args.top_k});
   weights.require_shape({in.tokens, args.top_k});
 
+  Call call(in.packed);
   args.topk_ids = ids.is(kInt32) ? ids.data<int32_t>() : nullptr;
   args.topk_ids64 = ids.is(kInt64) ? ids.data<int64_t>() : nullptr;
-  args.topk_weights = weights.data<float>();
-  in.run(args, options, {&weights});
+  args.topk_weights = call.as(kFloat32, weights).data<float>();
+  in.run(call, args, options);
 }
 
 void moe_from_logits(Object out, Object ids_in, Object weights_in, Object x, Object w13, Object w2, int n,
@@ -233,8 +228,7 @@ void moe_from_logits(Object out, Object ids_in, Object weights_in, Object x, Obj
   const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
   const Layer in(out, x, w13, w2, n, k, hidden, width, w13_traits, w2_traits, map);
   const Tensor logits = in.packed.beside("logits", logits_in, {kFloat32, kBfloat16});
-  const Tensor bias =
-      in.packed.optional_beside("correction_bias", bias_in, {kFloat32, kBfloat16}).as(kFloat32);
+  const Tensor bias = in.packed.optional_beside("correction_bias", bias_in, {kFloat32, kBfloat16});
   const Tensor padding = in.packed.optional_beside("padding", padding_in, {kBool});
   const Tensor add = in.packed.optional_beside("add", add_in, {kBfloat16});
   const Tensor ids = in.packed.optional_beside("topk_ids", ids_in, {kInt32});
@@ -248,25 +242,27 @@ void moe_from_logits(Object out, Object ids_in, Object weights_in, Object x, Obj
   add.require_shape({in.tokens, hidden});
   ids.require_shape({in.tokens, top_k});
   weights.require_shape({in.tokens, top_k});
+  const bool normalizes = flag("normalize", normalize);
 
+  Call call(in.packed);
   const int64_t routes = in.tokens * top_k;
-  const Tensor spare = in.packed.scratch(8 * routes);  // for the ids, then the weights
+  void* spare = call.allocate(8 * routes);  // for the ids, then the weights
   const chord_router router{
       .size = sizeof(router),
       .logits = logits.is(kFloat32) ? logits.data<float>() : nullptr,
       .logits_bf16 = logits.is(kBfloat16) ? logits.data() : nullptr,
-      .correction_bias = bias.data<float>(),
+      .correction_bias = call.as(kFloat32, bias).data<float>(),
       .padding = padding.data<uint8_t>(),
-      .topk_ids = (ids.present() ? ids : spare).data<int32_t>(),
-      .topk_weights = weights.present() ? weights.data<float>() : spare.data<float>() + routes,
+      .topk_ids = ids.present() ? ids.data<int32_t>() : static_cast<int32_t*>(spare),
+      .topk_weights = weights.present() ? weights.data<float>() : static_cast<float*>(spare) + routes,
       .scoring = softmax ? CHORD_SCORING_SOFTMAX : CHORD_SCORING_SIGMOID,
-      .unnormalized = flag("normalize", normalize) ? 0 : 1,
+      .unnormalized = normalizes ? 0 : 1,
       .scale = scale};
   chord_layer_args args{};
   args.top_k = top_k;
   args.router = &router;
   args.add = add.data();
-  in.run(args, options, {&bias, &spare});
+  in.run(call, args, options);
 }
 
 /// Errors use the names of Humming's interface, through which alone this is reached.
@@ -275,8 +271,8 @@ void map_rows(Object out_in, Object x_in, bool silu_mul, Object scatter_in, Obje
   const Tensor x("inputs", x_in, {kBfloat16});
   const Tensor out = x.beside("outputs", out_in, {kBfloat16});
   const Tensor scatter = x.optional_beside("scatter_idx", scatter_in, {kInt32});
-  const Tensor masked_m = x.optional_beside("expert_tokens", masked_m_in, {kInt32, kInt64}).as(kInt32);
-  const Tensor valid_rows = x.optional_beside("num_valid_tokens", valid_rows_in, {kInt32, kInt64}).as(kInt64);
+  const Tensor masked_m = x.optional_beside("expert_tokens", masked_m_in, {kInt32, kInt64});
+  const Tensor valid_rows = x.optional_beside("num_valid_tokens", valid_rows_in, {kInt32, kInt64});
   const int rows = checked_size(x.size(0), 0, CHORD_MAX_ROWS, "rows");
   const int width = checked_size(out.size(1), 0, CHORD_MAX_DIMENSION, "width");
   const int copies = checked_size(scatter.size(1), 0, CHORD_MAX_TOP_K, "the width of scatter_idx");
@@ -289,7 +285,7 @@ void map_rows(Object out_in, Object x_in, bool silu_mul, Object scatter_in, Obje
   if (experts > 0 && rows % experts != 0)
     refuse("inputs has {} rows, which {} experts cannot share evenly", rows, experts);
 
-  const Call call(x);
+  Call call(x);
   const chord_row_args map{.size = sizeof(map),
                            .x = x.data(),
                            .out = out.data(),
@@ -298,15 +294,13 @@ void map_rows(Object out_in, Object x_in, bool silu_mul, Object scatter_in, Obje
                            .width = width,
                            .silu_mul = silu_mul ? 1 : 0,
                            .scatter = scatter.data<int32_t>(),
-                           .masked_m = masked_m.data<int32_t>(),
+                           .masked_m = call.as(kInt32, masked_m).data<int32_t>(),
                            .copies = copies,
                            .max_m = experts > 0 ? rows / experts : 0,
-                           .valid_rows = valid_rows.data<int64_t>(),
+                           .valid_rows = call.as(kInt64, valid_rows).data<int64_t>(),
                            .activation = {},
                            .interleaved = 0};
   check(chord_run_rows(&map, x.stream()));
-  call.finish_with(masked_m);
-  call.finish_with(valid_rows);
 }
 
 template <class>

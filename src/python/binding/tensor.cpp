@@ -95,19 +95,17 @@ Tensor Tensor::optional_beside(const char* name, nb::handle object, Dtypes dtype
   return object.is_none() ? Tensor() : beside(name, object, dtypes);
 }
 
-Tensor Tensor::as(Dtype dtype) const {
-  if (!present() || is(dtype)) return *this;
-  const nb::object values = is(kInt64) ? object_.attr("clamp")(INT32_MIN, INT32_MAX) : object_;
-  Tensor copy(name_, values.attr("to")(torch().module.attr(dtype.name)), {dtype});
-  copy.is_temporary_ = true;
-  return copy;
+Tensor Tensor::copy_as(Dtype dtype) const {
+  return {name_, object_.attr("to")(torch().module.attr(dtype.name)), {dtype}};
+}
+
+Tensor Tensor::clamped_to_int32() const {
+  return {name_, object_.attr("clamp")(INT32_MIN, INT32_MAX), {kInt64}};
 }
 
 Tensor Tensor::scratch(size_t bytes) const {
   const nb::object type = torch().module.attr(kUint8.name);
-  Tensor memory("scratch", object_.attr("new_empty")(bytes, nb::arg("dtype") = type), {kUint8});
-  memory.is_temporary_ = true;
-  return memory;
+  return {"scratch", object_.attr("new_empty")(bytes, nb::arg("dtype") = type), {kUint8}};
 }
 
 void Tensor::require_shape(std::initializer_list<int64_t> shape) const {

@@ -51,17 +51,15 @@ class Tensor {
   /// The same, but None gives an absent tensor, whose data is null and whose sizes are 0.
   [[nodiscard]] Tensor optional_beside(const char* name, nb::handle object, Dtypes dtypes) const;
 
-  /// Itself if it is absent or of that type, or else a copy. Narrowed integers saturate.
-  [[nodiscard]] Tensor as(Dtype dtype) const;
-
-  /// New memory on its device, from PyTorch's allocator.
+  /// New tensors on its device, from PyTorch's allocator. Only a Call knows when they may be freed.
+  [[nodiscard]] Tensor copy_as(Dtype dtype) const;
+  [[nodiscard]] Tensor clamped_to_int32() const;
   [[nodiscard]] Tensor scratch(size_t bytes) const;
 
   /// An absent tensor passes.
   void require_shape(std::initializer_list<int64_t> shape) const;
 
   [[nodiscard]] bool present() const { return object_.is_valid(); }
-  [[nodiscard]] bool is_temporary() const { return is_temporary_; }  // from as() or scratch()
   [[nodiscard]] bool is(Dtype dtype) const;
   [[nodiscard]] int dimensions() const { return view_.ndim; }
   [[nodiscard]] int64_t size(int dimension) const {
@@ -87,7 +85,6 @@ class Tensor {
   nb::object object_;
   DLTensor view_{};
   int64_t elements_ = 0;
-  bool is_temporary_ = false;
 };
 
 }  // namespace chord::python
