@@ -16,10 +16,12 @@ namespace {
 namespace fs = std::filesystem;
 
 /// A GPU on which a time jumps whenever each expert needs another tile. Each schedule also has a fixed and a
-/// rising cost of its own, so that times cross between the cliffs too.
+/// rising cost of its own, so that times cross between the cliffs too, and suffers from skew in its own way.
 class CliffBackend : public FakeBackend {
  public:
   explicit CliffBackend(uint64_t seed) : seed_(seed), noise_(seed) {}
+
+  bool feels_skew = true;
 
   void load(const Scenario& scenario) override { FakeBackend::load(scenario_ = scenario); }
   Trial try_candidate(const Schedule& schedule) override { return {"", times(schedule)}; }
@@ -30,14 +32,16 @@ class CliffBackend : public FakeBackend {
     return all;
   }
 
-  [[nodiscard]] double true_us(const Schedule& s, const Problem& problem, int64_t rows) const {
+  [[nodiscard]] double true_us(const Schedule& s, const Problem& problem, int64_t rows,
+                               Traffic traffic = Traffic::kUniform) const {
     uint64_t bits = std::hash<std::string>{}(name_of(s)) * (2 * seed_ + 1) >> 16;
     const auto luck = [&] {
       return 1 + 0.2 * static_cast<double>(std::exchange(bits, bits >> 8) % 256) / 256;
     };
     const int tiles = ceil_div(static_cast<int>(std::max<int64_t>(rows, 1)), problem.experts * s.block_m);
     const double fixed = luck() * (60 + s.block_m / 4.0) * std::min(tiles, 8);
-    return fixed + luck() * static_cast<double>(rows) / problem.experts;
+    const double us = fixed + luck() * static_cast<double>(rows) / problem.experts;
+    return feels_skew && traffic == Traffic::kSkewed ? us * luck() : us;
   }
 
  private:
@@ -45,7 +49,7 @@ class CliffBackend : public FakeBackend {
     Times us;
     for (const Draw& draw : scenario_.draws) {
       const double error = 0.002 * (static_cast<double>(noise_() % 2001) / 1000 - 1);
-      us.push_back(true_us(schedule, scenario_.problem, draw.expected_rows()) * (1 + error));
+      us.push_back(true_us(schedule, scenario_.problem, draw.expected_rows(), draw.traffic) * (1 + error));
     }
     return us;
   }
@@ -78,8 +82,11 @@ void expect_never_slower(const CliffBackend& gpu, const Resolver& before, const 
       const Schedule old = before.resolve(problem, rows).schedule;
       const Schedule now = after.resolve(problem, rows).schedule;
       if (old == now) continue;
-      ASSERT_LE(gpu.true_us(now, problem, rows), kNoise * gpu.true_us(old, problem, rows))
-          << name_of(problem) << " at " << rows << " rows: " << name_of(now) << " replaced " << name_of(old);
+      for (const Traffic traffic : {Traffic::kUniform, Traffic::kSkewed}) {
+        ASSERT_LE(gpu.true_us(now, problem, rows, traffic), kNoise * gpu.true_us(old, problem, rows, traffic))
+            << name_of(problem) << " at " << rows << " rows: " << name_of(now) << " replaced "
+            << name_of(old);
+      }
     }
   }
 }
@@ -144,6 +151,7 @@ INSTANTIATE_TEST_SUITE_P(Seeds, NeverSlower, testing::Range(0, 16));
 
 TEST(OneSize, ReachesOnlyAsFarAsItWins) {
   CliffBackend gpu(1);
+  gpu.feels_skew = false;  // so that one schedule is the best under both kinds of traffic
   const Scratch scratch;
   const Resolver before = served_from(scratch.path());
   std::ostringstream log;

@@ -27,7 +27,7 @@ struct RowRange {
 /// A race of two schedules at one size. Both figures are the winner's time over the rival's.
 struct Probe {
   int64_t rows = 0;
-  double mean = 0;   // geometric, over the draws
+  double mean = 0;   // geometric, over the draws of the kind of traffic that suits it least
   double worst = 0;  // of one draw
 
   [[nodiscard]] bool won() const;

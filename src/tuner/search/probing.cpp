@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "search/method.hpp"
@@ -43,6 +44,15 @@ std::set<int64_t> marks_of(const Stretch& stretch, const Schedule& winner, int e
   }
   std::erase_if(marks, [&](int64_t rows) { return !stretch.range.holds(rows); });
   return marks;
+}
+
+/// A server has one kind of traffic, so a gain on another must not pay for a loss on it.
+double mean_of_worst_traffic(const Times& ratios, const std::vector<Draw>& draws) {
+  std::map<Traffic, Times> kinds;
+  for (size_t i = 0; i < ratios.size(); ++i) kinds[draws.at(i).traffic].push_back(ratios[i]);
+  double worst = 0;
+  for (const auto& [traffic, own] : kinds) worst = std::max(worst, geometric_mean(own));
+  return worst;
 }
 
 class Prober {
@@ -87,7 +97,8 @@ class Prober {
       const std::vector<Finalist> both = race(backend_, {winner, rival}, kProbeSeconds);
       Times ratios(both[0].us.size());
       std::ranges::transform(both[0].us, both[1].us, ratios.begin(), std::divides{});
-      return {rows, as_stored(geometric_mean(ratios)), as_stored(std::ranges::max(ratios))};
+      return {rows, as_stored(mean_of_worst_traffic(ratios, loaded_.back().draws)),
+              as_stored(std::ranges::max(ratios))};
     } catch (const BackendLost&) {
       return {rows, kLoss, kLoss};
     }
