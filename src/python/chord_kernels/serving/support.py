@@ -14,7 +14,7 @@ from chord_kernels.serving import report
 # Humming recodes weights that never use code 0 into the second of these.
 OFFSET_CODES, SIGN_MAGNITUDE = "uint4", "float4e0m3"
 
-# A larger one has not run on a GPU, and every build would give it INT4 layers.
+# The library takes up to 32, but no INT4 layer with more than this has been timed.
 _MAX_INT4_TOP_K = 16
 
 _TYPE_NAMES = {OFFSET_CODES: "int4", SIGN_MAGNITUDE: "int4", "bfloat16": "bf16", "float16": "fp16"}
