@@ -5,6 +5,7 @@
 #include <random>
 #include <set>
 
+#include "api/launch_policy.hpp"
 #include "api/workspace.hpp"
 #include "pipeline/partition.hpp"
 #include "resolver/schedule.hpp"
@@ -128,6 +129,35 @@ TEST(Rings, AShortKSpendsSpareMemoryOnWeights) {
   EXPECT_EQ(short_k.shared_bytes, short_k.experts_offset + 384 * static_cast<int>(sizeof(ExpertSpan)));
   EXPECT_LE(short_k.shared_bytes, limit);
   EXPECT_EQ(Rings::of(kVariants[1], tallest, 56, 384, Int4::kBrickBytes, limit).stages, 2);
+}
+
+GemmParams planned(const Problem& problem, int rows, Link link = Link::kAlone) {
+  GemmParams p{};
+  p.link = link;
+  p.output_rows = rows;
+  apply_schedule(p, parse_schedule("mma-m32-n128-s2-c2-p1-k0-e0"), problem, rows, 90, 132);
+  return p;
+}
+
+TEST(WarmStrips, LieInsideTheWeights) {
+  for (int format = 0; format < kFormatCount; ++format) {
+    for (const auto& [experts, n, k] :
+         {std::array{1, 8, 32}, {3, 264, 160}, {12, 4096, 7168}, {1024, 7168, 256}}) {
+      const GemmParams p = planned({CHORD_LAYOUT_INDEXED, experts, n, k, format}, 4096);
+      const auto [strips, steps] = packed::Extent::of(n, k);
+      EXPECT_GT(p.warm_strips * p.warm_bytes, 0);
+      EXPECT_LE(p.warm_strips * p.warm_bytes, 8 << 20);
+      EXPECT_LE(p.warm_strips, experts * strips);
+      EXPECT_LE(p.warm_bytes, steps * packed::kStripBricks * kFormats.at(format).brick_bytes);
+      EXPECT_EQ(p.warm_bytes % 16, 0);
+    }
+  }
+}
+
+TEST(WarmStrips, AreNoneWhereMostExpertsAreIdleOrMemoryIsBusy) {
+  const Problem problem{CHORD_LAYOUT_INDEXED, 384, 512, 7168};
+  EXPECT_EQ(planned(problem, 64).warm_strips, 0);
+  EXPECT_EQ(planned(problem, 4096, Link::kAfterRows).warm_strips, 0);
 }
 
 TEST(Workspace, NeverShrinksAsRowsGrowAndIsBounded) {

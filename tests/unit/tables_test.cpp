@@ -125,13 +125,24 @@ TEST(CodeHash, TheLayersCoversMoreThanTheGemms) {
   EXPECT_NE(code_hash(90, 0, true), code_hash(90, 0, false));
 }
 
-TEST(CodeHash, TheFirstReleasesSourceHashStandsForTheCodeOfOneToolkit) {
-  const Table released = Store(CHORD_SOURCE_DIR "/tests/promises/4062f1a/stored/tables").table(90);
-  TableEntry gemm = released.entries.front();
-  EXPECT_EQ(timed_hash(gemm, 90), "dc332aef2c9c");
-  EXPECT_EQ(timed_hash(released.entries.back(), 90), "d007503b565f");
-  gemm.record["toolkit"] = "12.9";
-  EXPECT_TRUE(is_stale(gemm, 90));
+TEST(CodeHash, TuningEachSizeAgainEndsTheWarningThoughOldEntriesKeepSomeRows) {
+  const Scratch scratch;
+  const Store store(scratch.path());
+  fake_tune(untuned_ep8({8, 32768}), scratch);
+  for (Measurements old : store.measurements()) {
+    for (Point& point : old.points) {
+      point.coverage.reset();  // so that the last range has no end
+      point.provenance["kernel"] = "458299a8a461";
+    }
+    scratch.write("measurements/h200/" + name_of(old.problem) + ".json", format_measurements(old));
+  }
+  replay_all(store, store, std::nullopt);
+
+  fake_tune(untuned_ep8({32768}), scratch);
+  EXPECT_THAT(check_tables(store).warnings, ElementsAre(HasSubstr("2 of the 6 entries")));
+  fake_tune(untuned_ep8({8}), scratch);
+  EXPECT_THAT(check_tables(store).warnings, IsEmpty());
+  EXPECT_TRUE(is_stale(store.table(90).entries.back(), 90));
 }
 
 TEST_F(Tables, TunersAtOnceLoseNoEntries) {

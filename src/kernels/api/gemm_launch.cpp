@@ -92,18 +92,18 @@ void launch(const GemmCall& gemm, const RoutedRows& rows, const Schedule& schedu
   // to.
   if (kernel_set != 0) load_kernel_set_once(kernel_set, target.arch);
   GemmParams params{};
+  params.link = link;
   set_operands(params, gemm, rows);
   apply_schedule(params, schedule, problem, rows.expected_rows, target.arch,
                  limit > 0 ? std::min(limit, target.sms) : target.sms);
   set_workspace(params, gemm.context.workspace, target.sms);
   if (partials != nullptr) params.partials = static_cast<float*>(partials);
-  params.link = link;
   launch_kernel({.entry = entry_point(kernel_set, variant),
                  .blocks = params.work.ctas.value,
                  .threads = variant.threads(),
                  .shared_bytes = params.rings.shared_bytes,
                  .stream = gemm.context.stream,
-                 .starts_early = link == Link::kAfterRouting || link == Link::kAfterRows},
+                 .starts_early = link != Link::kAlone},
                 &params);
 }
 

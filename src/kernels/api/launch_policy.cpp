@@ -8,9 +8,21 @@
 namespace chord {
 namespace {
 
-/// Where memory is the limit, more requests in flight slow the stream by up to 8%.
-bool requests_weights_early(const Schedule& schedule, int64_t rows_per_expert) {
-  return schedule.stages == kMinStages || (schedule.ctas_per_sm == 1 && rows_per_expert >= 16);
+/// Where memory is the limit, more requests in flight slow the stream by up to 8%. A layer's small batch
+/// waits for its first weights more than for the stream.
+bool requests_weights_early(const GemmParams& p, const Schedule& schedule, int64_t rows_per_expert) {
+  return p.routing.kind == RoutingParams::Kind::kChoices || schedule.stages == kMinStages ||
+         (schedule.ctas_per_sm == 1 && rows_per_expert >= 16);
+}
+
+/// About what memory delivers while the kernel sets up. Most experts must be likely to have rows.
+void choose_warm_strips(GemmParams& p, const Problem& problem, int64_t expected_rows) {
+  constexpr int kBytes = 8 << 20;
+  if (p.link == Link::kAfterRows || expected_rows < problem.experts) return;
+  const auto [strips, steps] = packed::Extent::of(problem.n, problem.k);
+  const int step_bytes = packed::kStripBricks * kFormats.at(problem.format).brick_bytes;
+  p.warm_strips = std::min(kBytes / step_bytes, problem.experts * strips);
+  p.warm_bytes = std::min(steps, kBytes / step_bytes / p.warm_strips) * step_bytes;
 }
 
 }  // namespace
@@ -23,7 +35,8 @@ void apply_schedule(GemmParams& p, const Schedule& schedule, const Problem& prob
       Rings::of(*variant_of(schedule), schedule, steps, problem.experts,
                 kFormats.at(problem.format).brick_bytes, shared_bytes_limit(arch, schedule.ctas_per_sm));
   p.evict_first = schedule.evict_first != 0;
-  p.early_weights = requests_weights_early(schedule, expected_rows / problem.experts);
+  p.early_weights = requests_weights_early(p, schedule, expected_rows / problem.experts);
+  choose_warm_strips(p, problem, expected_rows);
   const int block = p.routing.slots_per_label.value;
   p.tile_per_block = p.routing.used_slots != nullptr && p.output_rows <= kSmallBatchRows &&
                      block <= std::min(kSmallBatchBlock, p.block_m.value);

@@ -6,7 +6,8 @@
 
 namespace chord {
 
-/// Sets the parameters that follow from the schedule. The routing and the output's rows must be set.
+/// Sets the parameters that follow from the schedule. The link, the routing and the output's rows must be
+/// set.
 void apply_schedule(GemmParams& p, const Schedule& schedule, const Problem& problem, int64_t expected_rows,
                     int arch, int sms);
 

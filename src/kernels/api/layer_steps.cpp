@@ -24,10 +24,9 @@ LayerSteps::LayerSteps(const LayerCall& layer, void* scratch, const Device& devi
 
 void LayerSteps::run(const Schedule& gate_up_schedule, const Schedule& down_schedule) const {
   const bool sorted = routes_ > kSmallBatchRows;
-  const bool chooses = layer_.router != nullptr;
-  if (chooses) choose_experts();
+  if (layer_.router != nullptr) choose_experts();
   if (sorted) sort();
-  gate_up(gate_up_schedule, activations(), sorted, sorted || chooses ? Link::kAfterRouting : Link::kFirst);
+  gate_up(gate_up_schedule, activations(), sorted, Link::kAfterRouting);
   down(down_schedule, sorted, Link::kAfterRows);
   sum(true);
 }

@@ -43,29 +43,56 @@ CHORD_DEVICE void operator+=(float4& sum, const float4& term) {
   sum = {sum.x + term.x, sum.y + term.y, sum.z + term.z, sum.w + term.w};
 }
 
-template <class C>
-CHORD_DEVICE void finish_split_unit(const GemmParams& p, const Job& job, const int32_t* row_starts) {
-  constexpr int kInFlight = C::kConsumerRegisters > kFewRegisters ? 8 : 6;
-  if (!arrives_last<C>(p, job.segment)) return;
-  const int pieces = job.segment.pieces, first_share = job.segment.first_share,
-            panel = job.segment.first_panel;
-#pragma unroll 1
-  for (int j = 0; j * kRowGroup < job.rows; ++j) {
-    float4 sums[packed::kSlabs] = {};
-#pragma unroll 1
-    for (int first = 0; first < pieces; first += kInFlight) {
-      float4 terms[kInFlight][packed::kSlabs] = {};
+/// Adds `kPieces` pieces from `first` on to the sums of the row groups from `group` on, with all reads in
+/// flight at once.
+template <class C, int kPieces, int kGroups>
+CHORD_DEVICE void add_pieces(const GemmParams& p, const Job& job, int first, int group,
+                             float4 (&sums)[kGroups][packed::kSlabs]) {
+  float4 terms[kPieces][kGroups][packed::kSlabs] = {};
 #pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        const float4* from =
-            partial_sums<C>(p, first_share, first + i) + j * packed::kSlabs * C::kConsumerThreads;
-        if (first + i < pieces) terms[i][0] = __ldcg(from), terms[i][1] = __ldcg(from + C::kConsumerThreads);
-      }
+  for (int i = 0; i < kPieces; ++i) {
 #pragma unroll
-      for (int i = 0; i < kInFlight; ++i) sums[0] += terms[i][0], sums[1] += terms[i][1];
+    for (int j = 0; j < kGroups; ++j) {
+      const float4* from = partial_sums<C>(p, job.segment.first_share, first + i) +
+                           (group + j) * packed::kSlabs * C::kConsumerThreads;
+      if (first + i < job.segment.pieces && (j == 0 || (group + j) * kRowGroup < job.rows))
+        terms[i][j][0] = __ldcg(from), terms[i][j][1] = __ldcg(from + C::kConsumerThreads);
     }
+  }
+#pragma unroll
+  for (int i = 0; i < kPieces; ++i) {
+#pragma unroll
+    for (int j = 0; j < kGroups; ++j) sums[j][0] += terms[i][j][0], sums[j][1] += terms[i][j][1];
+  }
+}
+
+#if __CUDA_ARCH__ >= 1000
+constexpr int kTermsThatSpill = 2;
+#else
+constexpr int kTermsThatSpill = 0;
+#endif
+
+/// Each round of reads waits for L2, so one takes as many row groups and pieces as the registers hold.
+template <class C, bool kOneGroup>
+CHORD_DEVICE void finish_split_unit(const GemmParams& p, const Job& job, const int32_t* row_starts) {
+  constexpr bool kRoomy = C::kConsumerRegisters > kFewRegisters;
+  constexpr int kGroups = kOneGroup ? 1 : kRoomy ? 4 : 2;
+  constexpr int kTerms = kOneGroup ? 8 : kRoomy ? 16 : 6;  // of 8 registers each
+  constexpr int kPieces = (kTerms - (kRoomy ? 0 : kTermsThatSpill)) / kGroups;
+  if (ptx::uniform(job.segment.pieces) == 1 || !arrives_last<C>(p, job.segment)) return;
+  const int panel = job.segment.first_panel, rows = kOneGroup ? kRowGroup : job.rows;
+#pragma unroll 1
+  for (int group = 0; group * kRowGroup < rows; group += kGroups) {
+    float4 sums[kGroups][packed::kSlabs] = {};
+#pragma unroll 1
+    for (int first = 0; first < job.segment.pieces; first += kPieces)
+      add_pieces<C, kPieces>(p, job, first, group, sums);
     with_activation<C>(p, job, panel, [&](auto activation) CHORD_INLINE {
-      OutputWriter<C, decltype(activation)>(p, panel, row_starts, activation).store(j, sums[0], sums[1]);
+      const OutputWriter<C, decltype(activation)> writer(p, panel, row_starts, activation);
+#pragma unroll
+      for (int j = 0; j < kGroups; ++j) {
+        if (j == 0 || (group + j) * kRowGroup < rows) writer.store(group + j, sums[j][0], sums[j][1]);
+      }
     });
   }
 }

@@ -23,15 +23,21 @@ CHORD_DEVICE void consume_job(const Pipeline<C>& pipe, const Job& job, const int
       });
 }
 
-/// A tile is as wide as the rows it has: each width has a main loop of its own.
+/// A tile is as wide as the rows it has: each width has a main loop of its own. The narrowest also has its
+/// own finish, which then lies in the code that a launch prefetches.
 template <class C, class Math>
 CHORD_DEVICE void consume(const Pipeline<C>& pipe) {
   Ring ring;
   pipe.for_each_job([&](const Job& job, int rows, const auto& starts) CHORD_INLINE {
-    at_width<kRowGroup, C::kMaxBlockM>(rows, [&](auto width) CHORD_INLINE {
-      consume_job<C, Math, decltype(width)::kValue>(pipe, job, starts.output, ring);
-    });
-    if (ptx::uniform(job.segment.pieces) > 1) finish_split_unit<C>(pipe.params, job, starts.output);
+    if (rows > kRowGroup) {
+      at_width<kRowGroup, C::kMaxBlockM, 2>(rows, [&](auto width) CHORD_INLINE {
+        consume_job<C, Math, decltype(width)::kValue>(pipe, job, starts.output, ring);
+      });
+      finish_split_unit<C, false>(pipe.params, job, starts.output);
+    } else {
+      consume_job<C, Math, kRowGroup>(pipe, job, starts.output, ring);
+      finish_split_unit<C, true>(pipe.params, job, starts.output);
+    }
   });
 }
 

@@ -22,7 +22,7 @@ __global__ __launch_bounds__(C::kThreads,
   const bool sorts = params.routing.kind == RoutingParams::Kind::kChoices;
   int used_slots = 0;
   if (warp == 0 && params.tile_per_block) used_slots = *params.routing.used_slots;
-  if (warp == 1) warm_up_caches(params);
+  if (warp == 1) warm_up_caches<C>(params);
   if (warp >= kProducerWarps) pipe.init_barriers(warp - kProducerWarps);
   if (params.link == Link::kAfterRouting) ptx::wait_for_earlier_grid();
   if (sorts) {
@@ -32,17 +32,16 @@ __global__ __launch_bounds__(C::kThreads,
   }
   __syncthreads();
 
-  if (warp < kProducerWarps) {
+  // A launch prefetches only the start of the code, and ptxas puts an `else` before its `if`. In this order,
+  // the start holds all that a decode batch runs: the producers, then the narrowest tile.
+  if (warp >= kProducerWarps) {
+    ptx::acquire_registers<C::kConsumerRegisters>();
+    consume<C, Math>(pipe);
+  } else {
     ptx::release_registers<C::kProducerRegisters>();
     if (warp == 0) {
       if (params.link != Link::kAlone) ptx::let_next_grid_start();
-      if (sorts) {
-        schedule(pipe, RouteTiles(params, pipe.sorted_routes()));
-      } else if (params.tile_per_block) {
-        schedule(pipe, BlockTiles(params, used_slots));
-      } else {
-        schedule(pipe, ExpertTiles(pipe.experts(), params.experts));
-      }
+      schedule(pipe, used_slots);
     } else if (warp == 1) {
       load_weights(pipe);
     } else if (params.routing.gathers) {
@@ -50,9 +49,6 @@ __global__ __launch_bounds__(C::kThreads,
     } else if (warp == 2) {
       load_adjacent_rows(pipe);
     }
-  } else {
-    ptx::acquire_registers<C::kConsumerRegisters>();
-    consume<C, Math>(pipe);
   }
 }
 

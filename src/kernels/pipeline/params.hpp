@@ -35,8 +35,7 @@ struct RoutingParams {
 /// A launch's place in a layer's chain of programmatic dependent launches.
 enum class Link {
   kAlone,
-  kFirst,
-  kAfterRouting,  // the launch before it writes the routing
+  kAfterRouting,  // the launch before it may write the routing and x
   kAfterRows,     // the launch before it writes x, and the routing is complete
 };
 
@@ -61,6 +60,9 @@ struct GemmParams {
   int output_rows;
   packed::Extent extent;
   RoutingParams routing;
+
+  int warm_strips;  // see loaders/warm_up.cuh
+  int warm_bytes;   // of each
 
   Divisor block_m;
   Rings rings;

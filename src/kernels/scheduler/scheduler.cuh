@@ -51,10 +51,11 @@ CHORD_DEVICE void post_job(const Pipeline<C>& pipe, Ring& slot, const Tile& tile
   slot.advance(kJobSlots);
 }
 
-template <class C, class Tiles>
-CHORD_DEVICE void schedule(const Pipeline<C>& pipe, Tiles tiles) {
+template <class C>
+CHORD_DEVICE void schedule(const Pipeline<C>& pipe, int used_slots) {
   const GemmParams& p = pipe.params;
-  const Partition partition(p.work, tiles.count(p));
+  Tiles tiles;
+  const Partition partition(p.work, tiles.count(p, pipe.sorted_routes(), pipe.experts(), used_slots));
   // A CTA's first item is its own index. With more items than CTAs, every item makes exactly one claim,
   // which brings the queue's counter back to zero for the next launch.
   const bool claims = partition.items() > p.work.ctas.value;
@@ -64,7 +65,7 @@ CHORD_DEVICE void schedule(const Pipeline<C>& pipe, Tiles tiles) {
   for (int item = blockIdx.x; item < partition.items();) {
     for (Cursor cursor = partition.open(p.work, item); cursor.steps_left > 0;) {
       const Segment segment = partition.take(p.work, cursor);
-      const Tile tile = tiles.find(p, pipe.experts(), segment.tile);
+      const Tile tile = tiles.find(p, pipe.sorted_routes(), pipe.experts(), segment.tile);
       if (tile.rows == 0) continue;
       if (first_job && p.routing.gathers && ptx::elect_one())
         prefetch_weights<C>(p, tile.expert, segment, tile.only_tile);

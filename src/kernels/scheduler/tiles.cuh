@@ -23,7 +23,7 @@ class BlockTiles {
     return p.routing.slots_per_label.divide_up(used_slots_);
   }
 
-  CHORD_DEVICE Tile find(const GemmParams& p, const ExpertSpan*, int tile) const {
+  CHORD_DEVICE Tile find(const GemmParams& p, int tile) const {
     const int block = p.routing.slots_per_label.value, slot = tile * block + ptx::lane();
     const int expert = p.routing.labels[tile];
     const int id = ptx::lane() < block && slot < used_slots_ ? p.routing.sorted_ids[slot] : -1;
@@ -39,7 +39,7 @@ class BlockTiles {
 /// The same for a layer's small batch, after sort_small_batch(): an expert's routes are a tile, or several.
 class RouteTiles {
  public:
-  CHORD_DEVICE RouteTiles(const GemmParams& p, const SortedRoute* sorted) : sorted_(sorted) {
+  CHORD_DEVICE RouteTiles(const GemmParams& p, const SortedRoute* sorted) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const SortedRoute slot = sorted[32 * half + ptx::lane()];
@@ -50,11 +50,11 @@ class RouteTiles {
     }
   }
 
-  CHORD_DEVICE int count(const GemmParams&) const { return __popcll(starts_); }
+  CHORD_DEVICE int count() const { return __popcll(starts_); }
 
-  CHORD_DEVICE Tile find(const GemmParams&, const ExpertSpan*, int tile) const {
+  CHORD_DEVICE Tile find(const SortedRoute* sorted, int tile) const {
     const int first = start_of(tile);
-    return {sorted_[first].expert, first, min(start_of(tile + 1), local_slots_) - first, true};
+    return {sorted[first].expert, first, min(start_of(tile + 1), local_slots_) - first, true};
   }
 
  private:
@@ -66,7 +66,6 @@ class RouteTiles {
     return earlier(ptx::lane()) + earlier(32 + ptx::lane());
   }
 
-  const SortedRoute* sorted_;
   uint64_t starts_ = 0;
   int local_slots_ = 0;
 };
@@ -143,6 +142,32 @@ class ExpertTiles {
   int next_groups_;
   int wider_tiles_ = 0;
   int tiles_through_chunk_ = 0;  // those, and the tiles of this width up to this lane's last expert
+};
+
+/// Whichever of the three a launch needs. One scheduler serves them all, which keeps its code short.
+class Tiles {
+ public:
+  CHORD_DEVICE Tiles() {}
+
+  /// Comes before find().
+  CHORD_DEVICE int count(const GemmParams& p, const SortedRoute* sorted, const ExpertSpan* spans,
+                         int used_slots) {
+    if (p.routing.kind == RoutingParams::Kind::kChoices) return (routes_ = RouteTiles(p, sorted)).count();
+    if (p.tile_per_block) return (blocks_ = BlockTiles(p, used_slots)).count(p);
+    return (experts_ = ExpertTiles(spans, p.experts)).count(p);
+  }
+
+  CHORD_DEVICE Tile find(const GemmParams& p, const SortedRoute* sorted, const ExpertSpan* spans, int tile) {
+    if (p.routing.kind == RoutingParams::Kind::kChoices) return routes_.find(sorted, tile);
+    return p.tile_per_block ? blocks_.find(p, tile) : experts_.find(p, spans, tile);
+  }
+
+ private:
+  union {
+    BlockTiles blocks_;
+    RouteTiles routes_;
+    ExpertTiles experts_;
+  };
 };
 
 }  // namespace chord

@@ -44,19 +44,21 @@ class Hash {
 int next_count(int count) { return count + (count < 128 ? 1 : count / 32); }
 
 /// The host's machine code differs between compilers, so what it decides is hashed in its place.
-void add_launches(Hash& hash, const Schedule& schedule, const Problem& problem, int arch) {
+void add_launches(Hash& hash, const Schedule& schedule, const Problem& problem, int arch, bool is_layer) {
   constexpr int kSms = 132;
   constexpr int32_t kSlots = 0;
   for (int rows = 1; rows <= 1 << 16; rows = next_count(rows)) {
     GemmParams p{};
     p.output_rows = rows;
+    if (is_layer) p.link = rows % 2 == 0 ? Link::kAfterRouting : Link::kAfterRows;
+    if (is_layer && rows <= kSmallBatchRows) p.routing.kind = RoutingParams::Kind::kChoices;
     p.routing.used_slots = &kSlots;
     p.routing.slots_per_label = Divisor::of(8 << rows % 4);
     apply_schedule(p, schedule, problem, rows, arch, kSms);
     const Rings& r = p.rings;
     hash.add({p.evict_first ? 1 : 0, p.early_weights ? 1 : 0, p.tile_per_block ? 1 : 0, p.block_m.value,
               p.work.panels.value, p.work.units_per_item.value, p.work.ctas.value, p.work.stream_k ? 1 : 0,
-              r.stages, r.row_stages, r.panels_loading_rows, r.shared_bytes});
+              r.stages, r.row_stages, r.panels_loading_rows, r.shared_bytes, p.warm_strips, p.warm_bytes});
   }
 }
 
@@ -72,7 +74,7 @@ std::string compute_hash(int arch, int format, bool is_layer) {
         const Schedule schedule{v.math,        32,     v.block_n,  stages,
                                 v.ctas_per_sm, stages, stages % 2, stages / 2 % 2};
         const Problem problem{CHORD_LAYOUT_INDEXED, 8, 4096, k, format};
-        if (!obstacle(schedule, problem, arch)) add_launches(hash, schedule, problem, arch);
+        if (!obstacle(schedule, problem, arch)) add_launches(hash, schedule, problem, arch, is_layer);
       }
     }
   }
@@ -95,22 +97,14 @@ std::string code_hash(int arch, int format, bool is_layer) {
   return hash;
 }
 
-std::string timed_hash(const TableEntry& entry, int arch) {
-  const Json& record = entry.record;
-  const Json hash = record.value("kernel", Json());
-  // Release 4062f1a hashed its source. CUDA 13.0 compiles that to SM90 code with these hashes.
-  if (hash == "458299a8a461" && record.value("toolkit", Json()) == "13.0" && arch == 90)
-    return entry.entry.problem.layout == CHORD_LAYOUT_LAYER ? "d007503b565f" : "dc332aef2c9c";
-  return hash.is_string() ? hash.get<std::string>() : "";
-}
-
 bool is_stale(const TableEntry& entry, int arch) {
   const Problem& problem = entry.entry.problem;
   const bool is_built = std::ranges::any_of(kMachineCode, [&](const MachineCode& code) {
     return code.part == part_of(problem.format) && code.arch == arch;
   });
   return is_built && entry.entry.measured &&
-         timed_hash(entry, arch) != code_hash(arch, problem.format, problem.layout == CHORD_LAYOUT_LAYER);
+         entry.record.value("kernel", Json()) !=
+             code_hash(arch, problem.format, problem.layout == CHORD_LAYOUT_LAYER);
 }
 
 }  // namespace chord

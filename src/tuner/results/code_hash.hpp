@@ -11,9 +11,6 @@ namespace chord {
 /// the layer it covers the sort and the sum too. It depends on the CUDA toolkit, but not on the machine.
 std::string code_hash(int arch, int format, bool is_layer);
 
-/// The code_hash() of what a measured entry timed.
-std::string timed_hash(const TableEntry& entry, int arch);
-
 /// Whether a measured entry timed other code than this build has. Without code for `arch`, none is stale.
 bool is_stale(const TableEntry& entry, int arch);
 

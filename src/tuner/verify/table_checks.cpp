@@ -14,10 +14,21 @@ namespace {
 /// In any key order.
 nlohmann::json content(const Json& record) { return record; }
 
+/// Tuning a size again leaves its old entry the rows that the new winner did not win, and those past the last
+/// probe.
+bool needs_tuning(const TableEntry& entry, const Table& table) {
+  const auto renews = [&](const TableEntry& other) {
+    return other.entry.card == entry.entry.card && other.entry.problem == entry.entry.problem &&
+           other.entry.measured && other.record.value("rows", Json()) == entry.record.value("rows", Json()) &&
+           !is_stale(other, table.arch);
+  };
+  return is_stale(entry, table.arch) && std::ranges::none_of(table.entries, renews);
+}
+
 void check_entries(const Table& table, Findings& findings) {
   findings.checks += static_cast<int>(table.entries.size());
   const auto stale =
-      std::ranges::count_if(table.entries, [&](const TableEntry& e) { return is_stale(e, table.arch); });
+      std::ranges::count_if(table.entries, [&](const TableEntry& e) { return needs_tuning(e, table); });
   if (stale > 0) {
     findings.warnings.push_back(
         fmt::format("{} of the {} entries for {} were measured on other kernel code: run chord tune", stale,
