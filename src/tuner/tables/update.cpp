@@ -68,13 +68,22 @@ std::vector<Unplaced> add_points(const Measurements& newer, Measurements& record
   const std::string& card = recorded.card;
   const Problem& problem = recorded.problem;
   const auto update_table = [&] { replace_in(table, card, problem, select_entries(recorded)); };
-  if (recorded.points.empty() && recorded.inherited.empty()) recorded.inherited = newer.inherited;
+  const bool is_first = recorded.points.empty() && recorded.inherited.empty();
+  if (is_first) recorded.inherited = newer.inherited;
   if (!recorded.points.empty() || !recorded.inherited.empty()) update_table();
 
   std::vector<Unplaced> unplaced;
   std::vector<Point> unprobed;
   std::ranges::copy_if(newer.points, std::back_inserter(unprobed),
                        [](const Point& p) { return !p.coverage; });
+  // A file's probed points were raced against unprobed ones that it may since have dropped. Those that it
+  // kept would take over their ranges, so the file is adopted whole.
+  if (is_first && !unprobed.empty()) {
+    recorded.points = newer.points;
+    put_in_order(recorded.points);
+    update_table();
+    return {};
+  }
   if (!unprobed.empty()) {
     std::erase_if(recorded.points, [&](const Point& p) {
       return !p.coverage && std::ranges::count(unprobed, p.rows, &Point::rows) != 0;
