@@ -8,7 +8,10 @@ find_path(CHORD_DLPACK dlpack.h HINTS ${CMAKE_PREFIX_PATH} ${Python_SITELIB}
 nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   binding/call.cpp binding/counters.cpp binding/launches.cpp binding/module.cpp binding/tensor.cpp
   binding/weights.cpp)
-set_target_properties(_native PROPERTIES UNITY_BUILD OFF) # clang-tidy needs a command for each file
+option(CHORD_LINT_BINDING "Compile each file of the binding apart, as clang-tidy needs" OFF)
+if(CHORD_LINT_BINDING)
+  set_target_properties(_native PROPERTIES UNITY_BUILD OFF)
+endif()
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/src/kernels/include) # and no other of the library's
 target_include_directories(_native SYSTEM PRIVATE ${CHORD_DLPACK})
 target_link_libraries(_native PRIVATE $<LINK_ONLY:chord_core> chord_warnings CUDA::cudart_static fmt::fmt-header-only)

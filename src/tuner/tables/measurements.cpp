@@ -58,7 +58,7 @@ Json record_of(const Point& point, Aliases& aliases) {
   return record;
 }
 
-double time_of(const Json& value) {
+double parse_time(const Json& value) {
   if (!value.is_number() || value <= 0) refuse("{} is not a time", value.dump());
   return value;
 }
@@ -75,7 +75,7 @@ Coverage parse_coverage(const Json& record, const Json& aliases) {
   for (const Json& item : array_field(record, "duels")) {
     Duel& duel = coverage.duels.emplace_back(Duel{schedule_named(text_field(item, "rival"), aliases), {}});
     for (const Json& probe : array_field(item, "probes"))
-      duel.probes.push_back({probe.at(0), time_of(probe.at(1)), time_of(probe.at(2))});
+      duel.probes.push_back({probe.at(0), parse_time(probe.at(1)), parse_time(probe.at(2))});
     std::ranges::sort(duel.probes, {}, &Probe::rows);
   }
   return coverage;
@@ -87,21 +87,21 @@ Point parse_point(const Json& record, const Json& aliases) {
   for (const char* key :
        {"rows", "floor_us", "incumbent", "noise", "coverage", "finalists", "heat", "trials"})
     point.provenance.erase(key);
-  if (record.contains("floor_us")) point.result.floor_us = time_of(record["floor_us"]);
+  if (record.contains("floor_us")) point.result.floor_us = parse_time(record["floor_us"]);
   if (record.contains("incumbent")) {
     point.result.incumbent = schedule_of(text_field(record, "incumbent"));
     point.result.noise = field(record, "noise");
   }
   for (const auto& [name, value] : field(record, "trials").items()) {
     point.result.trials.push_back(value.is_string() ? TrialResult{schedule_of(name), value, 0}
-                                                    : TrialResult{schedule_of(name), "", time_of(value)});
+                                                    : TrialResult{schedule_of(name), "", parse_time(value)});
   }
   const Json heat = record.value("heat", Json::object());
   for (const auto& [name, value] : heat.items())
-    point.result.heat.push_back({schedule_of(name), "", time_of(value)});
+    point.result.heat.push_back({schedule_of(name), "", parse_time(value)});
   for (const auto& [name, values] : field(record, "finalists").items()) {
     Finalist& finalist = point.result.finalists.emplace_back(Finalist{schedule_of(name), {}});
-    std::transform(values.begin(), values.end(), std::back_inserter(finalist.us), time_of);
+    std::transform(values.begin(), values.end(), std::back_inserter(finalist.us), parse_time);
     if (finalist.us.empty() || finalist.us.size() != point.result.finalists.front().us.size()) {
       refuse("at {} rows, {} lacks a time for each draw", point.rows, name);
     }
