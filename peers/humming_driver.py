@@ -5,11 +5,12 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from peer import Call, Choice, Driver, Message, Routing, serve
+from peer import Call, Choice, Driver, Message, Routing, Rows, Weights, serve
 
 GEMM_TYPES = {"indexed": "indexed", "contiguous": "grouped_contiguous", "masked": "grouped_masked"}
-WEIGHTS = {
-    "int4": {"dtype": "uint4", "scale_dtype": "bfloat16"},
+WEIGHTS: dict[str, Message] = {
+    "int4": {"dtype": "uint4"},
+    "int4-zeros": {"dtype": "uint4", "has_zero_point": True},
     "mxfp4": {"dtype": "float4e2m1", "scale_dtype": "float8e8m0"},
     "nvfp4": {"dtype": "float4e2m1", "scale_dtype": "float8e4m3", "scale_2_type": "tensor"},
 }
@@ -23,25 +24,40 @@ def _name(schedule: Message) -> str:
     )
 
 
+def _packed_along_n(zeros: Any) -> Any:
+    nibbles = zeros.int().unflatten(1, (-1, 8))
+    return sum(nibbles[:, :, i] << 4 * i for i in range(8))
+
+
 class Humming(Driver):
     package = "humming-kernels"
     compiles = True
+    fp8_group = 128  # values of a row that share a scale, as in vLLM; 0: the whole row
 
-    def adopt(self, call: Call, words: Any, scales: Any, global_scale: Any) -> None:
+    def adopt(self, call: Call, weights: Weights) -> None:
         from humming.layer import HummingLayer
 
+        inputs = {"dtype": call.output_type, "group_size": 0}
+        if call.activations == "fp8":
+            inputs = {"dtype": "float8e4m3", "group_size": self.fp8_group}
         with self.torch.device("cuda"):
             self._layer = HummingLayer(
                 shape_n=call.n,
                 shape_k=call.k,
                 num_experts=call.experts,
                 weight_config={"group_size": call.group, **WEIGHTS[call.weights]},
-                input_config={"dtype": "bfloat16", "group_size": 0},
+                input_config=inputs,
                 pad_n_to_multiple=256,
                 pad_k_to_multiple=128,
-                torch_dtype=self.torch.bfloat16,
+                torch_dtype=getattr(self.torch, call.output_type),
             )
-        for name, values in {"weight": words, "weight_scale": scales, "weight_scale_2": global_scale}.items():
+        parts = {
+            "weight": weights.words,
+            "weight_scale": weights.scales,
+            "weight_scale_2": weights.global_scale,
+            "zero_point": None if weights.zeros is None else _packed_along_n(weights.zeros),
+        }
+        for name, values in parts.items():
             if values is not None:
                 parameter = getattr(self._layer, name)
                 parameter.data.copy_(values.view(parameter.dtype).view(parameter.shape))
@@ -64,12 +80,14 @@ class Humming(Driver):
                     )
         return list(found.values())
 
-    def bind(self, call: Call, choice: Choice, x: Any, out: Any, routing: Routing) -> Callable[[], object]:
+    def bind(self, call: Call, choice: Choice, x: Rows, out: Any, routing: Routing) -> Callable[[], object]:
         torch = self.torch
         dtype = torch.int64 if call.layout == "contiguous" else torch.int32
+        groups = call.k // (self.fp8_group or call.k)
         return functools.partial(
             self._layer,
-            inputs=x,
+            inputs=x.values,
+            input_scale=None if x.scales is None else x.scales[:, None].repeat(1, groups),
             outputs=out,
             top_k=call.rows_per_input,
             valid_shape_m=choice.hint,

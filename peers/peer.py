@@ -25,7 +25,8 @@ Routing = dict[str, list[int]]
 
 CHANNEL_DESCRIPTOR = 3
 MOST_FLUSHES = 16
-SCALE_TYPES = {"int4": "bfloat16", "mxfp4": "float8_e8m0fnu", "nvfp4": "float8_e4m3fn"}
+ROW_TYPES = {"bf16": "bfloat16", "fp16": "float16", "fp8": "float8_e4m3fn"}
+FP4_SCALE_TYPES = {"mxfp4": "float8_e8m0fnu", "nvfp4": "float8_e4m3fn"}
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class Call:
     """One projection of a batch."""
 
     layout: str
-    weights: str  # the format
+    weights: str  # with the next two, the format
+    activations: str
     group: int  # weights that share a scale
     experts: int  # local
     n: int
@@ -47,8 +49,31 @@ class Call:
     output_rows: int
 
     @property
-    def shape(self) -> tuple[str, str, int, int, int]:
-        return self.layout, self.weights, self.experts, self.n, self.k
+    def shape(self) -> tuple[str, str, str, int, int, int, int]:
+        return self.layout, self.weights, self.activations, self.group, self.experts, self.n, self.k
+
+    @property
+    def output_type(self) -> str:
+        """Its name in PyTorch, as for the next."""
+        return "float16" if self.activations == "fp16" else "bfloat16"
+
+    @property
+    def scale_type(self) -> str:
+        return FP4_SCALE_TYPES.get(self.weights, self.output_type)
+
+
+@dataclass(frozen=True)
+class Weights:
+    words: Any  # int32 [experts, n, k / 8]
+    scales: Any  # [experts, n, k / group]
+    global_scale: Any  # FP32 [experts] for NVFP4, and otherwise None
+    zeros: Any  # uint8, shaped as the scales; or None
+
+
+@dataclass(frozen=True)
+class Rows:
+    values: Any
+    scales: Any  # FP32 [rows] for FP8, and otherwise None
 
 
 @dataclass(frozen=True)
@@ -76,16 +101,15 @@ class Driver(abc.ABC):
         self._events: list[Any] = []
 
     @abc.abstractmethod
-    def adopt(self, call: Call, words: Any, scales: Any, global_scale: Any) -> None:
-        """Takes a copy of the weights: int32 [experts, n, k / 8], and [experts, n, k / group] in the format's
-        type. The global scale is FP32 [experts] for NVFP4, and otherwise None."""
+    def adopt(self, call: Call, weights: Weights) -> None:
+        """Takes a copy of the weights."""
 
     @abc.abstractmethod
     def choices(self, call: Call) -> list[Choice]:
         """For the weights that it has adopted. chord times the fastest."""
 
     @abc.abstractmethod
-    def bind(self, call: Call, choice: Choice, x: Any, out: Any, routing: Routing) -> Callable[[], object]:
+    def bind(self, call: Call, choice: Choice, x: Rows, out: Any, routing: Routing) -> Callable[[], object]:
         """A function that launches the GEMM, and does as little else as it can."""
 
     # Each public method below answers the request of its name.
@@ -100,7 +124,7 @@ class Driver(abc.ABC):
         adopted = None
         for call in sorted((Call(**fields) for fields in calls), key=lambda call: call.shape):
             if call.shape != adopted:
-                self._adopt_zeros(call)
+                self._adopt_blank(call)
                 adopted = call.shape
             for choice in self.choices(call):
                 kernels[call.shape, choice.settings] = call, choice
@@ -119,14 +143,27 @@ class Driver(abc.ABC):
     def load(self, call: Message, buffers: Message) -> list[Message]:
         torch = self.torch
         self._loaded = loaded = Call(**call)
-        words = self._map(**buffers["words"]).view(torch.int32).view(loaded.experts, loaded.n, -1)
-        scales = self._map(**buffers["scales"]).view(getattr(torch, SCALE_TYPES[loaded.weights]))
-        global_scale = None
-        if "global_scale" in buffers:  # an expert's channels all have the same
-            global_scale = self._map(**buffers["global_scale"]).view(torch.float32)[:: loaded.n].clone()
-        self.adopt(loaded, words, scales.view(loaded.experts, loaded.n, -1), global_scale)
-        self._x = self._map(**buffers["x"]).view(torch.bfloat16).view(-1, loaded.k).clone()
-        self._checked_out = self._map(**buffers["out"]).view(torch.bfloat16).view(-1, loaded.n)
+
+        def mapped(name: str, dtype: str, *shape: int) -> Any:
+            if name not in buffers:
+                return None
+            return self._map(**buffers[name]).view(getattr(torch, dtype)).view(shape)
+
+        channels = loaded.experts, loaded.n, -1
+        global_scale = mapped("global_scale", "float32", loaded.experts, -1)  # the same for all channels
+        weights = Weights(
+            mapped("words", "int32", *channels),
+            mapped("scales", loaded.scale_type, *channels),
+            None if global_scale is None else global_scale[:, 0].contiguous(),
+            mapped("zeros", "uint8", *channels),
+        )
+        self.adopt(loaded, weights)
+        x, x_scale = (
+            mapped("x", ROW_TYPES[loaded.activations], -1, loaded.k),
+            mapped("x_scale", "float32", -1),
+        )
+        self._x = Rows(x.clone(), None if x_scale is None else x_scale.clone())
+        self._checked_out = mapped("out", loaded.output_type, -1, loaded.n)
         return [asdict(choice) for choice in self.choices(loaded)]
 
     def run(self, choice: Message, routing: Routing) -> None:
@@ -158,28 +195,33 @@ class Driver(abc.ABC):
         while self._mapped:
             self._checked(self._cuda.cudaIpcCloseMemHandle, self._mapped.pop())
 
-    def _adopt_zeros(self, call: Call) -> None:
+    def _adopt_blank(self, call: Call) -> None:
         zeros = functools.partial(self.torch.zeros, call.experts, call.n, device="cuda")
-        self.adopt(
-            call,
+        weights = Weights(
             zeros(call.k // 8, dtype=self.torch.int32),
-            zeros(call.k // call.group, dtype=getattr(self.torch, SCALE_TYPES[call.weights])),
+            zeros(call.k // call.group, dtype=getattr(self.torch, call.scale_type)),
             self.torch.ones(call.experts, device="cuda") if call.weights == "nvfp4" else None,
+            zeros(call.k // call.group, dtype=self.torch.uint8) if call.weights == "int4-zeros" else None,
         )
+        self.adopt(call, weights)
 
     @classmethod
     def _compile(cls, call: Call, choice: Choice) -> None:
         """Runs the kernel once, on a batch in which no expert has a row."""
         driver = cls()
-        driver._adopt_zeros(call)
-        zeros = functools.partial(driver.torch.zeros, dtype=driver.torch.bfloat16, device="cuda")
+        driver._adopt_blank(call)
+        torch = driver.torch
+        zeros = functools.partial(torch.zeros, device="cuda")
         routing = {"expert_layout": [0] * (call.experts + (call.layout == "contiguous"))}
         if call.layout == "indexed":
             padding = [call.output_rows] * choice.block
             routing = {"sorted_ids": padding, "expert_ids": [0], "num_tokens_padded": [0]}
-        x = zeros(call.output_rows // call.rows_per_input, call.k)
-        driver.bind(call, choice, x, zeros(call.output_rows, call.n), routing)()
-        driver.torch.cuda.synchronize()
+        rows = call.output_rows // call.rows_per_input
+        values = zeros(rows, call.k, dtype=getattr(torch, ROW_TYPES[call.activations]))
+        x = Rows(values, zeros(rows) if call.activations == "fp8" else None)
+        out = zeros(call.output_rows, call.n, dtype=getattr(torch, call.output_type))
+        driver.bind(call, choice, x, out, routing)()
+        torch.cuda.synchronize()
 
     def _sample(self, laps: int, flush: int, flush_bytes: int, flushes: int) -> list[float]:
         cuda, checked = self._cuda, self._checked

@@ -20,17 +20,18 @@ chord_test_program(chord_gpu_tests
 chord_test_program(chord_faulty_worker gpu/faulty_worker.cpp $<TARGET_OBJECTS:chord_test_kernels>)
 add_dependencies(chord_gpu_tests chord_faulty_worker)
 gtest_discover_tests(chord_gpu_tests NO_PRETTY_VALUES PROPERTIES LABELS gpu RESOURCE_LOCK gpu TIMEOUT 300)
-foreach(format IN LISTS CHORD_GENERAL_KERNELS)
+foreach(format IN LISTS general_formats)
   gtest_discover_tests(chord_gpu_tests TEST_PREFIX ${format}. NO_PRETTY_VALUES
     TEST_FILTER "Arguments.*:Layer*:*Routes.*:Streams.*:Tiles.*:*.LargeWeights:Packing.CodesAndWords*"
     PROPERTIES LABELS gpu RESOURCE_LOCK gpu TIMEOUT 300 ENVIRONMENT CHORD_TEST_KERNELS=${format})
 endforeach()
 
 chord_test_program(chord_unit_tests
-  unit/arguments_test.cpp unit/bench_test.cpp unit/diff_test.cpp unit/formats_test.cpp unit/journal_test.cpp
+  unit/arguments_test.cpp unit/bench_test.cpp unit/diff_test.cpp unit/formats_test.cpp unit/fp8_test.cpp
+  unit/journal_test.cpp
   unit/layout_test.cpp unit/model_config_test.cpp unit/never_slower_test.cpp unit/profile_test.cpp unit/resolver_test.cpp
   unit/shards_test.cpp unit/structs_test.cpp unit/tables_test.cpp unit/trace_test.cpp unit/tuner_test.cpp
-  unit/workload_test.cpp $<TARGET_OBJECTS:chord_test_on_host>)
+  unit/workload_test.cpp support/host_weights.cpp $<TARGET_OBJECTS:chord_test_on_host>)
 chord_test_program(chord_fake_worker support/fake_worker.cpp)
 target_compile_definitions(chord_unit_tests PRIVATE
   CHORD_SOURCE_DIR="${PROJECT_SOURCE_DIR}" CHORD_FAKE_WORKER="$<TARGET_FILE:chord_fake_worker>")

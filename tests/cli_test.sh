@@ -87,7 +87,7 @@ no_peer() {
   grep -q "pip install" output
   [[ ! -e out.json ]]
   expect 3 "pip install vllm" bench --profile h200_ep8 --compare marlin --python bare/bin/python
-  expect 2 "use humming or marlin" bench --profile h200_ep8 --compare humming,triton
+  expect 2 "use humming, humming_rows, marlin" bench --profile h200_ep8 --compare humming,triton
 }
 
 replay() {

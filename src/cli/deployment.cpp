@@ -23,7 +23,8 @@ chord_status served_with(int format, const chord_activation& activation) {
   chord_model model{};
   model.size = sizeof(model);
   model.weights = kFormats.at(format).weights;
-  model.activations = kFormats.at(format).activations;
+  model.activations = kFormats.at(format).activations();
+  model.group_size = kFormats.at(format).group_sizes[0];
   model.activation = &activation;
   return chord_check_model(&model, nullptr);
 }
@@ -42,8 +43,11 @@ void ModelOptions::add_to(CLI::App& command) {
   command.add_option("--redundant-experts", sharding.redundant_experts, "Spare experts over all GPUs")
       ->check(CLI::Range(0, 65536))
       ->needs(model);
-  command.add_option("--weights", weights, "This format in place of the model's: int4, mxfp4 or nvfp4");
-  command.add_option("--activations", activations, "Likewise for its activations: bf16");
+  command.add_option("--weights", weights,
+                     "This format in place of the model's: int4, int4-zeros, mxfp4 or nvfp4");
+  command.add_option("--activations", activations, "Likewise for its activations: bf16, fp16 or fp8");
+  command.add_option("--group-size", group_size, "Likewise for the weights that share a scale")
+      ->check(CLI::PositiveNumber);
 }
 
 Profile ModelOptions::profile(const std::string& name) const {
@@ -57,7 +61,9 @@ Profile ModelOptions::profile(const std::string& name) const {
 }
 
 Profile ModelOptions::in_format(Profile profile) const {
-  set_format(profile, weights, activations);
+  set_format(profile, weights, activations, group_size);
+  if (const auto fault = sharding_fault(profile, profile.group_size))
+    refuse("{}: {}", fault->key, fault->reason);
   check(served_with(profile.format, {}));
   if (profile.why_no_layer.empty() && served_with(profile.format, profile.activation) != CHORD_OK)
     profile.why_no_layer = chord_last_error();

@@ -15,6 +15,7 @@ struct ModelOptions {
   Sharding sharding;
   std::string weights;
   std::string activations;
+  int group_size = 0;
 
   void add_to(CLI::App& command);
 
@@ -24,7 +25,9 @@ struct ModelOptions {
   /// With the format that these options name, and only the layouts that this build can run in it.
   [[nodiscard]] Profile in_format(Profile profile) const;
 
-  [[nodiscard]] bool names_format() const { return !weights.empty() || !activations.empty(); }
+  [[nodiscard]] bool names_format() const {
+    return !weights.empty() || !activations.empty() || group_size != 0;
+  }
 };
 
 /// --routing and --routing-axes.

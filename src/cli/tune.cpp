@@ -51,7 +51,7 @@ void print_plan(const Profile& profile, const std::optional<Shard>& shard, size_
   Problem shown{};
   const FormatInfo& format = kFormats.at(profile.format);
   fmt::print("Weights: {} in groups of {}; activations: {}.\n", format.weights, profile.group_size,
-             format.activations);
+             format.activations());
   for (const Task& task : tuning_tasks(profile)) {
     if (shard && !shard->holds(point++)) continue;
     const Scenario& scenario = task.search;

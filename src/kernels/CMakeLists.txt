@@ -6,28 +6,22 @@ target_include_directories(chord_device_headers INTERFACE . include ${CMAKE_CURR
 target_compile_definitions(chord_device_headers INTERFACE $<$<BOOL:${CHORD_RACECHECK}>:CHORD_RACECHECK>)
 target_link_libraries(chord_device_headers INTERFACE chord_warnings)
 
-# The weight formats. Each is a struct of this name, in the header of its lower-case name in formats/.
-set(formats Int4 Mxfp4 Nvfp4)
+# The names of the formats in formats/formats.hpp.
+set(format_names int4 mxfp4 nvfp4 mxfp4-fp8 int4-g128 int4-zeros int4-zeros-g128
+  int4-fp16 int4-g128-fp16 int4-zeros-fp16 int4-zeros-g128-fp16)
 
-list(TRANSFORM formats TOLOWER OUTPUT_VARIABLE format_names)
-list(TRANSFORM format_names REPLACE "(.+)" "#include \"formats/\\1.hpp\"\n" OUTPUT_VARIABLE includes)
-list(JOIN includes "" includes)
-list(JOIN formats ", " types)
-file(CONFIGURE OUTPUT format_list.hpp CONTENT
-  "${includes}namespace chord {\nusing FormatList = std::tuple<${types}>;\n}\n")
-
-# The kernel sets, each named after its format's number. INT4's plain one is always built.
-set(CHORD_GENERAL_KERNELS "${format_names}" CACHE STRING "Formats that get the kernels with biases and every activation")
-set(kernel_sets 0)
+# The kernel sets. INT4's plain one is always built, and each other is named after its format.
+set(CHORD_GENERAL_KERNELS all CACHE STRING "Formats that get the kernels with biases and every activation")
+list(TRANSFORM CHORD_GENERAL_KERNELS REPLACE "^all$" "${format_names}" OUTPUT_VARIABLE general_formats)
+list(REMOVE_DUPLICATES general_formats)
+set(general_formats ${general_formats} PARENT_SCOPE)
+set(kernel_sets plain ${general_formats})
 set(set_rows "KernelSet{0, false},\n")
-foreach(name IN LISTS CHORD_GENERAL_KERNELS)
-  list(FIND format_names ${name} number)
-  if(number EQUAL -1)
-    message(FATAL_ERROR "CHORD_GENERAL_KERNELS has '${name}', which is not one of ${format_names}")
-  elseif(NOT ${number}_general IN_LIST kernel_sets)
-    list(APPEND kernel_sets ${number}_general)
-    string(APPEND set_rows "KernelSet{${number}, true},\n")
+foreach(name IN LISTS general_formats)
+  if(NOT name IN_LIST format_names)
+    message(FATAL_ERROR "CHORD_GENERAL_KERNELS has '${name}', which is not 'all' or one of ${format_names}")
   endif()
+  string(APPEND set_rows "KernelSet{format_named(\"${name}\"), true},\n")
 endforeach()
 file(CONFIGURE OUTPUT kernel_sets.inc CONTENT "${set_rows}")
 
@@ -44,7 +38,8 @@ inline constexpr std::array kTables{${tables}};\n}\n")
 add_library(chord_core STATIC
   api/activation.cpp api/arguments.cpp api/device.cpp api/frozen.cpp api/gemm.cpp api/gemm_launch.cpp
   api/kernel_sets.cpp api/launch_policy.cpp
-  api/layer.cpp api/layer_steps.cpp api/map_rows.cpp api/pack.cpp api/router.cpp api/routing_check.cpp api/support.cpp
+  api/layer.cpp api/layer_steps.cpp api/map_rows.cpp api/pack.cpp api/quantize.cpp api/router.cpp
+  api/routing_check.cpp api/support.cpp
   base/cuda_launch.cpp base/error.cpp base/read_file.cpp
   layer/choose_experts.cu layer/sum_and_add.cu packing/pack.cu rows/map_rows.cu
   resolver/builtin.cpp resolver/entry.cpp resolver/environment.cpp resolver/heuristic.cpp resolver/json_fields.cpp
@@ -74,13 +69,23 @@ function(chord_timed_kernel part name source architectures)
 endfunction()
 
 chord_timed_kernel(layer sort layer/sort_routes.cu "${CMAKE_CUDA_ARCHITECTURES}")
-chord_timed_kernel(layer sum layer/sum_routes.cu "${CMAKE_CUDA_ARCHITECTURES}")
+chord_timed_kernel(bf16 sum layer/sum_routes.cu "${CMAKE_CUDA_ARCHITECTURES}")
+chord_timed_kernel(fp16 sum layer/sum_routes.cu "${CMAKE_CUDA_ARCHITECTURES}")
+chord_timed_kernel(fp8 quantize rows/quantize_rows.cu "${CMAKE_CUDA_ARCHITECTURES}")
+target_compile_definitions(chord_bf16_sum PRIVATE CHORD_ROWS=kBf16)
+target_compile_definitions(chord_fp16_sum PRIVATE CHORD_ROWS=kFp16)
 
-# One translation unit for each kernel set, and each entry of kVariants in pipeline/variants.hpp.
+# One translation unit for each kernel set, and each entry of kVariants that is_compiled() for it.
 set(wgmma_variants 0 1 2 3)
-set(mma_variants 4 5 6)
 foreach(kernel_set IN LISTS kernel_sets)
   list(FIND kernel_sets ${kernel_set} index)
+  if(kernel_set MATCHES "fp8")
+    set(mma_variants "")
+  elseif(kernel_set MATCHES "^int4-")
+    set(mma_variants 4 5)
+  else()
+    set(mma_variants 4 5 6)
+  endif()
   foreach(variant IN LISTS wgmma_variants mma_variants)
     set(architectures ${CMAKE_CUDA_ARCHITECTURES})
     if(variant IN_LIST wgmma_variants)

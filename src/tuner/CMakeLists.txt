@@ -1,6 +1,6 @@
 add_library(chord_tuner STATIC
   bench/bench.cpp bench/layer_bench.cpp bench/peer.cpp bench/plot.cpp bench/printers.cpp bench/rounds.cpp
-  gpu/buffer.cpp gpu/checks.cpp gpu/device_plan.cpp gpu/floor.cpp gpu/gemm_rig.cpp gpu/gpu_backend.cpp
+  gpu/buffer.cpp gpu/checks.cpp gpu/cublas_rate.cpp gpu/device_plan.cpp gpu/floor.cpp gpu/gemm_rig.cpp gpu/gpu_backend.cpp
   gpu/graph.cpp gpu/layer_operands.cpp gpu/layer_rig.cpp gpu/nvml.cpp gpu/operands.cpp gpu/sm_hold.cpp
   gpu/timer.cpp gpu/weights.cpp gpu/fill.cu gpu/read.cu gpu/reference.cu
   results/code_hash.cpp results/coverage.cpp results/sweep_result.cpp

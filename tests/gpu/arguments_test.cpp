@@ -8,11 +8,12 @@ namespace {
 CHORD_FOR_EACH_ENCODING(Arguments);
 
 TEST_P(Arguments, ARefusedCallNamesTheArgumentAndLaunchesNothing) {
-  const DeviceWeights weights(2, 16, 64, 1, bare_under_test());
+  const DeviceWeights weights(2, 16, k_from(64), 1, bare_under_test());
   Gemm gemm(weights, plan_of(routing_of_counts({3, 4})));
   poison_output(gemm.operands);
   std::vector<uint64_t> host(1 << 16);
-  const Schedule too_deep{CHORD_MATH_MMA, 96, 256, 16, 1, 1, 0, 1};
+  Schedule too_deep = each_kernel(2).front();
+  too_deep.stages = 16;
   const auto expect_refused = [&](const char* message, const std::function<void(GemmCall&)>& spoil) {
     GemmCall call = gemm.operands.gemm();
     spoil(call);
@@ -22,7 +23,7 @@ TEST_P(Arguments, ARefusedCallNamesTheArgumentAndLaunchesNothing) {
   expect_refused("x is not in GPU memory", [&](GemmCall& call) { call.x = host.data(); });
   expect_refused("out is not in GPU memory", [&](GemmCall& call) { call.out = host.data(); });
   expect_refused("weights.data is not in GPU", [&](GemmCall& call) { call.weights.data = host.data(); });
-  expect_refused("not aligned to 16", [&](GemmCall& call) { call.x = gemm.operands.x.data<Bf16>() + 1; });
+  expect_refused("not aligned to 16", [&](GemmCall& call) { call.x = gemm.operands.x.data<Bits16>() + 1; });
   expect_refused("k is 48", [](GemmCall& call) { call.weights.k = 48; });
   expect_refused("shared memory", [&](GemmCall& call) { call.context.schedule = &too_deep; });
 
@@ -31,7 +32,7 @@ TEST_P(Arguments, ARefusedCallNamesTheArgumentAndLaunchesNothing) {
 }
 
 TEST_P(Arguments, TheRoutingCheckRefusesToBeCaptured) {
-  const DeviceWeights weights(2, 16, 64, 1, bare_under_test());
+  const DeviceWeights weights(2, 16, k_from(64), 1, bare_under_test());
   const Gemm gemm(weights, plan_of(routing_of_counts({3, 4})));
   chord_options options{};
   options.check_routing = 1;

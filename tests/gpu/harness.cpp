@@ -15,6 +15,8 @@ void GpuTest::SetUp() {
       FAIL() << "CHORD_REQUIRE_GPU is set: " << chord_last_error();
     GTEST_SKIP() << chord_last_error();
   }
+  if (!format_runs_on(bare_under_test().format, arch()))
+    GTEST_SKIP() << "this GPU has no kernels of the format";
   if (std::getenv("CHORD_TEST_NO_GUARDS") != nullptr) DeviceBuffer::disable_guards();
 }
 
@@ -26,17 +28,20 @@ Recipe gate_up_under_test() {
   const std::map<std::string, Recipe> recipes{{"int4", {kInt4, true, kClampedSilu, true, true}},
                                               {"mxfp4", {kMxfp4, true, kLowSitu}},
                                               {"nvfp4", {kNvfp4, true, {}, true}}};
-  return recipes.at(name);
+  if (recipes.contains(name)) return recipes.at(name);
+  // Without a bias, a chain of layers would sink below FP16's range.
+  const int format = format_named(name);
+  return {format, true, {}, kFormats.at(format).rows == RowType::kFp16};
 }
 
-std::vector<Schedule> each_kernel(int experts) {
+std::vector<Schedule> each_kernel(int experts, int format) {
   std::vector<Schedule> schedules;
   for (const Variant& v : kVariants) {
-    if (!runs_on(v.math, current_device().target.arch)) continue;
+    if (!runs_on(v, format, current_device().target.arch)) continue;
     for (const int stream_k : {0, 1}) {
       Schedule s{v.math, v.max_block_m, v.block_n, 0, v.ctas_per_sm, 1, stream_k, stream_k};
-      s.stages = deepest_stages(s, {CHORD_LAYOUT_INDEXED, experts, 0, 0, bare_under_test().format},
-                                current_device().target.arch);
+      s.stages =
+          deepest_stages(s, {CHORD_LAYOUT_INDEXED, experts, 0, 0, format}, current_device().target.arch);
       schedules.push_back(s);
     }
   }
@@ -67,9 +72,9 @@ void Gemm::expect_right(const std::vector<Schedule>& schedules, int sm_limit) {
   }
 }
 
-std::vector<Bf16> Gemm::output_row(int64_t row) const {
+std::vector<Bits16> Gemm::output_row(int64_t row) const {
   const size_t n = operands.weights->columns();
-  return operands.out.download<Bf16>(row * n, n);
+  return operands.out.download<Bits16>(row * n, n);
 }
 
 Graph captured(const DevicePlan& plan, GemmCall gemm) {

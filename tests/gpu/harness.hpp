@@ -39,8 +39,11 @@ class EncodingTest : public GpuTest, public testing::WithParamInterface<Encoding
 Recipe gate_up_under_test();
 inline Recipe bare_under_test() { return gate_up_under_test().bare(); }
 
+/// The least K from this one on that those weights take.
+inline int k_from(int k) { return bare_under_test().whole_groups(k); }
+
 /// Each compiled kernel at its tallest tile, with stream-K off and on.
-std::vector<Schedule> each_kernel(int experts);
+std::vector<Schedule> each_kernel(int experts, int format = bare_under_test().format);
 
 chord_options running(const Schedule& schedule);
 
@@ -53,13 +56,16 @@ struct Gemm {
 
   /// Runs each schedule, and expects the reference's output and clean counters in the workspace.
   void expect_right(const std::vector<Schedule>& schedules, int sm_limit = 0);
-  void expect_each_kernel_right() { expect_right(each_kernel(plan.host().experts)); }
+  void expect_each_kernel_right() {
+    expect_right(each_kernel(plan.host().experts, operands.weights->recipe().format));
+  }
 
   [[nodiscard]] std::string fault() const { return GpuCheck(operands, plan.host()).fault(operands); }
-  [[nodiscard]] std::vector<Bf16> output() const { return operands.out.download<Bf16>(); }
-  [[nodiscard]] std::vector<Bf16> output_row(int64_t row) const;
-  void set_input_row(int64_t row, const std::vector<Bf16>& values) {
+  [[nodiscard]] std::vector<Bits16> output() const { return operands.out.download<Bits16>(); }
+  [[nodiscard]] std::vector<Bits16> output_row(int64_t row) const;
+  void set_input_row(int64_t row, const std::vector<Bits16>& values) {
     operands.x.upload(values, row * values.size());
+    operands.update_rows();
   }
 
   DevicePlan plan;

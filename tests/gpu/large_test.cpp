@@ -11,13 +11,13 @@ CHORD_FOR_EACH_ENCODING(Large);
 void expect_exact_sums(int experts, int n, int k, const Plan& plan) {
   DeviceWeights weights(experts, n, k, 1);
   weights.words.fill(0x99);
-  weights.scales.upload(std::vector(weights.scales.bytes() / sizeof(Bf16), to_bf16(1)));
+  weights.scales.upload(std::vector(weights.scales.bytes() / sizeof(Bits16), to_bits(1)));
   weights.pack();
   Gemm gemm(weights, plan);
-  fill_sevens(gemm.operands.x.data<Bf16>(), plan.input_rows(), k, 1);
+  fill_sevens(gemm.operands.x.data<Bits16>(), plan.input_rows(), k, 1);
   gemm.run();
   const DeviceBuffer wrong(sizeof(unsigned));
-  count_unlike_sevens(gemm.operands.out.data<Bf16>(), plan.output_rows(), n, static_cast<float>(k),
+  count_unlike_sevens(gemm.operands.out.data<Bits16>(), plan.output_rows(), n, static_cast<float>(k),
                       wrong.data<unsigned>());
   EXPECT_EQ(wrong.download<unsigned>().front(), 0U);
 }

@@ -13,9 +13,9 @@
 namespace chord {
 namespace {
 
-constexpr LayerShape kShape{6, 2080, 288};
+const LayerShape kShape{6, k_from(2080), k_from(288)};
 constexpr int kTopK = 4;
-constexpr Bf16 kNaN = 0x7fc0;
+constexpr Bits16 kNaN = 0x7fc0;
 
 struct Layer {
   Layer(const LayerShape& shape, const Routing& host, int total_experts,
@@ -24,10 +24,10 @@ struct Layer {
         operands(shape, recipe, cache, routing.tokens(), host.top_k),
         call(operands.call(routing)) {}
 
-  std::vector<Bf16> run() {
+  std::vector<Bits16> run() {
     operands.poison();
     launch_layer(call);
-    return operands.out.download<Bf16>();
+    return operands.out.download<Bits16>();
   }
 
   void expect_right(const std::vector<Schedule>& schedules) {
@@ -48,7 +48,7 @@ struct Layer {
   LayerCall call;
 };
 
-std::vector<Bf16> row_of(const std::vector<Bf16>& matrix, int row, int width = kShape.hidden) {
+std::vector<Bits16> row_of(const std::vector<Bits16>& matrix, int row, int width = kShape.hidden) {
   return {matrix.begin() + row * width, matrix.begin() + (row + 1) * width};
 }
 
@@ -73,7 +73,9 @@ TEST_P(Layers, EveryRouteMayNameOneExpert) {
   Routing repeated = routing();
   std::ranges::fill(repeated.expert_of_route, 5);
   std::vector<Schedule> schedules = each_kernel(kShape.experts);
-  schedules.push_back({CHORD_MATH_MMA, 24, 128, 2, 1, 1, 1, 0});
+  schedules.push_back(nearest_runnable({CHORD_MATH_MMA, 24, 128, 2, 1, 1, 1, 0},
+                                       {CHORD_LAYOUT_LAYER, kShape.experts, 0, 0, bare_under_test().format},
+                                       arch()));
   Layer(kShape, repeated, kShape.experts).expect_right(schedules);
 }
 
@@ -82,7 +84,7 @@ TEST_P(Layers, IdsThatAreNotLocalAddNothingWhateverTheirWeight) {
   std::fill_n(host.expert_of_route.begin() + kTopK, kTopK, -1);
   Layer layer(kShape, host, kShape.experts);
   layer.expect_right({});
-  const std::vector<Bf16> expected = layer.run();
+  const std::vector<Bits16> expected = layer.run();
   EXPECT_THAT(row_of(expected, 1), testing::Each(0));
 
   const std::array<int64_t, 6> strays{-1, INT_MIN, INT_MAX, int64_t{1} << 32, 6, 7};
@@ -126,9 +128,9 @@ TEST_P(Layers, ARouterChoosesTheRoutesAndARowIsAdded) {
     call.router = &router;
     const auto run = [&] {
       launch_layer(call);
-      return layer.operands.out.download<Bf16>();
+      return layer.operands.out.download<Bits16>();
     };
-    const std::vector<Bf16> routed = run();
+    const std::vector<Bits16> routed = run();
     EXPECT_EQ(layer.routing.ids.download<int32_t>(), ids);
     EXPECT_FLOAT_EQ(layer.routing.weights.download<float>().back(), 1 / (1 + std::exp(kTopK - 1.0F)));
     EXPECT_TRUE(layer.run() == routed);
@@ -136,7 +138,7 @@ TEST_P(Layers, ARouterChoosesTheRoutesAndARowIsAdded) {
     const DeviceBuffer padding(std::vector<uint8_t>(tokens(), 1));
     router.padding = padding.data<uint8_t>();
     call.add = call.x;
-    EXPECT_TRUE(run() == layer.operands.x.download<Bf16>());
+    EXPECT_TRUE(run() == layer.operands.x.download<Bits16>());
   }
 }
 
@@ -154,17 +156,17 @@ TEST_P(Layers, ANaNTokenSpoilsOnlyItsOwnRow) {
   Routing host = routing();
   host.expert_of_route[0] = 0;
   Layer layer(kShape, host, 8);
-  const std::vector<Bf16> clean = layer.run();
+  const std::vector<Bits16> clean = layer.run();
   layer.operands.x.upload(std::vector(kShape.hidden, kNaN));
-  const std::vector<Bf16> spoilt = layer.run();
-  EXPECT_TRUE(std::isnan(from_bf16(spoilt[0])));
+  const std::vector<Bits16> spoilt = layer.run();
+  EXPECT_TRUE(std::isnan(from_bits(spoilt[0])));
   EXPECT_TRUE(std::equal(clean.begin() + kShape.hidden, clean.end(), spoilt.begin() + kShape.hidden));
 }
 
 // Each call overwrites the last one's input, so a launch that started too early would change the result.
 TEST_P(Layers, AChainOfCallsInPlaceGivesTheSameBitsAsOneAtATime) {
   Layer layer(kShape, routing(), 8);
-  const std::vector<Bf16> x = layer.operands.x.download<Bf16>();
+  const std::vector<Bits16> x = layer.operands.x.download<Bits16>();
   const LayerRouting other(routing(2), 8);
   for (const Schedule& schedule : each_kernel(kShape.experts)) {
     const auto chain = [&](bool waits) {
@@ -176,10 +178,10 @@ TEST_P(Layers, AChainOfCallsInPlaceGivesTheSameBitsAsOneAtATime) {
         launch_layer(call);
         if (waits) layer.operands.poison();
       }
-      return layer.operands.x.download<Bf16>();
+      return layer.operands.x.download<Bits16>();
     };
-    const std::vector<Bf16> expected = chain(true);
-    ASSERT_TRUE(std::ranges::any_of(expected, [](Bf16 value) { return std::isnormal(from_bf16(value)); }));
+    const std::vector<Bits16> expected = chain(true);
+    ASSERT_TRUE(std::ranges::any_of(expected, [](Bits16 value) { return std::isnormal(from_bits(value)); }));
     for (int i = 0; i < 25; ++i) ASSERT_TRUE(chain(false) == expected) << name_of(schedule);
   }
 }
@@ -212,14 +214,36 @@ TEST_P(Layers, ReluSquaredNeedsNoGate) {
   EXPECT_EQ(LayerCpuCheck(layer.operands, layer.routing, 16).fault(layer.operands), "");
 }
 
+TEST_P(Layers, RowsThatAreFp8AlreadyGiveTheSameBits) {
+  if (!bare_under_test().has_fp8_rows()) GTEST_SKIP() << "for FP8";
+  Layer layer(kShape, routing(), 8);
+  const std::vector<Bits16> expected = layer.run();
+  const DeviceBuffer codes(layer.operands.x.bytes() / 2);
+  const DeviceBuffer scales(sizeof(float) * tokens());
+  const chord_quantize_args args{sizeof(args), layer.call.x,  nullptr, codes.data(), scales.data<float>(),
+                                 tokens(),     kShape.hidden, 0,       nullptr,      nullptr};
+  check(chord_quantize_rows(&args, nullptr));
+  layer.call.x = codes.data();
+  layer.call.x_scale = scales.data<float>();
+  EXPECT_TRUE(layer.run() == expected);
+
+  std::vector<float> repeated;
+  for (const float scale : scales.download<float>())
+    repeated.insert(repeated.end(), ceil_div(kShape.hidden, 128), scale);
+  const DeviceBuffer group_scales(repeated);
+  layer.call.x_scale = group_scales.data<float>();
+  layer.call.x_scale_group = 128;
+  EXPECT_TRUE(layer.run() == expected);
+}
+
 using Layering = GpuTest;
 
 TEST_F(Layering, TheSortIsStableAtEverySize) {
   for (const auto& [tokens, top_k, total, local] :
        {std::tuple(65, 1, 3, 1), {257, 16, 2048, 1024}, {40000, 8, 384, 384}}) {
     const Routing host = draw_routing({Traffic::kSkewed, tokens, top_k, total, local, 1});
-    Layer layer({local, 32, 32}, host, total);
-    const LayerScratch layout(host.expert_of_route.size(), 32, 32);
+    Layer layer({local, k_from(32), k_from(32)}, host, total);
+    const LayerScratch layout(layer.call);
     const DeviceBuffer scratch(layout.bytes);
     LayerSteps(layer.call, scratch.data(), current_device()).sort();
     std::vector<int64_t> offsets{0};
@@ -239,7 +263,7 @@ TEST_F(Layering, ShortestRunThroughBothSorts) {
   std::erase_if(schedules, [](const Schedule& s) { return s.stream_k == 0; });
   for (Schedule& s : schedules) s.stages = std::min(s.stages, 3);
   for (const int tokens : {3, 33}) {
-    Layer layer({3, 512, 32}, draw_routing({Traffic::kSkewed, tokens, 2, 8, 3, 1}), 8);
+    Layer layer({3, 512, k_from(32)}, draw_routing({Traffic::kSkewed, tokens, 2, 8, 3, 1}), 8);
     layer.call.context.sm_limit = 1;
     layer.expect_right(schedules);
   }
@@ -249,8 +273,8 @@ TEST_F(Layering, RandomShapesAndRoutings) {
   std::mt19937 random(7);
   const auto from_one_to = [&](int most) { return static_cast<int>(1 + random() % most); };
   for (int round = 0; round < 40; ++round) {
-    const LayerShape shape{from_one_to(round % 8 == 0 ? 1024 : 20), 32 * from_one_to(40),
-                           32 * from_one_to(12)};
+    const LayerShape shape{from_one_to(round % 8 == 0 ? 1024 : 20), k_from(32 * from_one_to(40)),
+                           k_from(32 * from_one_to(12))};
     Routing host{shape.experts, from_one_to(CHORD_MAX_TOP_K), {}, 0};
     host.expert_of_route.resize(static_cast<size_t>(host.top_k) * from_one_to(round % 2 == 0 ? 8 : 200));
     for (int& expert : host.expert_of_route) expert = from_one_to(shape.experts + 1) - 2;
@@ -272,19 +296,19 @@ TEST_F(Layering, KimisShapesMatchBothReferences) {
 
 TEST_F(Layering, BatchInvariantTokensIgnoreTheRestOfTheBatch) {
   constexpr LayerShape kTp8{384, 7168, 256};
-  std::vector<Bf16> token;
-  std::vector<Bf16> expected;
+  std::vector<Bits16> token;
+  std::vector<Bits16> expected;
   for (const int tokens : {1, 4, 64, 257, 4096}) {
     Routing host = draw_routing({Traffic::kUniform, tokens, 8, 384, 384, 1});
     std::copy_n(host.expert_of_route.begin(), 8, host.expert_of_route.end() - 8);
     Layer layer(kTp8, host, 384);
-    if (token.empty()) token = layer.operands.x.download<Bf16>();
+    if (token.empty()) token = layer.operands.x.download<Bits16>();
     for (const size_t row : {0, tokens - 1}) {
       layer.operands.x.upload(token, row * kTp8.hidden);
       layer.routing.weights.upload(layer.routing.weights.download<float>(0, 8), row * 8);
     }
     layer.call.context.batch_invariant = 1;
-    const std::vector<Bf16> out = layer.run();
+    const std::vector<Bits16> out = layer.run();
     if (expected.empty()) expected = out;
     for (const int row : {0, tokens - 1}) EXPECT_TRUE(row_of(out, row, kTp8.hidden) == expected) << tokens;
   }

@@ -36,30 +36,30 @@ void expect_weights(const Plan& plan, std::vector<float> scales, double toleranc
   DeviceWeights weights(1, n, 32, 1);
   std::vector<uint32_t> words(4 * scales.size());
   for (size_t i = 0; i < words.size(); ++i) words[i] = i % 2 == 0 ? 0x76543210 : 0xfedcba98;
-  std::vector<Bf16> bits(n);
-  std::ranges::transform(scales, bits.begin(), to_bf16);
+  std::vector<Bits16> bits(n);
+  std::ranges::transform(scales, bits.begin(), [](float scale) { return to_bits(scale); });
   weights.words.upload(words);
   weights.scales.upload(bits);
   weights.pack();
 
   Gemm gemm(weights, plan);
   gemm.operands.x.fill(0);
-  for (size_t row = 0; row < 32; ++row) gemm.operands.x.upload(std::vector{to_bf16(1)}, row * 33);
+  for (size_t row = 0; row < 32; ++row) gemm.operands.x.upload(std::vector{to_bits(1)}, row * 33);
   for (const Schedule& schedule : each_kernel(1)) {
     if (schedule.stream_k != 0) continue;
     gemm.run(running(schedule));
-    const std::vector<Bf16> out = gemm.operands.out.download<Bf16>(0, size_t{32} * n);
+    const std::vector<Bits16> out = gemm.operands.out.download<Bits16>(0, size_t{32} * n);
     for (int i = 0; i < 32 * n; ++i) {
-      const float expected = from_bf16(to_bf16(static_cast<float>(i / n % 16 - 8) * scales[i % n]));
-      ASSERT_NEAR(from_bf16(out[i]), expected, tolerance) << name_of(schedule) << ", scale " << scales[i % n];
+      const float expected = from_bits(to_bits(static_cast<float>(i / n % 16 - 8) * scales[i % n]));
+      ASSERT_NEAR(from_bits(out[i]), expected, tolerance) << name_of(schedule) << ", scale " << scales[i % n];
     }
   }
 }
 
 std::vector<float> every_scale_between(float low, float high) {
   std::vector<float> scales;
-  for (Bf16 bits = to_bf16(low); bits < to_bf16(high); ++bits)
-    scales.push_back(from_bf16(bits % 3 == 0 ? bits | 0x8000 : bits));
+  for (Bits16 bits = to_bits(low); bits < to_bits(high); ++bits)
+    scales.push_back(from_bits(bits % 3 == 0 ? bits | 0x8000 : bits));
   return scales;
 }
 
@@ -88,7 +88,7 @@ TEST_F(Packing, UnpacksToTheCheckpointAndZeroPadding) {
 }
 
 TEST_F(Packing, CodesAndWordsPackAlike) {
-  DeviceWeights weights(3, 136, 160, 1, bare_under_test());
+  DeviceWeights weights(3, 136, k_from(160), 1, bare_under_test());
   const auto from_words = weights.packed_bytes.download<uint8_t>();
   weights.packed_bytes.fill(0);
   check(pack_codes(weights, codes_of(weights)));
@@ -98,7 +98,7 @@ TEST_F(Packing, CodesAndWordsPackAlike) {
 TEST_F(Packing, WiderGroupsRepeatTheirScales) {
   for (const int group : {64, 128}) {
     DeviceWeights weights(2, 136, 384, 1);
-    const auto wide = weights.scales.download<Bf16>(0, 2 * 136 * 384 / group);
+    const auto wide = weights.scales.download<Bits16>(0, 2 * 136 * 384 / group);
     const DeviceBuffer wide_scales(wide);
     chord_source source = weights.source();
     source.scales = wide_scales.data();
@@ -106,8 +106,8 @@ TEST_F(Packing, WiderGroupsRepeatTheirScales) {
     check(chord_pack(&weights.packed(), &source, nullptr));
     const auto from_wide = weights.packed_bytes.download<uint8_t>();
 
-    std::vector<Bf16> repeated;
-    for (const Bf16 scale : wide) repeated.insert(repeated.end(), group / 32, scale);
+    std::vector<Bits16> repeated;
+    for (const Bits16 scale : wide) repeated.insert(repeated.end(), group / 32, scale);
     weights.scales.upload(repeated);
     weights.pack();
     EXPECT_TRUE(weights.packed_bytes.download<uint8_t>() == from_wide) << group;
@@ -123,7 +123,7 @@ TEST_F(Packing, RefusesValuesOutOfRangeWithTheirPositionAndKeepsTheOldWeights) {
   EXPECT_THAT(chord_last_error(), HasSubstr("codes[1, 3, 70] is 16"));
 
   for (const float scale : {0x1p27F, -0x1p40F, INFINITY, NAN}) {
-    weights.scales.upload(std::vector{to_bf16(scale)}, (16 + 5) * 3 + 2);
+    weights.scales.upload(std::vector{to_bits(scale)}, (16 + 5) * 3 + 2);
     EXPECT_THAT([&] { weights.pack(); }, testing::ThrowsMessage<Error>(HasSubstr("scales[1, 5, 2]")));
   }
   EXPECT_TRUE(weights.packed_bytes.download<uint8_t>() == before);

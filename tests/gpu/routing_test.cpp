@@ -13,15 +13,15 @@ CHORD_FOR_EACH_ENCODING(Routes);
 using IndexedRoutes = GpuTest;
 using GroupedRoutes = GpuTest;
 
-constexpr Bf16 kNan = 0x7fc0;
-constexpr int kK = 2080;
+constexpr Bits16 kNan = 0x7fc0;
+const int kK = k_from(2080);
 
 void set_rows_to_nan(Gemm& gemm, const std::function<bool(int)>& chosen) {
-  std::vector<Bf16> x = gemm.operands.x.download<Bf16>();
+  std::vector<Bits16> x = gemm.operands.x.download<Bits16>();
   for (int row = 0; row < gemm.plan.host().input_rows(); ++row) {
     if (chosen(row)) std::fill_n(x.begin() + int64_t{row} * kK, kK, kNan);
   }
-  gemm.operands.x.upload(x);
+  gemm.set_input_row(0, x);
 }
 
 void drop_block(Plan& plan, int block) {
@@ -41,14 +41,14 @@ TEST_P(Routes, NanRowsSpoilNoOtherRow) {
     return std::count(expert_zero.end() - 24, expert_zero.end(), row) != 0;
   };
 
-  const std::vector<Bf16> finite = gemm.operands.x.download<Bf16>();
+  const std::vector<Bits16> finite = gemm.operands.x.download<Bits16>();
   for (const Schedule& schedule : each_kernel(16)) {
-    gemm.operands.x.upload(finite);
+    gemm.set_input_row(0, finite);
     gemm.run(running(schedule));
-    const std::vector<Bf16> before = gemm.output();
+    const std::vector<Bits16> before = gemm.output();
     set_rows_to_nan(gemm, [&](int row) { return is_padding_token(row * plan.top_k); });
     gemm.expect_right({schedule});
-    const std::vector<Bf16> after = gemm.output();
+    const std::vector<Bits16> after = gemm.output();
     for (size_t i = 0; i < before.size(); ++i) {
       ASSERT_EQ(before[i] == after[i], !is_padding_token(static_cast<int>(i / 264))) << name_of(schedule);
     }

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "harness.hpp"
+#include "support/on_host.hpp"
 #include "support/recipes.hpp"
 
 namespace chord {
@@ -9,7 +10,7 @@ namespace {
 
 using RowMaps = GpuTest;
 
-constexpr Bf16 kUnwritten = 0x7fc1;
+constexpr Bits16 kUnwritten = 0x7fc1;
 constexpr int kRows = 6;
 constexpr int kWidth = 264;
 
@@ -17,6 +18,7 @@ float input_at(int row, int column) { return static_cast<float>((row * 7 + colum
 
 /// `sources` has the row of x that each row of out must get, or -1.
 void expect_rows(chord_row_args args, const std::vector<int>& sources) {
+  const RowType type = args.in_fp16 != 0 ? RowType::kFp16 : RowType::kBf16;
   const int columns = args.silu_mul != 0 ? 2 * kWidth : kWidth;
   std::vector<float> values;
   for (int row = 0; row < kRows; ++row) {
@@ -24,8 +26,8 @@ void expect_rows(chord_row_args args, const std::vector<int>& sources) {
   }
   const std::vector<float> results =
       activated(values, columns, {kInt4, args.silu_mul != 0, args.activation, false, args.interleaved != 0});
-  std::vector<Bf16> input(values.size());
-  std::ranges::transform(values, input.begin(), to_bf16);
+  std::vector<Bits16> input(values.size());
+  std::ranges::transform(values, input.begin(), [&](float value) { return to_bits(value, type); });
   const DeviceBuffer x(input);
   const DeviceBuffer out(std::vector(sources.size() * kWidth, kUnwritten));
   args.size = sizeof(args);
@@ -36,7 +38,7 @@ void expect_rows(chord_row_args args, const std::vector<int>& sources) {
   args.width = kWidth;
   check(chord_run_rows(&args, nullptr));
 
-  const std::vector<Bf16> output = out.download<Bf16>();
+  const std::vector<Bits16> output = out.download<Bits16>();
   for (int i = 0; i < std::ssize(output); ++i) {
     const int source = sources[i / kWidth];
     if (source < 0) {
@@ -44,7 +46,7 @@ void expect_rows(chord_row_args args, const std::vector<int>& sources) {
       continue;
     }
     const float wanted = results[source * kWidth + i % kWidth];
-    ASSERT_NEAR(from_bf16(output[i]), wanted, std::abs(wanted) / 128) << "row " << i / kWidth;
+    ASSERT_NEAR(from_bits(output[i], type), wanted, std::abs(wanted) / 128 + 0x1p-24) << "row " << i / kWidth;
   }
   EXPECT_TRUE(out.guards_intact());
 }
@@ -71,7 +73,10 @@ TEST_F(RowMaps, EveryActivation) {
     args.silu_mul = recipe.gated ? 1 : 0;
     args.activation = recipe.activation;
     args.interleaved = recipe.interleaved ? 1 : 0;
-    expect_rows(args, {0, 1, 2, 3, 4, 5});
+    for (const int in_fp16 : {0, 1}) {
+      args.in_fp16 = in_fp16;
+      expect_rows(args, {0, 1, 2, 3, 4, 5});
+    }
   }
 }
 
@@ -81,6 +86,50 @@ TEST_F(RowMaps, AScatterSkipsPlacesOutOfRange) {
   args.scatter = places.data<int32_t>();
   args.copies = 2;
   expect_rows(args, {0, 2, -1, 0, 5});
+}
+
+/// The CPU runs the same arithmetic, which unit/fp8_test.cpp checks. Rows that are not `written` must stay
+/// zero.
+void expect_quantized(chord_quantize_args args, const std::vector<bool>& written,
+                      const std::vector<float>& group_scales) {
+  std::vector<Bits16> input(size_t{kRows} * kWidth);
+  for (int i = 0; i < std::ssize(input); ++i)
+    input[i] = to_bits(std::ldexp(input_at(i / kWidth, i), i / kWidth));
+  std::vector<uint8_t> codes(input.size());
+  std::vector<float> scales(kRows);
+  on_host::quantize(
+      {input.data(), group_scales.data(), codes.data(), scales.data(), nullptr, nullptr, kRows, kWidth, 0});
+  for (int row = 0; row < kRows; ++row) {
+    if (written[row]) continue;
+    std::fill_n(codes.begin() + int64_t{row} * kWidth, kWidth, 0);
+    scales[row] = 0;
+  }
+  const DeviceBuffer x(input);
+  const DeviceBuffer x_scale(group_scales);
+  const DeviceBuffer out(codes.size());
+  const DeviceBuffer out_scale(sizeof(float) * kRows);
+  args = {sizeof(args), x.data(),   x_scale.data<float>(), out.data(),     out_scale.data<float>(), kRows,
+          kWidth,       args.max_m, args.masked_m,         args.valid_rows};
+  check(chord_quantize_rows(&args, nullptr));
+  EXPECT_EQ(out.download<uint8_t>(), codes);
+  EXPECT_EQ(out_scale.download<float>(), scales);
+  EXPECT_TRUE(out.guards_intact() && out_scale.guards_intact());
+}
+
+TEST_F(RowMaps, OnlyValidRowsAreQuantized) {
+  const DeviceBuffer counts(std::vector<int32_t>{2, 0, 1});
+  const DeviceBuffer valid(std::vector<int64_t>{4});
+  std::vector<float> group_scales(size_t{3} * kRows);
+  for (size_t i = 0; i < group_scales.size(); ++i) group_scales[i] = 0.1F * static_cast<float>(1 + i % 5);
+  for (const std::vector<float>& scales : {std::vector<float>{}, group_scales}) {
+    chord_quantize_args args{};
+    expect_quantized(args, std::vector(kRows, true), scales);
+    args.valid_rows = valid.data<int64_t>();
+    expect_quantized(args, {true, true, true, true, false, false}, scales);
+    args.masked_m = counts.data<int32_t>();
+    args.max_m = 2;
+    expect_quantized(args, {true, true, false, false, false, false}, scales);
+  }
 }
 
 }  // namespace

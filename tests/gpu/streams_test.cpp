@@ -47,7 +47,7 @@ TEST_P(Streams, TwoStreamsGiveTheSerialResults) {
   const std::array<Stream, 2> streams;
   const int calls_each = 5000 / static_cast<int>(schedules.size()) + 1;
   for (const Schedule& schedule : schedules) {
-    std::vector<std::vector<Bf16>> serial;
+    std::vector<std::vector<Bits16>> serial;
     for (Gemm& gemm : gemms) {
       gemm.run(running(schedule));
       serial.push_back(gemm.output());
@@ -90,7 +90,7 @@ TEST_P(Streams, OneInputGivesTheSameBitsAHundredTimes) {
   Gemm gemm(weights, plan_of(routing_of(20, 1)));
   for (const Schedule& schedule : each_kernel(8)) {
     gemm.expect_right({schedule});
-    const std::vector<Bf16> first = gemm.output();
+    const std::vector<Bits16> first = gemm.output();
     for (int i = 0; i < 100; ++i) {
       gemm.run(running(schedule));
       ASSERT_TRUE(gemm.output() == first) << name_of(schedule);
@@ -104,14 +104,14 @@ TEST_P(Streams, BatchInvariantRowsIgnoreTheRestOfTheBatch) {
   const DeviceWeights weights(48, 4096, 7168, 1, bare_under_test());
   chord_options options{};
   options.batch_invariant = 1;
-  std::vector<Bf16> token;
-  std::vector<Bf16> expected;
+  std::vector<Bits16> token;
+  std::vector<Bits16> expected;
   for (const int tokens : {1, 4, 64, 257, 4096}) {
     Routing routing = draw_routing({Traffic::kUniform, tokens, 2, 48, 48, 1});
     routing.expert_of_route.front() = routing.expert_of_route.back() = kExpert;
     Gemm gemm(weights, plan_of(routing));
     if (token.empty())
-      token = gemm.operands.x.download<Bf16>(
+      token = gemm.operands.x.download<Bits16>(
           gemm.plan.host().rows_of_experts()[kExpert][0] / gemm.plan.host().top_k * size_t{7168}, 7168);
     const std::vector<int> rows = gemm.plan.host().rows_of_experts()[kExpert];
     for (const int row : {rows.front(), rows.back()}) gemm.set_input_row(row / gemm.plan.host().top_k, token);

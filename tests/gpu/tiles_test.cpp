@@ -11,7 +11,7 @@ namespace {
 CHORD_FOR_EACH_ENCODING(Tiles);
 
 TEST_P(Tiles, EveryCandidateAtTheEdgesOfItsTile) {
-  for (const int k : {64, 256, 1696}) {  // one step; resident activations; 13.25 steps
+  for (const int k : {k_from(64), 256, k_from(1696)}) {  // one step; resident activations; 13.25 steps
     const DeviceWeights weights(5, 520, k, 1, bare_under_test());
     std::map<int, std::vector<Schedule>> by_height;
     const Problem problem{CHORD_LAYOUT_INDEXED, 5, 520, k, weights.recipe().format};
@@ -29,14 +29,14 @@ TEST_P(Tiles, EveryCandidateAtTheEdgesOfItsTile) {
 TEST_P(Tiles, EveryWidthOfEveryKernel) {
   std::vector<int> counts;
   for (int rows = 5; rows < 192; rows += kRowGroup) counts.push_back(rows);
-  const DeviceWeights weights(static_cast<int>(counts.size()), 264, 2080, 2, bare_under_test());
+  const DeviceWeights weights(static_cast<int>(counts.size()), 264, k_from(2080), 2, bare_under_test());
   Gemm gemm(weights, plan_of(routing_of_counts(counts)));
   gemm.expect_each_kernel_right();
   EXPECT_EQ(CpuCheck(gemm.operands, gemm.plan.host(), 4, 8).fault(gemm.operands), "");
 }
 
 TEST_P(Tiles, FewSmsWorkThroughTheQueue) {
-  for (const int k : {256, 2080}) {
+  for (const int k : {256, k_from(2080)}) {
     const DeviceWeights weights(5, 1544, k, 3, bare_under_test());
     std::vector<Schedule> schedules = each_kernel(5);
     for (Schedule& s : schedules) {
@@ -49,7 +49,7 @@ TEST_P(Tiles, FewSmsWorkThroughTheQueue) {
 
 // Small enough for racecheck: the stage and job rings wrap, items are claimed, and a unit is split.
 TEST_P(Tiles, ShortestRunThroughEveryHandshake) {
-  for (const int k : {256, 2080}) {
+  for (const int k : {256, k_from(2080)}) {
     const DeviceWeights weights(5, k == 256 ? 520 : 8, k, 3, bare_under_test());
     std::vector<Schedule> schedules = each_kernel(5);
     std::erase_if(schedules, [](const Schedule& s) { return s.stream_k == 0; });
@@ -77,8 +77,8 @@ TEST_P(Tiles, RandomShapesRoutingsAndSchedules) {
                     total,
                     experts,
                     random()};
-    const DeviceWeights weights(experts, 8 * between(1, many ? 20 : 150), 32 * between(1, many ? 10 : 70),
-                                round, bare_under_test());
+    const DeviceWeights weights(experts, 8 * between(1, many ? 20 : 150),
+                                k_from(32 * between(1, many ? 10 : 70)), round, bare_under_test());
     std::vector<Schedule> schedules = each_kernel(experts);
     for (Schedule& s : schedules) {
       s.block_m = kRowGroup * between(1, s.block_m / kRowGroup);
@@ -110,7 +110,7 @@ TEST_P(Tiles, TheReportedWorkspaceIsEnoughAndOneByteLessIsRefused) {
 TEST_P(Tiles, GatedWeightsGiveTheActivationAtEveryWidth) {
   std::vector<int> counts;
   for (int rows = 1; rows <= 185; rows += 8) counts.push_back(rows);
-  const DeviceWeights weights(static_cast<int>(counts.size()), 528, 2080, 1, gate_up_under_test());
+  const DeviceWeights weights(static_cast<int>(counts.size()), 528, k_from(2080), 1, gate_up_under_test());
   Gemm gemm(weights, plan_of(routing_of_counts(counts)));
   gemm.expect_each_kernel_right();
   EXPECT_EQ(CpuCheck(gemm.operands, gemm.plan.host(), 3, 4).fault(gemm.operands), "");

@@ -32,7 +32,7 @@ std::string faulty_worker() {
 void launch_with_a_cheat(const Operands& operands, const DevicePlan& plan, const Schedule& schedule) {
   if (schedule != kCheat) return launch_schedule(operands, plan, schedule);
   const size_t k = operands.weights->packed().k;
-  std::vector<Bf16> x = operands.x.download<Bf16>();
+  std::vector<Bits16> x = operands.x.download<Bits16>();
   for (size_t i = 0; i < x.size(); ++i) x[i] = i % k < k - 32 ? x[i] : 0;
   const DeviceBuffer short_x(x);
   GemmCall call = operands.gemm(running(schedule));
@@ -93,11 +93,11 @@ TEST_F(Tuner, BothChecksSeeOneWrongValueAndTheGpuCheckAStrayStore) {
   const CpuCheck cpu(gemm.operands, gemm.plan.host());
   gemm.run();
   ASSERT_EQ(gemm.fault() + cpu.fault(gemm.operands), "");
-  gemm.operands.out.upload(std::vector{to_bf16(from_bf16(gemm.output_row(2)[511]) + 0.02F)}, 3 * 512 - 1);
+  gemm.operands.out.upload(std::vector{to_bits(from_bits(gemm.output_row(2)[511]) + 0.02F)}, 3 * 512 - 1);
   EXPECT_THAT(gemm.fault(), HasSubstr("row 2"));
   EXPECT_THAT(cpu.fault(gemm.operands), HasSubstr("row 2"));
   gemm.run();
-  gemm.operands.out.upload(std::vector<Bf16>{0}, 512 + 7);
+  gemm.operands.out.upload(std::vector<Bits16>{0}, 512 + 7);
   EXPECT_THAT(gemm.fault(), HasSubstr("row 1"));
 }
 

@@ -5,8 +5,8 @@ import math
 import torch
 
 
-def random_weights(experts, n, k, device, seed=0, group=32, least_code=0):
-    """A checkpoint's int32 words, and their scales."""
+def random_weights(experts, n, k, device, seed=0, group=32, least_code=0, dtype=torch.bfloat16, zeros=False):
+    """A checkpoint's int32 words, their scales and any zero points."""
     generator = torch.Generator(device).manual_seed(seed)
     words = torch.zeros(experts, n, k // 8, dtype=torch.int32, device=device)
     for nibble in range(8):
@@ -15,11 +15,18 @@ def random_weights(experts, n, k, device, seed=0, group=32, least_code=0):
         )
         words |= codes << 4 * nibble
     scale = (1 + torch.rand(experts, n, k // group, generator=generator, device=device)) / (6 * k**0.5)
-    return words, scale.bfloat16()
+    if not zeros:
+        return words, scale.to(dtype)
+    points = torch.randint(16, scale.shape, generator=generator, dtype=torch.uint8, device=device)
+    return words, scale.to(dtype), points
 
 
 def codes_of(words):
     return torch.stack([words >> 4 * nibble & 15 for nibble in range(8)], -1).flatten(-2)
+
+
+def words_of(codes):
+    return sum(codes[..., nibble::8].int() << 4 * nibble for nibble in range(8)).int()
 
 
 def random_fp4_weights(weights, experts, n, k, device, seed=0):
@@ -35,46 +42,71 @@ def random_fp4_weights(weights, experts, n, k, device, seed=0):
     )
 
 
-def dequantised(words, scale, global_scale=None):
-    """The type of the scales tells the format."""
-    codes = codes_of(words)
-    if scale.dtype != torch.bfloat16:
-        sizes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6], device=words.device)
-        scale = (
-            2.0 ** (scale.int() - 127) if global_scale is None else scale.float() * global_scale[..., None]
-        )
-        return torch.cat([sizes, -sizes])[codes] * scale.repeat_interleave(
-            codes.shape[-1] // scale.shape[-1], -1
-        )
-    return ((codes - 8) * scale.repeat_interleave(codes.shape[-1] // scale.shape[-1], -1)).float()
+def dequantised(words, scale, third=None):
+    """The type of the scales tells the format. `third` is INT4's zero points, or NVFP4's global scales."""
+    codes = codes_of(words).unflatten(-1, (scale.shape[-1], -1))
+    if scale.element_size() == 2:
+        return ((codes - (8 if third is None else third[..., None])) * scale[..., None]).float().flatten(-2)
+    sizes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6], device=words.device)
+    scale = 2.0 ** (scale.int() - 127) if third is None else scale.float() * third[..., None]
+    return (torch.cat([sizes, -sizes])[codes] * scale[..., None]).flatten(-2)
+
+
+def quantised(x, group=None):
+    """E4M3 rows and their scales: one for each row, or for each `group` of a row."""
+    values = x.float() if group is None else x.float().unflatten(-1, (-1, group))
+    scale = (values.abs().amax(-1) / 448).clamp(min=torch.finfo(torch.float32).tiny)
+    return (values * scale.reciprocal()[..., None]).to(torch.float8_e4m3fn).view(x.shape), scale
+
+
+def values_of(x, x_scale):
+    """Of FP8 rows, in FP32. Rows with no scales stay as they are."""
+    if x_scale is None:
+        return x
+    return (x.float().view(x_scale.numel(), -1) * x_scale.reshape(-1, 1)).view(x.shape)
+
+
+def in_fp8(x):
+    return values_of(*quantised(x))
 
 
 def stored_weights(tensors):
     """The arguments of `dequantised`, from a projection's tensors by their names in a checkpoint."""
+    if "qweight" in tensors:
+        codes, zeros = (
+            codes_of(tensors[name]).unflatten(-1, (-1, 2, 4)).mT.flatten(-3).mT
+            for name in ("qweight", "qzeros")
+        )
+        return words_of(codes), tensors["scales"].mT, zeros
     words = tensors.get("weight_packed", tensors.get("weight")).view(torch.int32)
     divisor = tensors.get("weight_global_scale")
     return words, tensors["weight_scale"], *([] if divisor is None else [1 / divisor])
 
 
-def gemm(x, words, scale, expert_of_row):
-    """Rows of expert -1 are zero."""
-    out = x.new_zeros(len(x), words.shape[1])
+def _output_type(x):
+    return torch.float16 if x.dtype == torch.float16 else torch.bfloat16
+
+
+def gemm(x, *arguments):
+    """After `x` come the arguments of `dequantised`, and each row's expert. Rows of expert -1 are zero."""
+    *weights, expert_of_row = arguments
+    out = x.new_zeros(len(x), weights[0].shape[1], dtype=_output_type(x))
     for expert in expert_of_row[expert_of_row >= 0].unique().tolist():
         rows = expert_of_row == expert
-        out[rows] = (x[rows].float() @ dequantised(words[expert], scale[expert]).T).bfloat16()
+        out[rows] = (x[rows].float() @ dequantised(*(part[expert] for part in weights)).T).to(out.dtype)
     return out
 
 
 def silu_mul(x):
     gate, up = x.float().chunk(2, -1)
-    return (torch.nn.functional.silu(gate) * up).bfloat16()
+    return (torch.nn.functional.silu(gate) * up).to(x.dtype)
 
 
-def moe(x, w13, w2, local_ids, topk_weights):
-    routes = local_ids.flatten()
-    hidden = silu_mul(gemm(x.repeat_interleave(local_ids.shape[1], 0), *w13, routes))
-    down = gemm(hidden, *w2, routes).view(*local_ids.shape, -1)
-    return (down.float() * topk_weights[..., None]).sum(1).bfloat16()
+def moe(x, w13, w2, local_ids, topk_weights, fp8=False):
+    routes, rows = local_ids.flatten(), in_fp8 if fp8 else torch.clone
+    hidden = silu_mul(gemm(rows(x).repeat_interleave(local_ids.shape[1], 0), *w13, routes))
+    down = gemm(rows(hidden), *w2, routes).view(*local_ids.shape, -1)
+    return (down.float() * topk_weights[..., None]).sum(1).to(down.dtype)
 
 
 def activated(sums, function=0, limit=0, up_limit=0, alpha=0, offset=0):
@@ -91,13 +123,14 @@ def activated(sums, function=0, limit=0, up_limit=0, alpha=0, offset=0):
     return gate * ((alpha or 1) * gate).sigmoid() * (up + offset)
 
 
-def general_moe(x, w13, w2, local_ids, topk_weights, activation=(), biases=(None, None)):
+def general_moe(x, w13, w2, local_ids, topk_weights, activation=(), biases=(None, None), fp8=False):
     """For small layers in any format: every expert sees every token."""
     first, second = (0 if bias is None else bias[:, None] for bias in biases)
-    between = activated(x.float() @ dequantised(*w13).mT + first, *activation).bfloat16()
-    outputs = (between.float() @ dequantised(*w2).mT + second).bfloat16()
+    dtype, rows = _output_type(x), in_fp8 if fp8 else torch.Tensor.float
+    between = activated(rows(x) @ dequantised(*w13).mT + first, *activation).to(dtype)
+    outputs = (rows(between) @ dequantised(*w2).mT + second).to(dtype)
     chosen = outputs[local_ids, torch.arange(len(x), device=x.device)[:, None]]
-    return (chosen * torch.where(local_ids < 0, 0, topk_weights)[..., None]).sum(1).bfloat16()
+    return (chosen * torch.where(local_ids < 0, 0, topk_weights)[..., None]).sum(1).to(dtype)
 
 
 def route(logits, top_k, bias=None, scale=1, softmax=False, normalize=True, padding=None):

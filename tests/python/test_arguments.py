@@ -7,6 +7,7 @@ import torch
 
 import chord_kernels as chord
 from chord_kernels import _launch, _native, activations
+from installed import skip_unless_served
 
 E, N, K, ROWS = 4, 128, 64, 12
 ACCEPTED = "is on cpu, but must be on a GPU"
@@ -20,10 +21,13 @@ def ints(*shape):
     return torch.zeros(shape, dtype=torch.int32)
 
 
-def packed(n, k, gated=False, experts=E):
-    return chord.PackedWeight(
-        torch.zeros(experts, _native.packed_bytes(1, n, k), dtype=torch.uint8), n, k, gated
-    )
+def fp8(*shape):
+    return torch.zeros(shape, dtype=torch.float8_e4m3fn)
+
+
+def packed(n, k, gated=False, experts=E, format="int4"):
+    weight = chord.PackedWeight(None, n, k, gated, format)
+    return replace(weight, data=ints(experts, _native.packed_bytes(1, n, k, weight._traits)).byte())
 
 
 def map_rows(inputs, outputs, scatter_idx, expert_tokens, num_valid_tokens):
@@ -39,7 +43,20 @@ LOGITS |= {"padding": ints(ROWS).bool(), "add": rows(ROWS, K)}
 LOGITS |= {"topk_ids": ints(ROWS, 2), "topk_weights": rows(ROWS, 2).float()}
 SCATTER = {"scatter_idx": ints(ROWS, 2), "expert_tokens": ints(E), "num_valid_tokens": ints(1)}
 BLOCKS = {"blocks": ints(E, N, K // 2).byte()}
+IN_FP8 = {"x": fp8(ROWS, K), "x_scale": torch.ones(ROWS)}
+FP8_WEIGHTS = {"w13": packed(N, K, True, format="mxfp4-fp8"), "w2": packed(K, N // 2, format="mxfp4-fp8")}
 CALLS = {
+    "fp8 gemm": (
+        chord.masked,
+        GEMM | IN_FP8 | {"weight": packed(N, K, format="mxfp4-fp8"), "masked_m": ints(E)},
+    ),
+    "fp8 moe": (chord.moe, LAYER | ROUTES | IN_FP8 | FP8_WEIGHTS),
+    "quantize": (chord.quantize_rows, {"x": rows(ROWS, K), "masked_m": ints(E)}),
+    "requantize": (chord.quantize_rows, {"x": fp8(ROWS, K), "x_scale": torch.ones(ROWS, 1)}),
+    "fp16": (
+        chord.masked,
+        {"x": rows(ROWS, K).half(), "weight": packed(N, K, format="int4-fp16"), "masked_m": ints(E)},
+    ),
     "mxfp4": (chord.pack_mxfp4, BLOCKS | {"scale": ints(E, N, K // 32).byte()}),
     "nvfp4": (
         chord.pack_nvfp4,
@@ -72,10 +89,13 @@ def refused(call, change, error, text):
 @pytest.mark.parametrize(("call", "name"), TENSORS)
 def test_every_tensors_type_and_strides_are_checked(call, name):
     good = CALLS[call][1][name]
-    refused(call, {name: good.half()}, TypeError, f"{name} must be torch.*, not torch.float16")
+    refused(call, {name: good.double()}, TypeError, f"{name} must be torch.*, not torch.float64")
     if (call, name) != ("map_rows", "outputs"):  # its caller makes that
         refused(call, {name: [0]}, TypeError, f"{name} must be a tensor, not list")
-    if good.numel() > 1 and (call, name) != ("pack", "codes"):  # those are converted
+    if good.numel() > 1 and (call, name) not in [
+        ("pack", "codes"),
+        ("requantize", "x_scale"),
+    ]:  # those are converted
         strided = torch.stack([good, good], -1)[..., 0]
         refused(call, {name: strided}, ValueError, f"{name} must be contiguous, but has strides")
 
@@ -99,6 +119,9 @@ def test_good_arguments_lack_only_a_gpu(call):
         ("moe", {"topk_weights": rows(ROWS, 2).float(), "expert_map": None}),
         ("logits", dict.fromkeys(LOGITS) | {"logits": rows(ROWS, E).float(), "top_k": E, "scale": 2}),
         ("map_rows", dict.fromkeys(SCATTER)),
+        ("fp8 gemm", {"x_scale": torch.ones(ROWS, 1)}),
+        ("fp8 moe", {"x": rows(ROWS, K), "x_scale": None, "outputs": None}),
+        ("quantize", {"x": rows(E, ROWS // E, K)}),
         ("moe", {"topk_ids": ints(ROWS, 32), "topk_weights": rows(ROWS, 32)}),
         ("words", {"bias": rows(E, N), "activation": activations.gelu(), "interleaved": True}),
         (
@@ -146,6 +169,10 @@ def test_other_forms_are_accepted(call, change):
         ("mxfp4", "scale", [(E, N, K // 16), (E, N, K // 64)]),
         ("nvfp4", "scale", [(E, N, K // 32)]),
         ("nvfp4", "global_scale", [(), (1,), (E, 2), (E, N, 1)]),
+        ("fp8 gemm", "x_scale", [(ROWS - 1,), (ROWS, 2)]),
+        ("fp8 moe", "x_scale", [(ROWS - 1,), (ROWS, 2)]),
+        ("quantize", "x", [(K,)]),
+        ("requantize", "x_scale", [(ROWS,), (ROWS, 2)]),
         ("map_rows", "inputs", [(ROWS, K)]),
         ("map_rows", "scatter_idx", [(ROWS - 1, 2)]),
         ("map_rows", "num_valid_tokens", [(0,)]),
@@ -153,7 +180,12 @@ def test_other_forms_are_accepted(call, change):
 )
 def test_a_wrong_shape_is_named(call, name, shapes):
     for shape in shapes:
-        refused(call, {name: CALLS[call][1][name].new_zeros(shape)}, ValueError, f"{name} has shape")
+        refused(
+            call,
+            {name: CALLS[call][1][name].new_zeros(shape)},
+            ValueError,
+            f"{name} has (shape|[0-9]+ elements)",
+        )
 
 
 @pytest.mark.parametrize(
@@ -189,6 +221,13 @@ def test_a_wrong_shape_is_named(call, name, shapes):
             r"needs \[4, 64, 128",
         ),
         ("masked", {"weight": replace(packed(N, K), format="mxfp4")}, ValueError, "weight has shape"),
+        ("fp8 gemm", {"x_scale": None}, ValueError, "x is FP8, and so needs an x_scale"),
+        ("fp8 gemm", {"x": rows(ROWS, K)}, TypeError, "x must be torch.float8_e4m3fn"),
+        ("masked", {"x_scale": torch.ones(ROWS)}, ValueError, "weight is not packed for FP8"),
+        ("moe", {"x_scale": torch.ones(ROWS)}, ValueError, "w13 is not packed for FP8"),
+        ("masked", {"x": rows(ROWS, K).half()}, TypeError, "x must be torch.bfloat16, not torch.float16"),
+        ("fp16", {"x": rows(ROWS, K)}, TypeError, "x must be torch.float16, not torch.bfloat16"),
+        ("fp16", {"outputs": rows(ROWS, N)}, TypeError, "outputs must be torch.float16"),
         ("pack", {"gated": None}, TypeError, "gated must be True or False"),
         ("words", {"outputs": packed(512, K).data}, ValueError, "outputs has shape"),
         ("m_indices", {"m_indices": None}, ValueError, "exactly one"),
@@ -213,3 +252,18 @@ def test_a_wrong_shape_is_named(call, name, shapes):
 )
 def test_other_faults_are_named(call, change, error, text):
     refused(call, change, error, text)
+
+
+@pytest.mark.parametrize(
+    ("zeros", "error", "text"),
+    [
+        (ints(E, N, 1), ValueError, ACCEPTED),
+        (ints(E, N, 2), ValueError, "zeros has shape"),
+        (ints(E, N, 1) + 16, ValueError, "zeros holds values from 16"),
+        (rows(E, N, 1), TypeError, "zeros must be torch.uint8"),
+    ],
+)
+def test_zero_points_are_checked(zeros, error, text):
+    skip_unless_served(activations="fp16", zero_points=True, group_size=128)
+    with pytest.raises(error, match=text):
+        chord.pack_w4a16(ints(E, N, 128), rows(E, N, 1).half(), zeros=zeros)

@@ -3,33 +3,48 @@
 import contextlib
 import random
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import torch
 
 import chord_kernels as chord
 import reference
+from installed import skip_unless_served
 
 pytestmark = pytest.mark.gpu
 
-ROUNDS, THREADS, CALLS = 50, 4, 11
+THREADS, CALLS = 4, 11
 PER_THREAD_STREAM = 2
 
 
 class Weights:
-    def __init__(self, draw):
+    def __init__(self, draw, weights, activations, zeros):
         self.experts = draw.choice([1, 2, 3, 5, 8, 17, 48])
-        group = draw.choice([32, 64, 128])
+        self.fp8, self.dtype = (
+            activations == "fp8",
+            torch.float16 if activations == "fp16" else torch.bfloat16,
+        )
+        group = draw.choice([32, 64, 128]) if weights == "int4" else 32
         self.hidden, self.width = (group * draw.randint(1, most // group) for most in (2560, 640))
         shapes = (
             (2 * self.width, self.hidden),
             (self.hidden, self.width),
             (8 * draw.randint(1, 100), self.hidden),
         )
-        self.sources = [
-            reference.random_weights(self.experts, *s, "cuda", draw.getrandbits(32), group) for s in shapes
-        ]
-        self.packed = [chord.pack_w4a16(*s, packed=True, gated=i == 0) for i, s in enumerate(self.sources)]
+        self.sources, self.packed = [], []
+        for index, shape in enumerate(shapes):
+            where = (self.experts, *shape, "cuda", draw.getrandbits(32))
+            if weights == "int4":
+                source = reference.random_weights(*where, group, dtype=self.dtype, zeros=zeros)
+                points = source[2] if zeros else None
+                packed = chord.pack_w4a16(*source[:2], packed=True, zeros=points, gated=index == 0)
+            else:
+                source = reference.random_fp4_weights(weights, *where)
+                pack = chord.pack_nvfp4 if weights == "nvfp4" else partial(chord.pack_mxfp4, fp8=self.fp8)
+                packed = pack(source[0].view(torch.uint8), *source[1:], gated=index == 0)
+            self.sources.append(source)
+            self.packed.append(packed)
 
 
 def draw_case(draw, weights):
@@ -44,48 +59,71 @@ def draw_case(draw, weights):
     options["expected_m" if layout == "masked" else "expected_rows"] = draw.choice(hints)
 
     def rows(count):
-        return torch.randn(count, weights.hidden, device="cuda").bfloat16()
+        """As a call takes them, and their values."""
+        x = torch.randn(count, weights.hidden, device="cuda").to(weights.dtype)
+        if weights.fp8 and layout != "moe":
+            x, options["x_scale"] = reference.quantised(x)
+        return x, reference.values_of(x, options.get("x_scale"))
 
     if layout == "moe":
-        x, shares = (
+        (x, _), shares = (
             rows(tokens),
             torch.rand(tokens, top_k, device="cuda").to(draw.choice([torch.float32, torch.bfloat16])),
         )
         expert_map = torch.randperm(2 * experts, device="cuda").sub(experts).clamp(min=-1)
         chosen = torch.randint(2 * experts, ids.shape, device="cuda")
-        want = reference.moe(x, *weights.sources[:2], expert_map[chosen], shares.float())
+        want = reference.moe(x, *weights.sources[:2], expert_map[chosen], shares.float(), weights.fp8)
         routes = (chosen, shares, expert_map) if draw.random() < 0.5 else (expert_map[chosen].int(), shares)
-        return lambda out: chord.moe(x, *weights.packed[:2], *routes, outputs=out, **options), want, 2**-4
+        tolerance = (
+            2**-3 if weights.fp8 else 2**-4
+        )  # a last bit between the GEMMs can move an FP8 value a step
+        return lambda out: chord.moe(x, *weights.packed[:2], *routes, outputs=out, **options), want, tolerance
 
     weight, source = weights.packed[2], weights.sources[2]
+    tolerance = 2**-6 if weights.fp8 else 2**-7
     if layout == "indexed":
-        x, given = rows(tokens), draw.choice([None, None, 8 * draw.randint(1, 32)])
+        (x, values), given = rows(tokens), draw.choice([None, None, 8 * draw.randint(1, 32)])
         routing = reference.align(
             ids, experts, given or chord.indexed_block_m(weight, tokens, top_k, draw.choice(hints))
         )
-        want = reference.gemm(x.repeat_interleave(top_k, 0), *source, ids.flatten())
+        want = reference.gemm(values.repeat_interleave(top_k, 0), *source, ids.flatten())
         return (
             lambda out: chord.indexed(x, weight, *routing, top_k, block_m=given, outputs=out, **options),
             want,
-            2**-7,
+            tolerance,
         )
     keys, _, offsets = reference.sort_routes(ids, experts)
     if layout == "masked":
         counts = offsets.diff().int().clamp(max=200)
         max_m = int(counts.max()) + draw.randint(1, 9)
-        x, row = rows(experts * max_m), torch.arange(experts * max_m, device="cuda")
-        want = reference.gemm(x, *source, torch.where(row % max_m < counts[row // max_m], row // max_m, -1))
-        return lambda out: chord.masked(x, weight, counts, outputs=out, **options), want, 2**-7
-    x, labels = rows(len(keys)), torch.where(keys < experts, keys, -1).int()
+        (x, values), row = rows(experts * max_m), torch.arange(experts * max_m, device="cuda")
+        want = reference.gemm(
+            values, *source, torch.where(row % max_m < counts[row // max_m], row // max_m, -1)
+        )
+        return lambda out: chord.masked(x, weight, counts, outputs=out, **options), want, tolerance
+    (x, values), labels = rows(len(keys)), torch.where(keys < experts, keys, -1).int()
     options[layout] = labels if layout == "m_indices" else offsets.to(draw.choice([torch.int32, torch.int64]))
     return (
         lambda out: chord.contiguous(x, weight, outputs=out, **options),
-        reference.gemm(x, *source, labels),
-        2**-7,
+        reference.gemm(values, *source, labels),
+        tolerance,
     )
 
 
-def test_random_calls_match_pytorch():
+@pytest.mark.parametrize(
+    ("format", "activations", "zeros", "least"),
+    [
+        ("int4", "bf16", False, 2200),
+        ("int4", "bf16", True, 300),
+        ("int4", "fp16", False, 300),
+        ("int4", "fp16", True, 300),
+        ("mxfp4", "bf16", False, 300),
+        ("mxfp4", "fp8", False, 300),
+        ("nvfp4", "bf16", False, 300),
+    ],
+)
+def test_random_calls_match_pytorch(format, activations, zeros, least):
+    skip_unless_served(format, activations=activations, zero_points=zeros)
     draw, checked = random.Random(20261226), 0
     torch.manual_seed(0)
     shared = torch.cuda.Stream()
@@ -103,8 +141,8 @@ def test_random_calls_match_pytorch():
                 call(out)
             torch.cuda.current_stream().synchronize()
 
-    for _ in range(ROUNDS):
-        weights = Weights(draw)
+    while checked < least:
+        weights = Weights(draw, format, activations, zeros)
         cases = [[draw_case(draw, weights) for _ in range(CALLS)] for _ in range(THREADS)]
         outs = [[torch.zeros_like(want) for _, want, _ in own] for own in cases]
         torch.cuda.synchronize()
@@ -114,4 +152,3 @@ def test_random_calls_match_pytorch():
             for (_, want, tolerance), out in zip(own, results, strict=True):
                 reference.assert_close(out, want, tolerance)
                 checked += 1
-    assert checked >= 2000

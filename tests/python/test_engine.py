@@ -18,6 +18,7 @@ from chord_kernels import _native
 from chord_kernels.engine_check import probes, results
 from chord_kernels.engine_check.engine import Engine
 from hosts import engine_models, engine_steps
+from installed import is_served
 
 pytestmark = [
     pytest.mark.gpu,
@@ -121,7 +122,7 @@ def chord_lines(folder, name):
         ("stand-in", FUSED, "is serving fused"),
         ("separate", ["HummingIndexedExperts"], "is serving indexed"),
         ("lora", MARLIN, "it has LoRA adapters"),
-        ("asymmetric", MARLIN, "zero points"),
+        ("asymmetric", *((FUSED, "INT4-ZEROS") if is_served(zero_points=True) else (MARLIN, "zero points"))),
         ("int8", MARLIN, "its experts are INT8"),
     ],
 )

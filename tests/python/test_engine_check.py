@@ -81,7 +81,7 @@ def test_bad_options_stop_it_before_any_work(arguments, capsys):
 
 
 def test_a_format_that_the_build_lacks_stops_it_before_any_work(monkeypatch, capsys):
-    def refuse(weights):
+    def refuse(weights, **_):
         raise ValueError(f"this build of chord leaves out {weights}")
 
     monkeypatch.setattr(_native, "check_model", refuse)

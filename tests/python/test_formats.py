@@ -1,4 +1,4 @@
-"""The FP4 formats, biases and activations."""
+"""The formats of weights, biases and activations."""
 
 import functools
 import math
@@ -80,6 +80,27 @@ def test_a_packed_weight_carries_all_that_it_needs(weights, bytes_per_channel):
         assert fake(activation=relu2()).columns == 512
         plain = fake(activation=silu(limit=math.inf))
         assert (plain.gated, plain.activation) == (True, None)
+
+
+@pytest.mark.parametrize(("zeros", "activations", "most"), [(False, "bf16", 4.15), (True, "fp16", 4.26)])
+def test_groups_of_128_store_each_scale_once(zeros, activations, most):
+    if not has_general_kernels("int4", activations=activations, zero_points=zeros, group_size=128):
+        pytest.skip("this build leaves the format out")
+    with FakeTensorMode():
+        scale = torch.empty(2, 512, 16, dtype=torch.float16 if activations == "fp16" else torch.bfloat16)
+        points = torch.empty_like(scale, dtype=torch.uint8) if zeros else None
+        w = chord.pack_w4a16(torch.empty(2, 512, 256, dtype=torch.int32), scale, packed=True, zeros=points)
+    assert 4 < 8 * w.data.shape[1] / (512 * 2048) <= most
+
+
+@pytest.mark.parametrize("group", [32, 64, 128])
+@pytest.mark.parametrize(("n", "k"), [(8, 128), (264, 384), (4096, 7168)])
+def test_a_weight_made_again_from_its_first_fields_keeps_its_format(group, n, k):
+    with FakeTensorMode():
+        w = chord.pack_w4a16(
+            torch.empty(2, n, k // 8).int(), torch.empty(2, n, k // group).bfloat16(), packed=True
+        )
+        assert chord.PackedWeight(w.data[:1], w.n, w.k, w.gated).format == w.format
 
 
 @pytest.mark.parametrize("dynamic", [True, None])

@@ -24,9 +24,16 @@ tokens: [24]
 @pytest.mark.parametrize(
     ("peer", "module"), [("humming", "humming.ops"), ("marlin", "vllm._moe_C_stable_libtorch")]
 )
-@pytest.mark.parametrize("weights", ["int4", "mxfp4", "nvfp4"])
-def test_a_peer_is_checked_and_timed_in_every_layout(peer, module, weights, tmp_path):
-    skip_unless_served(weights)
+@pytest.mark.parametrize(
+    ("weights", "activations"),
+    [("int4", "bf16"), ("mxfp4", "bf16"), ("nvfp4", "bf16"), ("mxfp4", "fp8"), ("int4-zeros", "fp16")],
+)
+def test_a_peer_is_checked_and_timed_in_every_layout(peer, module, weights, activations, tmp_path):
+    skip_unless_served(
+        weights.removesuffix("-zeros"), activations=activations, zero_points="zeros" in weights
+    )
+    if (peer, activations) == ("marlin", "fp8"):
+        pytest.skip("Marlin has no FP8 kernels for Hopper")
     if subprocess.run([sys.executable, "-c", f"import torch, {module}"]).returncode:
         pytest.skip(f"{module} does not load")
     (tmp_path / "small.yaml").write_text(PROFILE)
@@ -39,11 +46,12 @@ def test_a_peer_is_checked_and_timed_in_every_layout(peer, module, weights, tmp_
         "0.01",
     ]
     command += ["--weights", weights, "--compare", peer, "--python", sys.executable, "--json", "out.json"]
+    command += ["--activations", activations]
     subprocess.run(command, cwd=tmp_path, check=True)
     cases = json.loads((tmp_path / "out.json").read_text())["cases"]
     assert [case["layout"] for case in cases] == ["indexed", "contiguous", "masked"]
     for case in cases:
-        assert (case["weights"], case["activations"]) == (weights, "bf16")
+        assert (case["weights"], case["activations"]) == (weights, activations)
         parts = [projection["peers"][peer] for projection in case["projections"]]
         assert case["peers"][peer]["us"] == pytest.approx(sum(part["us"] for part in parts), abs=0.02)
         assert all(0 < part["us_range"][0] <= part["us"] <= part["us_range"][1] for part in parts)

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 
 #include "api/weight_params.hpp"
@@ -6,6 +7,7 @@
 #include "on_host.hpp"
 #include "packing/bricks.hpp"
 #include "rows/activate.cuh"
+#include "rows/quantize.cuh"
 
 namespace chord::on_host {
 namespace {
@@ -19,9 +21,9 @@ GemmParams params_of(const chord_packed& weights) {
 struct HostWords {
   const uint8_t* memory;
 
-  template <int kCount>
-  CHORD_HOST_DEVICE void operator()(uint32_t (&words)[kCount], uint32_t address) const {
-    memcpy(words, memory + address, sizeof(words));
+  template <class Words>
+  CHORD_HOST_DEVICE void operator()(Words& words, uint32_t address) const {
+    memcpy(&words, memory + address, sizeof(words));
   }
 };
 
@@ -37,25 +39,47 @@ struct Store {
   }
 };
 
-/// The PTX manual's A fragment of m16n8k16: register r has row r % 2 * 8 + lane / 4, and columns from
-/// r / 2 * 8 + lane % 4 * 2. The epilogue takes a thread's two rows of slab s for its channels 2 s and 2 s
-/// + 1.
+template <RowType kType>
+float value_in(uint32_t word, int index) {
+  if constexpr (kType == RowType::kFp8) return widened<__nv_fp8_e4m3>(word >> 8 * index & 255);
+  return widen(word >> 16 * index, kType);
+}
+
+/// The PTX manual's A fragment, with v values in a register: register r has row r % 2 * 8 + lane / 4, and
+/// columns from (r / 2 * 4 + lane % 4) * v. The epilogue takes a thread's two rows of slab s for its channels
+/// 2 s and 2 s + 1.
 template <class Format>
 void unpack_band(const uint8_t* brick, int thread, int band, float* first, int row_length) {
+  constexpr RowType kType = Format::kInfo.rows;
+  constexpr int kValues = 4 / value_bytes(kType), kSliceK = 8 * kValues;
   typename Format::Band words;
   words.load(0, 0, thread, band, HostWords{brick});
-  for (int slice = 0; slice < packed::kBandK / 16; slice += 2) {
+  for (int slice = 0; slice < packed::kBandK / kSliceK; slice += 2) {
     uint32_t batch[2][packed::kSlabs][4];
     words.unpack(slice, batch);
     for (int i = 0; i < 2 * packed::kSlabs * 4; ++i) {
       const int mma = i / 8, slab = i / 4 % 2, r = i % 4;
       const int channel = thread / 4 * 4 + 2 * slab + r % 2;
-      const int k = band * packed::kBandK + (slice + mma) * 16 + r / 2 * 8 + thread % 4 * 2;
-      const float2 pair = __bfloat1622float2(as_pair(batch[mma][slab][r]));
-      first[channel * row_length + k] = pair.x;
-      first[channel * row_length + k + 1] = pair.y;
+      const int k = band * packed::kBandK + (slice + mma) * kSliceK + (r / 2 * 4 + thread % 4) * kValues;
+      for (int j = 0; j < kValues; ++j)
+        first[channel * row_length + k + j] = value_in<kType>(batch[mma][slab][r], j);
     }
   }
+}
+
+template <RowType kType>
+Chunk map_chunk(const chord_row_args& args, bool is_plain, const Chunk* row, int i, int chunks) {
+  return is_plain ? PlainRows<kType>{}(args, row, i, chunks)
+                  : GeneralRows<kType>{Gate::of(args.activation)}(args, row, i, chunks);
+}
+
+template <bool kHasGroups>
+void quantize_row(const QuantizeParams& p, int index) {
+  const RowToQuantize<kHasGroups> row(p, index);
+  uint64_t bid = 0;
+  for (int piece = 0; piece < row.pieces(); ++piece) bid = std::max(bid, row.bid(piece));
+  p.out_scales[index] = row.scale_of(bid);
+  for (int piece = 0; piece < row.pieces(); ++piece) row.write(piece, 1 / p.out_scales[index]);
 }
 
 }  // namespace
@@ -65,6 +89,8 @@ void pack(const chord_packed& weights, const UnpackedWeights& source) {
   const GemmParams p = params_of(weights);
   with_format(weights.format, [&](auto format) {
     for (int expert = 0; expert < p.experts; ++expert) {
+      for (int channel = 0; channel < p.extent.channels(); ++channel)
+        pack_tail<decltype(format)>(source, p.slice, expert, channel, static_cast<uint8_t*>(weights.data));
       for (int i = 0; i < p.extent.expert_bricks() * kWorkers; ++i) {
         pack_brick<decltype(format)>(source, p.slice, expert, i / kWorkers / p.extent.steps,
                                      i / kWorkers % p.extent.steps, static_cast<uint8_t*>(weights.data),
@@ -74,16 +100,19 @@ void pack(const chord_packed& weights, const UnpackedWeights& source) {
   });
 }
 
-bool holds_scale(int format, uint8_t scale) {
+bool holds_scale(int format, uint16_t scale) {
   UnpackedWeights source{};
   source.scales = &scale;
-  return format == kMxfp4 ? Mxfp4::holds_scale(source, 0) : Nvfp4::holds_scale(source, 0);
+  bool holds = false;
+  with_format(format, [&](auto policy) { holds = decltype(policy)::holds_scale(source, 0); });
+  return holds;
 }
 
 std::vector<float> mma_operands(const chord_packed& weights, int expert) {
   const GemmParams p = params_of(weights);
   const int k = p.extent.steps * packed::kStepK;
-  const auto unpack = weights.format == kMxfp4 ? unpack_band<Mxfp4> : unpack_band<Nvfp4>;
+  auto unpack = &unpack_band<Int4>;
+  with_format(weights.format, [&](auto format) { unpack = &unpack_band<decltype(format)>; });
   std::vector<float> operands(static_cast<size_t>(p.extent.channels()) * k, NAN);
   for (int brick = 0; brick < p.extent.bricks_per_step(); ++brick) {
     for (int step = 0; step < p.extent.steps; ++step) {
@@ -99,9 +128,16 @@ std::vector<float> mma_operands(const chord_packed& weights, int expert) {
   return operands;
 }
 
-float unfold(int format) {
+float unfold(const chord_packed& weights, int expert, int channel) {
   float factor = 0;
-  with_format(format, [&](auto policy) { factor = decltype(policy)::kUnfold; });
+  with_format(weights.format, [&](auto policy) {
+    if constexpr (decltype(policy)::kInfo.rows == RowType::kFp8) {
+      const GemmParams p = params_of(weights);
+      factor = reinterpret_cast<const float*>(p.weights + expert * p.slice.bytes + p.slice.scales)[channel];
+    } else {
+      factor = decltype(policy)::kUnfold;
+    }
+  });
   return factor;
 }
 
@@ -124,18 +160,24 @@ std::vector<uint16_t> map_row(const chord_row_args& args, bool is_plain, const s
   std::vector<uint16_t> out(args.width);
   const int chunks = args.width / kChunkValues;
   for (int i = 0; i < chunks; ++i) {
-    const Chunk chunk = is_plain ? PlainRows{}(args, in.data(), i, chunks)
-                                 : GeneralRows{Gate::of(args.activation)}(args, in.data(), i, chunks);
+    const Chunk chunk = (args.in_fp16 != 0 ? map_chunk<RowType::kFp16>
+                                           : map_chunk<RowType::kBf16>)(args, is_plain, in.data(), i, chunks);
     std::memcpy(&out[i * kChunkValues], &chunk, sizeof(chunk));
   }
   return out;
 }
 
+void quantize(const QuantizeParams& p) {
+  for (int row = 0; row < p.rows; ++row)
+    (p.group_scales != nullptr ? quantize_row<true> : quantize_row<false>)(p, row);
+}
+
+float fp8_value(uint8_t code) { return widened<__nv_fp8_e4m3>(code); }
+
 float reference_weight(int format, const UnpackedWeights& source, int64_t index) {
-  const auto* words = reinterpret_cast<const uint32_t*>(source.codes);
-  if (format == kMxfp4) return decoded<kMxfp4>(words, source.scales, index);
-  return format == kNvfp4 ? decoded<kNvfp4>(words, source.scales, index)
-                          : decoded<kInt4>(words, source.scales, index);
+  const ScaleGroup group(Coding::of(kFormats[format]), source.scales, source.zeros,
+                         index / source.group_size);
+  return group.weight(packed::code_at(source, index));
 }
 
 }  // namespace chord::on_host

@@ -6,25 +6,31 @@
 
 #include "chord/chord.h"
 #include "formats/layout.hpp"
+#include "rows/quantize_rows.hpp"
 
 namespace chord::on_host {
 
 /// Into `weights.data`.
 void pack(const chord_packed& weights, const UnpackedWeights& source);
 
-bool holds_scale(int format, uint8_t scale);
+bool holds_scale(int format, uint16_t scale);
 
-/// An FP4 expert as the MMAs get it, times the format's power of two. It is [packed channels, padded k].
+/// An expert as the MMAs get it, times a power of two. It is [packed channels, padded k].
 std::vector<float> mma_operands(const chord_packed& weights, int expert);
 
-/// What turns a sum of such operands into its value.
-float unfold(int format);
+/// What turns a sum of a packed channel's operands into its value, but for a global scale.
+float unfold(const chord_packed& weights, int expert, int channel);
 
 /// The general epilogue on one row's sums, which are in the order of the packed channels.
 std::vector<uint16_t> finish_row(const chord_packed& weights, int expert, const std::vector<float>& sums);
 
 /// One row through the row map.
 std::vector<uint16_t> map_row(const chord_row_args& args, bool is_plain, const std::vector<uint16_t>& row);
+
+/// Every row, with no mask.
+void quantize(const QuantizeParams& p);
+
+float fp8_value(uint8_t code);
 
 /// As the GPU reference decodes it.
 float reference_weight(int format, const UnpackedWeights& source, int64_t index);

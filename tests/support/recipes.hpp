@@ -1,6 +1,10 @@
 // The activations and the kinds of weights that tests go through.
 #pragma once
 
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <string>
 #include <vector>
 
 #include "workload/recipe.hpp"
@@ -21,6 +25,20 @@ inline std::vector<Recipe> every_activation(int format, bool has_bias) {
       recipes.push_back({format, true, activation, has_bias, interleaved});
   }
   return recipes;
+}
+
+inline std::vector<int> integer_formats() {
+  std::vector<int> formats;
+  for (int format = 0; format < kFormatCount; ++format) {
+    if (Recipe{format}.coding().kind == Coding::Kind::kIntegers) formats.push_back(format);
+  }
+  return formats;
+}
+
+inline std::string format_in_test_name(const testing::TestParamInfo<int>& test) {
+  std::string name = kFormats.at(test.param).name;
+  std::ranges::replace(name, '-', '_');
+  return name;
 }
 
 }  // namespace chord

@@ -27,10 +27,10 @@ inline HostExpert unpack(const std::vector<uint8_t>& bytes, packed::Extent exten
     }
     for (int scale = 0; scale < (Int4::kBrickBytes - Int4::kBrickCodeBytes) / 2; ++scale) {
       const packed::Position p = Int4::scale_position(scale);
-      Bf16 folded = 0;
-      std::memcpy(&folded, &bytes.at(first + Int4::kBrickCodeBytes + sizeof(Bf16) * scale), sizeof(Bf16));
+      Bits16 folded = 0;
+      std::memcpy(&folded, &bytes.at(first + Int4::kBrickCodeBytes + sizeof(Bits16) * scale), sizeof(Bits16));
       out.scales[index_of(p) / packed::kGroupK] =
-          to_bf16(from_bf16(folded) / (p.channel % 2 == 0 ? Int4::kEvenScaleFold : Int4::kOddScaleFold));
+          to_bits(from_bits(folded) / (p.channel % 2 == 0 ? Int4::kEvenScaleFold : Int4::kOddScaleFold));
     }
   }
   return out;

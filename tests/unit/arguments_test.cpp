@@ -94,6 +94,15 @@ TEST_F(Arguments, ABufferThatIsWrittenMayNotOverlapAnother) {
   expect_refused(chord_map_rows(&map), "out overlaps x");
 }
 
+TEST_F(Arguments, OnlyFp8RowsHaveScales) {
+  const chord_packed weights{sizeof weights, memory.data(), 18432, 1, 8, 32, 0, 0, {}, 0};
+  const float scale = 1;
+  const chord_gemm_args args{sizeof args, memory.data(), memory.data(), &indexed, nullptr, nullptr, &scale};
+  chord_context context{};
+  context.size = sizeof context;
+  expect_refused(chord_run_gemm(&weights, &args, &context), "x_scale is for FP8 rows");
+}
+
 TEST_F(Arguments, NoTokensNeedNoBuffers) {
   const chord_gemm nulls{gemm.weights, nullptr, nullptr, nullptr, 0, nullptr, {}};
   const chord_indexed_routing none{0, 8, 16, nullptr, 0, nullptr, 0, nullptr, 0};
@@ -190,8 +199,13 @@ TEST(RouterArguments, AreRefusedByNameBeforeAnyGpuIsNeeded) {
 
 TEST(LayerScratch, GrowsLinearlyWithTheRoutes) {
   constexpr size_t kRoutes = 8192;
-  EXPECT_EQ(LayerScratch(3 * kRoutes, 7168, 256).bytes - LayerScratch(kRoutes, 7168, 256).bytes,
+  const auto bytes = [](size_t routes, RowType type) {
+    return LayerScratch(routes / 8, routes, 7168, 256, type).bytes;
+  };
+  EXPECT_EQ(bytes(3 * kRoutes, RowType::kBf16) - bytes(kRoutes, RowType::kBf16),
             2 * kRoutes * (4 + 2 * (7168 + 256)));
+  EXPECT_EQ(bytes(kRoutes, RowType::kFp8) - bytes(kRoutes, RowType::kBf16),
+            kRoutes / 8 * (7168 + 4) + kRoutes * (256 + 4));
 }
 
 }  // namespace

@@ -2,141 +2,98 @@
 #include <fmt/ranges.h>
 
 #include <cmath>
+#include <numeric>
 #include <random>
 
 #include "api/arguments.hpp"
 #include "support/files.hpp"
+#include "support/host_weights.hpp"
 #include "support/on_host.hpp"
 #include "support/recipes.hpp"
-#include "support/unpack.hpp"
 
 namespace chord {
 namespace {
 
-/// A checkpoint in the host's memory, and its packed form.
-class HostWeights {
- public:
-  HostWeights(int experts, int n, int k, const Recipe& recipe)
-      : recipe_(recipe), view_(recipe.packed(experts, n, k)) {
-    std::mt19937 random(1);
-    const auto filled = [&]<class T>(std::vector<T>& values, size_t count, auto draw) {
-      values.resize(count);
-      std::ranges::generate(values, [&] { return static_cast<T>(draw(random)); });
-    };
-    using Integers = std::uniform_int_distribution<uint32_t>;
-    const size_t channels = static_cast<size_t>(experts) * n;
-    filled(words, channels * k / 8, Integers());
-    const std::array usual{Integers(0x3c00, 0x3cff), Integers(120, 123), Integers(0x60, 0x7e)};
-    filled(scales, channels * k / recipe.group_size(), usual.at(recipe.format));
-    if (recipe.format == kNvfp4) filled(global_scale, channels, std::uniform_real_distribution(1e-4, 2e-4));
-    if (recipe.has_bias) filled(bias, channels, std::normal_distribution());
-  }
-
-  const chord_packed& pack() {
-    memory_.assign(packed_bytes(view_), 0xff);
-    view_.data = memory_.data();
-    on_host::pack(view_, source());
-    return view_;
-  }
-
-  UnpackedWeights source() {
-    scale_bytes_.assign(scales.begin(), scales.end());
-    return {reinterpret_cast<const uint8_t*>(words.data()),
-            recipe_.format == kInt4 ? static_cast<const void*>(scales.data()) : scale_bytes_.data(),
-            true,
-            view_.experts,
-            view_.n,
-            view_.k,
-            recipe_.group_size(),
-            recipe_.gated,
-            recipe_.interleaved,
-            bias.data(),
-            global_scale.data(),
-            std::ssize(global_scale) > view_.experts};
-  }
-
-  [[nodiscard]] HostExpert expert(int index) const {
-    const auto part = [&]<class T>(const std::vector<T>& all) {
-      const auto count = std::ssize(all) / view_.experts;
-      return std::vector<T>(all.begin() + index * count, all.begin() + (index + 1) * count);
-    };
-    HostExpert host{view_.n, view_.k, part(words), part(scales), recipe_, part(global_scale), part(bias)};
-    if (host.global_scale.size() == 1) host.global_scale.resize(view_.n, host.global_scale[0]);
-    return host;
-  }
-
-  /// After pack(): one row through the MMAs, as plain sums, and then through the epilogue.
-  [[nodiscard]] std::vector<Bf16> multiply(int index, const std::vector<Bf16>& x) const {
-    const std::vector<float> weights =
-        recipe_.format == kInt4 ? int4_operands(index) : on_host::mma_operands(view_, index);
-    const size_t k = round_up(view_.k, packed::kStepK);
-    std::vector<float> sums(weights.size() / k);
-    for (size_t i = 0; i < weights.size(); ++i)
-      sums[i / k] += weights[i] * (i % k < x.size() ? from_bf16(x[i % k]) : 0);
-    return on_host::finish_row(view_, index, sums);
-  }
-
-  std::vector<uint32_t> words;
-  std::vector<uint16_t> scales;
-  std::vector<float> global_scale;
-  std::vector<float> bias;
-
- private:
-  [[nodiscard]] std::vector<float> int4_operands(int index) const {
-    const HostExpert padded = unpack({memory_.begin() + index * slice_of(view_).bytes, memory_.end()},
-                                     packed::Extent::of(view_.n, view_.k), 0);
-    std::vector<float> operands;
-    for (int channel = 0; channel < padded.n; ++channel) {
-      for (const double weight : decoded_channel(padded, channel))
-        operands.push_back(static_cast<float>(weight) / Int4::kUnfold);
-    }
-    return operands;
-  }
-
-  Recipe recipe_;
-  chord_packed view_;
-  std::vector<uint8_t> scale_bytes_;
-  std::vector<uint8_t> memory_;
-};
-
-std::vector<Bf16> random_row(int length) {
+std::vector<Bits16> random_row(int length, RowType type) {
   std::mt19937 random(2);
-  std::vector<Bf16> row(length);
-  std::ranges::generate(row, [&] { return to_bf16(std::normal_distribution<float>()(random)); });
+  std::vector<Bits16> row(length);
+  std::ranges::generate(row, [&] { return to_bits(std::normal_distribution<float>()(random), type); });
   return row;
 }
 
 std::string text_of(const Recipe& recipe) { return fmt::to_string(recipe.key()); }
 
-/// Channel c has scale c, or 0 if packing would refuse that, and every code at each of a word's eight places.
-HostWeights every_code_and_scale(int format) {
-  HostWeights weights(1, 256, 128, {format});
-  for (size_t i = 0; i < weights.words.size(); ++i) {
-    weights.words[i] = 0;
-    for (size_t place = 0; place < 8; ++place) weights.words[i] |= (i + 3 * place) % 16 << 4 * place;
-  }
-  for (size_t i = 0; i < weights.scales.size(); ++i) {
-    const auto scale = static_cast<uint8_t>(i * 256 / weights.scales.size());
-    weights.scales[i] = on_host::holds_scale(format, scale) ? scale : 0;
-  }
-  return weights;
+/// Of all that its type can hold.
+std::vector<uint16_t> every_scale(int format) {
+  std::vector<uint16_t> scales(size_t{1} << 8 * kFormats.at(format).scale_bytes);
+  std::iota(scales.begin(), scales.end(), 0);
+  return scales;
 }
 
 /// The largest error of the weights with each scale that the format holds, and NaN for the others.
 std::vector<double> errors_by_scale(int format) {
-  HostWeights weights = every_code_and_scale(format);
-  const std::vector<float> operands = on_host::mma_operands(weights.pack(), 0);
-  std::vector<double> errors(256, NAN);
-  for (int scale = 0; scale < 256; ++scale) {
+  const std::vector<uint16_t> scales = every_scale(format);
+  HostWeights weights = with_every_code(format, scales);
+  weights.pack();
+  const auto channels = weights.as_multiplied(0);
+  const HostExpert expert = weights.expert(0);
+  std::vector<double> errors(scales.size(), NAN);
+  for (const uint16_t scale : scales) {
     if (!on_host::holds_scale(format, scale)) continue;
-    const std::vector<double> wanted = decoded_channel(weights.expert(0), scale);
+    const std::vector<double> wanted = decoded_channel(expert, scale);
     errors[scale] = 0;
     for (int k = 0; k < 128; ++k) {
-      const double error = std::abs(double{operands[scale * 128 + k]} * on_host::unfold(format) - wanted[k]);
+      const double error = std::abs(channels[scale][k] - wanted[k]);
       errors[scale] = std::isnan(error) ? INFINITY : std::max(errors[scale], error);
     }
   }
   return errors;
+}
+
+class EachFormat : public testing::TestWithParam<int> {};
+class IntegerFormat : public EachFormat {};
+INSTANTIATE_TEST_SUITE_P(, EachFormat, testing::Range(0, kFormatCount), format_in_test_name);
+INSTANTIATE_TEST_SUITE_P(, IntegerFormat, testing::ValuesIn(integer_formats()), format_in_test_name);
+
+TEST_P(IntegerFormat, IsExactForEveryScaleThatDoesNotOverflow) {
+  const RowType type = kFormats.at(GetParam()).rows;
+  const std::vector<double> errors = errors_by_scale(GetParam());
+  for (const uint16_t scale : every_scale(GetParam())) {
+    const float size = std::abs(from_bits(scale, type));
+    if (!(size < (type == RowType::kFp16 ? 0x1p12F : 0x1p27F))) {
+      ASSERT_THAT(errors[scale], testing::IsNan()) << size;
+    } else {
+      ASSERT_LE(errors[scale], type == RowType::kBf16 && size < 0x1p-94F ? 0x1p-90 : 0) << size;
+    }
+  }
+}
+
+TEST_P(IntegerFormat, TakesWiderGroupsByRepeatingTheirScales) {
+  const Recipe recipe{GetParam()};
+  HostWeights wide(2, 136, 384, recipe);
+  HostWeights repeated = wide;
+  const size_t copies = 128 / recipe.group_size();
+  wide.scales.resize(wide.scales.size() / copies);
+  wide.zeros.resize(wide.zeros.size() / copies);
+  for (size_t i = 0; i < repeated.scales.size(); ++i) repeated.scales[i] = wide.scales[i / copies];
+  for (size_t i = 0; i < repeated.zeros.size(); ++i) repeated.zeros[i] = wide.zeros[i / copies];
+  wide.pack();
+  repeated.pack();
+  EXPECT_TRUE(wide.as_multiplied(1) == repeated.as_multiplied(1));
+}
+
+TEST(Formats, GroupsOf128TakeNoMoreBitsThanTheirCheckpoint) {
+  const auto bits = [](const char* name) {
+    return 8.0 * static_cast<double>(expert_bytes(format_named(name), 4096, 7168)) / 4096 / 7168;
+  };
+  for (const char* name : {"int4-g128", "int4-g128-fp16"}) EXPECT_EQ(bits(name), 4 + 16.0 / 128);
+  for (const char* name : {"int4-zeros-g128", "int4-zeros-g128-fp16"}) EXPECT_EQ(bits(name), 4 + 20.0 / 128);
+}
+
+TEST(Formats, Mxfp4InFp8IsExactWhereAChannelHasOneScale) {
+  const std::vector<double> errors = errors_by_scale(format_named("mxfp4-fp8"));
+  EXPECT_THAT(std::span(errors).first(161), testing::Each(0));
+  EXPECT_THAT(std::span(errors).subspan(161), testing::Each(testing::IsNan()));
 }
 
 TEST(Formats, Mxfp4IsExactFromTwoToTheMinus100AndRefusesWhatWouldOverflow) {
@@ -154,29 +111,30 @@ TEST(Formats, Nvfp4IsExactForEveryScaleButNan) {
   }
 }
 
-TEST(Formats, TheCpuReferenceDecodesAsTheCudaToolkitDoes) {
-  for (const int format : {kInt4, kMxfp4, kNvfp4}) {
-    HostWeights weights = format == kInt4 ? HostWeights(1, 256, 128, {}) : every_code_and_scale(format);
-    const UnpackedWeights source = weights.source();
-    for (int channel = 0; channel < 256; ++channel) {
-      const std::vector<double> wanted = decoded_channel(weights.expert(0), channel);
-      for (int k = 0; k < 128; ++k)
-        ASSERT_EQ(on_host::reference_weight(format, source, channel * 128 + k), wanted[k]) << format;
-    }
+TEST_P(EachFormat, TheCpuReferenceDecodesAsTheCudaToolkitDoes) {
+  const int format = GetParam();
+  const bool has_few_scales = kFormats.at(format).scale_bytes == 1;
+  HostWeights weights =
+      has_few_scales ? with_every_code(format, every_scale(format)) : HostWeights(1, 256, 128, {format});
+  const UnpackedWeights source = weights.source();
+  const HostExpert expert = weights.expert(0);
+  for (int channel = 0; channel < 256; ++channel) {
+    const std::vector<double> wanted = decoded_channel(expert, channel);
+    for (int k = 0; k < 128; ++k)
+      ASSERT_EQ(on_host::reference_weight(format, source, channel * 128 + k), wanted[k]);
   }
 }
 
-TEST(Formats, EachFp4WeightReachesItsPlaceAndPaddingIsZero) {
-  for (const int format : {kMxfp4, kNvfp4}) {
-    HostWeights weights(3, 264, 160, {.format = format, .has_bias = true});
-    const std::vector<float> operands = on_host::mma_operands(weights.pack(), 2);
-    const HostExpert expert = weights.expert(2);
-    for (int channel = 0; channel < 512; ++channel) {
-      std::vector<double> wanted = channel < 264 ? decoded_channel(expert, channel) : std::vector<double>{};
-      wanted.resize(256);
-      for (int k = 0; k < 256; ++k)
-        ASSERT_EQ(operands[channel * 256 + k] * on_host::unfold(format), wanted[k]) << channel;
-    }
+TEST_P(EachFormat, EachWeightReachesItsPlaceAndPaddingIsZero) {
+  const Recipe recipe{.format = GetParam(), .has_bias = true};
+  HostWeights weights(3, 264, recipe.whole_groups(160), recipe);
+  weights.pack();
+  const auto channels = weights.as_multiplied(2);
+  const HostExpert expert = weights.expert(2);
+  for (int channel = 0; channel < 512; ++channel) {
+    std::vector<double> wanted = channel < 264 ? decoded_channel(expert, channel) : std::vector<double>{};
+    wanted.resize(256);
+    ASSERT_EQ(channels[channel], wanted) << channel;
   }
 }
 
@@ -189,22 +147,33 @@ TEST(Formats, ScalesTakeOneByteAndAChannelsTermsFour) {
 void expect_right_row(HostWeights& weights, const Recipe& recipe) {
   weights.pack();
   const HostExpert expert = weights.expert(1);
-  const std::vector<Bf16> x = random_row(expert.k);
+  const std::vector<Bits16> x = random_row(expert.k, recipe.coding().type);
   const std::vector<float> wanted = activated(reference_rows(expert, x), expert.n, recipe);
-  const std::vector<Bf16> row = weights.multiply(1, x);
+  const std::vector<Bits16> row = weights.multiply(1, x);
   ASSERT_EQ(row.size(), wanted.size());
-  EXPECT_LE(row_error(row, wanted), 0.51) << text_of(recipe);  // one rounding
+  EXPECT_LE(row_error(row, wanted, {recipe.coding().type}), 0.51) << text_of(recipe);  // one rounding
 }
 
-TEST(Epilogue, EveryFormatBiasAndActivationMatchesTheReference) {
-  for (const int format : {kInt4, kMxfp4, kNvfp4}) {
-    for (const bool has_bias : {false, true}) {
-      for (const Recipe& recipe : every_activation(format, has_bias)) {
-        HostWeights weights(2, 272, 160, recipe);
-        expect_right_row(weights, recipe);
-      }
+TEST_P(EachFormat, EveryBiasAndActivationMatchesTheReference) {
+  for (const bool has_bias : {false, true}) {
+    for (const Recipe& recipe : every_activation(GetParam(), has_bias)) {
+      HostWeights weights(2, 272, recipe.whole_groups(160), recipe);
+      expect_right_row(weights, recipe);
     }
   }
+}
+
+TEST(Epilogue, Fp16OverflowsOnlyWhereTheResultDoes) {
+  const int format = format_named("int4-fp16");
+  const auto first_outputs = [&](bool gated, std::vector<float> sums) {
+    HostWeights weights(1, 16, 32, {format, gated});
+    sums.resize(256);
+    const std::vector<Bits16> row = on_host::finish_row(weights.pack(), 0, sums);
+    return std::pair(from_bits(row[0], RowType::kFp16), from_bits(row[1], RowType::kFp16));
+  };
+  EXPECT_EQ(first_outputs(false, {65519, -65520}), std::pair(65504.0F, -INFINITY));
+  // Two gates, then their ups. One of each is past FP16's range.
+  EXPECT_EQ(first_outputs(true, {0x1p20F, -0x1p20F, 0x1p-6F, 0x1p20F}), std::pair(0x1p14F, 0.0F));
 }
 
 TEST(Epilogue, AGlobalScaleMayBeOneForEachExpert) {
@@ -219,31 +188,37 @@ TEST(Epilogue, NoActivationHidesANan) {
     for (const int lost : {0, 2}) {  // a gate, and its up
       std::vector<float> sums(256);
       sums[lost] = NAN;
-      const std::vector<Bf16> row = on_host::finish_row(weights.pack(), 0, sums);
-      EXPECT_TRUE(std::isnan(from_bf16(row[recipe.gated ? 0 : lost]))) << text_of(recipe);
-      EXPECT_FALSE(std::isnan(from_bf16(row[1]))) << text_of(recipe);
+      const std::vector<Bits16> row = on_host::finish_row(weights.pack(), 0, sums);
+      EXPECT_TRUE(std::isnan(from_bits(row[recipe.gated ? 0 : lost]))) << text_of(recipe);
+      EXPECT_FALSE(std::isnan(from_bits(row[1]))) << text_of(recipe);
     }
   }
 }
 
-TEST(RowMap, EveryActivationMatchesTheReference) {
-  std::vector<Bf16> row = random_row(80);
-  row[0] = row[41] = to_bf16(-3e4F);
-  row[2] = to_bf16(90);
+void expect_right_row_maps(RowType type) {
+  std::vector<Bits16> row = random_row(80, type);
+  row[0] = row[41] = to_bits(-3e4F, type);
+  row[2] = to_bits(90, type);
   std::vector<float> values(row.size());
-  std::ranges::transform(row, values.begin(), from_bf16);
+  std::ranges::transform(row, values.begin(), [&](Bits16 bits) { return from_bits(bits, type); });
   for (const Recipe& recipe : every_activation(kInt4, false)) {
     const std::vector<float> wanted = activated(values, 80, recipe);
     chord_row_args args{};
     args.width = static_cast<int>(wanted.size());
     args.silu_mul = recipe.gated ? 1 : 0;
     args.activation = recipe.activation;
+    args.in_fp16 = type == RowType::kFp16 ? 1 : 0;
     args.interleaved = recipe.interleaved ? 1 : 0;
-    const std::vector<Bf16> out =
+    const std::vector<Bits16> out =
         on_host::map_row(args, is_plain(recipe.activation) && !recipe.interleaved, row);
     for (size_t i = 0; i < out.size(); ++i)
-      EXPECT_NEAR(from_bf16(out[i]), wanted[i], std::abs(wanted[i]) / 255 + 1e-20) << text_of(recipe);
+      EXPECT_LE(Tolerance{type}.error(from_bits(out[i], type), wanted[i], 1e-15F), 0.51) << text_of(recipe);
   }
+}
+
+TEST(RowMap, EveryActivationMatchesTheReference) {
+  expect_right_row_maps(RowType::kBf16);
+  expect_right_row_maps(RowType::kFp16);
 }
 
 // The values are from PyTorch, in FP64, at a gate of 9 and an up of -30, then at -0.5 and 2.

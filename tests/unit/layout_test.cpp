@@ -124,18 +124,18 @@ TEST(Partition, DealsTheLastWaveOfLargeItemsInQuarters) {
 TEST(Rings, AShortKSpendsSpareMemoryOnWeights) {
   const chord_schedule tallest{CHORD_MATH_WGMMA, 184, 256, 2, 1, 28, 1, 0};
   const int limit = shared_bytes_limit(90, 1);
-  const Rings short_k = Rings::of(kVariants[1], tallest, 2, 384, Int4::kBrickBytes, limit);
+  const Rings short_k = Rings::of(kVariants[1], tallest, 2, 384, Int4::kInfo, limit);
   EXPECT_EQ(std::tuple(short_k.stages, short_k.row_stages, short_k.panels_loading_rows), std::tuple(6, 2, 1));
   EXPECT_EQ(short_k.shared_bytes, short_k.experts_offset + 384 * static_cast<int>(sizeof(ExpertSpan)));
   EXPECT_LE(short_k.shared_bytes, limit);
-  EXPECT_EQ(Rings::of(kVariants[1], tallest, 56, 384, Int4::kBrickBytes, limit).stages, 2);
+  EXPECT_EQ(Rings::of(kVariants[1], tallest, 56, 384, Int4::kInfo, limit).stages, 2);
 }
 
 GemmParams planned(const Problem& problem, int rows, Link link = Link::kAlone) {
   GemmParams p{};
   p.link = link;
   p.output_rows = rows;
-  apply_schedule(p, parse_schedule("mma-m32-n128-s2-c2-p1-k0-e0"), problem, rows, 90, 132);
+  apply_schedule(p, parse_schedule("wgmma-m32-n128-s2-c2-p1-k0-e0"), problem, rows, 90, 132);
   return p;
 }
 

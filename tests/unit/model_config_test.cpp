@@ -106,21 +106,31 @@ TEST(ModelConfig, WhatVllmGivesToChordIsAccepted) {
   EXPECT_EQ(
       up_of(quantised(R"("quant_method": "auto-round", "packing_format": "auto_round:auto_gptq", "bits": 4,
                                "group_size": 128, "sym": true)")),
-      "top 4 indexed-e64-n1024-k1024");
+      "top 4 indexed-e64-n1024-k1024-int4-g128-bf16");
+}
+
+TEST(ModelConfig, ZeroPointsAndFp16ChooseTheFormat) {
+  const std::string half =
+      replaced(kQwen, R"("num_experts": 128)", R"("num_experts": 128, "dtype": "float16")");
+  EXPECT_EQ(down_of(half, {.tp = 4}), "top 8 indexed-e128-n4096-k384-int4-g128-fp16");
+  EXPECT_EQ(down_of(replaced(half, "gptq", "awq"), {.tp = 4}),
+            "top 8 indexed-e128-n4096-k384-int4-zeros-g128-fp16");
+  EXPECT_EQ(down_of(replaced(kKimi, "\"symmetric\": true", "\"symmetric\": false"), {.ep = 8}),
+            "top 8 indexed-e48-n7168-k2048-int4-zeros-bf16");
 }
 
 TEST(ModelConfig, EachWayToSayFp4IsRead) {
   const std::vector<std::pair<std::string, std::string>> cases{
-      {small(R"("expert_dtype": "fp4", "quantization_config": {"quant_method": "fp8"})"), "mxfp4"},
-      {quantised(R"("quant_method": "fp8", "expert_dtype": "fp4")"), "mxfp4"},
-      {small(R"("model_type": "deepseek_v4", "quantization_config": {"quant_method": "fp8"})"), "mxfp4"},
-      {quantised(R"("quant_method": "mxfp4")"), "mxfp4"},
-      {quantised(R"("quant_method": "modelopt", "quant_algo": "NVFP4")"), "nvfp4"},
-      {quantised(R"("quant_method": "modelopt", "quant_algo": "W4A16_NVFP4")"), "nvfp4"},
-      {in_groups(group("Linear", "float", 4, true, 16)), "nvfp4"},
-      {in_groups(group("Linear", "float", 4, true, 32)), "mxfp4"}};
+      {small(R"("expert_dtype": "fp4", "quantization_config": {"quant_method": "fp8"})"), "mxfp4-fp8"},
+      {quantised(R"("quant_method": "fp8", "expert_dtype": "fp4")"), "mxfp4-fp8"},
+      {small(R"("model_type": "deepseek_v4", "quantization_config": {"quant_method": "fp8"})"), "mxfp4-fp8"},
+      {quantised(R"("quant_method": "mxfp4")"), "mxfp4-bf16"},
+      {quantised(R"("quant_method": "modelopt", "quant_algo": "NVFP4")"), "nvfp4-bf16"},
+      {quantised(R"("quant_method": "modelopt", "quant_algo": "W4A16_NVFP4")"), "nvfp4-bf16"},
+      {in_groups(group("Linear", "float", 4, true, 16)), "nvfp4-bf16"},
+      {in_groups(group("Linear", "float", 4, true, 32)), "mxfp4-bf16"}};
   for (const auto& [config, format] : cases)
-    EXPECT_EQ(up_of(config), "top 4 indexed-e64-n1024-k1024-" + format + "-bf16");
+    EXPECT_EQ(up_of(config), "top 4 indexed-e64-n1024-k1024-" + format);
 }
 
 TEST(ModelConfig, EachFamilyGivesItsActivation) {
@@ -160,7 +170,7 @@ TEST(ModelConfig, EachFamilyGivesItsShapes) {
   EXPECT_EQ(down_of(kKimi, {.ep = 8}), "top 8 indexed-e48-n7168-k2048");
   EXPECT_EQ(down_of(kKimi, {.tp = 8}), "top 8 indexed-e384-n7168-k256");
   EXPECT_EQ(down_of(kKimi, {.ep = 32, .redundant_experts = 128}), "top 8 indexed-e16-n7168-k2048");
-  EXPECT_EQ(down_of(kQwen, {.tp = 4}), "top 8 indexed-e128-n4096-k384");
+  EXPECT_EQ(down_of(kQwen, {.tp = 4}), "top 8 indexed-e128-n4096-k384-int4-g128-bf16");
   EXPECT_EQ(down_of(R"({"num_local_experts": 8, "num_experts_per_tok": 2, "hidden_size": 4096,
                         "intermediate_size": 14336, "n_routed_experts": null})",
                     {.tp = 8}),
@@ -176,14 +186,12 @@ TEST(ModelConfig, WhatChordCannotServeIsRefusedWithTheRule) {
       {in_groups(group("Linear", "float", 4, true, 16)),
        {.tp = 32},
        "512 over tp 32 is not a multiple of 32"},
-      {replaced(kQwen, R"("num_experts": 128)", R"("num_experts": 128, "torch_dtype": "float16")"),
+      {small(R"("torch_dtype": "float16", "quantization_config": {"quant_method": "mxfp4"})"),
        {},
        "its activations are FP16"},
-      {replaced(kKimi, "\"symmetric\": true", "\"symmetric\": false"), {}, "zero points"},
       {replaced(kKimi, "\"actorder\": null", R"("actorder": "group")"), {}, "act-order"},
       {replaced(kKimi, "\"num_bits\": 4", "\"num_bits\": 8"), {}, "INT8"},
       {replaced(kQwen, "\"desc_act\": false", "\"desc_act\": true"), {}, "act-order"},
-      {replaced(kQwen, "gptq", "awq"), {}, "zero points"},
       {replaced(kQwen, "gptq", "fp8"), {}, "its experts are FP8"},
       {replaced(kQwen, "gptq", "hqq"), {}, "quant_method is \"hqq\""},
       {replaced(kKimi, "per_tok\": 8", "per_tok\": 33"), {}, "its top_k is 33"},

@@ -5,6 +5,7 @@
 #include "resolver/builtin.hpp"
 #include "resolver/environment.hpp"
 #include "resolver/heuristic.hpp"
+#include "resolver/json_fields.hpp"
 #include "resolver/table.hpp"
 #include "search/space.hpp"
 #include "support/files.hpp"
@@ -66,6 +67,34 @@ TEST(Resolver, TheLayerTakesTheIndexedEntryUnlessItsOwnRanksAsHigh) {
   EXPECT_EQ(Resolver({90, "h200", 132}, entries).resolve(layer, 9).schedule, kOnH200);
   EXPECT_EQ(Resolver({90, "h200", 132}, entries).resolve(layer, 10).schedule, kOnH100);
   EXPECT_EQ(Resolver({90, "h100", 132}, entries).resolve(layer, 9).schedule, kOnH100);
+}
+
+TEST(Resolver, AnotherGroupSizesEntryServesUntilThereIsOneOfItsOwn) {
+  const Problem coarse = kGateUp.as(find_format("int4", "bf16", 128));
+  Schedule own = kOnH200;
+  own.block_m /= 2;
+  const Entry of_32{"h200", kGateUp, 0, 99, kOnH200, true};
+  const Resolver resolver({90, "h200", 132}, {of_32, {"h200", coarse, 0, 9, own, true}});
+  EXPECT_EQ(resolver.resolve(coarse, 9).schedule, own);
+  EXPECT_EQ(resolver.resolve(coarse, 10).schedule, kOnH200);
+  EXPECT_EQ(resolver.resolve(kGateUp, 9).schedule, kOnH200);
+  EXPECT_EQ(resolver.resolve(kGateUp.as(find_format("int4", "fp16")), 9).origin, CHORD_ORIGIN_HEURISTIC);
+}
+
+TEST(Resolver, EveryFormatSurvivesATablesKeyAndHasAHeuristicThatRuns) {
+  for (int format = 0; format < kFormatCount; ++format) {
+    const Problem problem = kGateUp.as(format);
+    Json key;
+    set_problem_fields(key, problem);
+    EXPECT_EQ(problem_fields(key), problem) << key;
+    for (const int64_t rows : {0, 8, 5000, CHORD_MAX_ROWS})
+      EXPECT_EQ(obstacle(heuristic_schedule(problem, rows, 90), problem, 90), std::nullopt) << key;
+  }
+}
+
+TEST(Resolver, Fp8NeedsHopper) {
+  EXPECT_THAT([] { heuristic_schedule(kGateUp.as(find_format("mxfp4", "fp8")), 8, 100); },
+              fails_with("need WGMMA, which SM100 does not have"));
 }
 
 TEST(Resolver, EstimatesAloneAreNoMeasurements) {

@@ -61,8 +61,9 @@ TEST(Support, EachRefusalGivesItsReason) {
   EXPECT_EQ(with(&chord_model::weights, "MXFP4"), "served");
   EXPECT_THAT(with(&chord_model::weights, "nvfp4"), HasSubstr("its group_size is 32, but chord serves 16"));
   EXPECT_THAT(with(&chord_model::weights, "int8"), HasSubstr("its experts are INT8"));
-  EXPECT_THAT(with(&chord_model::activations, "fp16"), HasSubstr("its activations are FP16"));
-  EXPECT_THAT(with(&chord_model::zero_points, 1), HasSubstr("with zero points"));
+  EXPECT_THAT(with(&chord_model::activations, "fp8"), HasSubstr("its activations are FP8"));
+  EXPECT_THAT(reason_against({0, "mxfp4", "bf16", 1, 32, 0, 0, 384, 7168, 256, 8, 8192, nullptr}),
+              HasSubstr("with zero points"));
   EXPECT_THAT(with(&chord_model::group_size, -1), HasSubstr("a whole channel"));
   EXPECT_THAT(with(&chord_model::act_order, 1), HasSubstr("act-order"));
   EXPECT_THAT(with(&chord_model::top_k, 33), HasSubstr("top_k is 33"));
@@ -92,8 +93,9 @@ TEST(Structs, TheSourceMustHaveWhatTheWeightsNeedAndNoMore) {
   const auto reason = [&](const Recipe& recipe, const float* bias, const float* global_scale) -> std::string {
     chord_packed weights = recipe.packed(1, 16, 32);
     weights.bytes = SIZE_MAX;
-    const chord_source source{sizeof(source), nullptr,      nullptr, recipe.group_size(),       1,
-                              bias,           global_scale, 0,       recipe.interleaved ? 1 : 0};
+    const chord_source source{sizeof(source), nullptr,      nullptr, recipe.group_size(),        1,
+                              bias,           global_scale, 0,       recipe.interleaved ? 1 : 0, nullptr,
+                              nullptr};
     return chord_pack(&weights, &source, nullptr) == CHORD_OK ? "" : chord_last_error();
   };
   EXPECT_EQ(reason({.format = kNvfp4, .has_bias = true}, &value, &value), "weights.data is null");

@@ -17,27 +17,27 @@ using testing::ElementsAre;
 
 TEST(Reference, ReadsLowNibblesFirstAndRoundsEachWeight) {
   const HostExpert expert{
-      2, 32, {0x76543210, 0, 0, 0, 0xffffffff, 0, 0, 0}, {to_bf16(1), to_bf16(1 + 0x1p-7F)}};
+      2, 32, {0x76543210, 0, 0, 0, 0xffffffff, 0, 0, 0}, {to_bits(1), to_bits(1 + 0x1p-7F)}};
   for (int k = 0; k < 8; ++k) {
-    std::vector<Bf16> x(32);
-    x[k] = to_bf16(2);
+    std::vector<Bits16> x(32);
+    x[k] = to_bits(2);
     EXPECT_THAT(reference_rows(expert, x), ElementsAre(2 * (k - 8), 2 * 7.0625));  // 7.0547, rounded to BF16
   }
 }
 
 TEST(Reference, EachGroupHasItsOwnScale) {
-  const HostExpert expert{1, 64, std::vector(8, 0x99999999), {to_bf16(3), to_bf16(-0.5)}};
-  std::vector<Bf16> x(64, to_bf16(1));
-  x.resize(128, to_bf16(4));
+  const HostExpert expert{1, 64, std::vector(8, 0x99999999), {to_bits(3), to_bits(-0.5)}};
+  std::vector<Bits16> x(64, to_bits(1));
+  x.resize(128, to_bits(4));
   EXPECT_THAT(reference_rows(expert, x), ElementsAre(80, 320));
 }
 
 TEST(Reference, OneBadValueFailsItsRow) {
   const std::vector<float> reference(4096, 1.003F);
-  std::vector<Bf16> row(4096, to_bf16(1.003F));
+  std::vector<Bits16> row(4096, to_bits(1.003F));
   EXPECT_LT(row_error(row, reference), 1);
   for (const float bad : {1.02F, NAN, INFINITY}) {
-    row[77] = to_bf16(bad);
+    row[77] = to_bits(bad);
     EXPECT_GT(row_error(row, reference), 1);
   }
 }

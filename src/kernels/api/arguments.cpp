@@ -56,6 +56,15 @@ void check_weights(const chord_packed& weights) {
   }
 }
 
+void check_takes_row_scales(const chord_packed& weights, const float* x_scale) {
+  if (x_scale != nullptr && row_type(weights) != RowType::kFp8)
+    refuse("x_scale is for FP8 rows, but these weights are packed for {}", name_of(row_type(weights)));
+}
+
+void check_mask(int64_t rows, int max_m) {
+  if (max_m < 1 || rows % max_m != 0) refuse("max_m is {}, which does not divide the {} rows", max_m, rows);
+}
+
 void check_pointers(std::initializer_list<Buffer> buffers) {
   for (const Buffer& buffer : buffers) {
     if (buffer.pointer == nullptr && !buffer.may_be_null) refuse("{} is null", buffer.name);

@@ -37,6 +37,12 @@ int64_t packed_bytes(const chord_packed& weights);
 /// The shape, the activation, the size of the buffer, and that this build has their kernels.
 void check_weights(const chord_packed& weights);
 
+/// Only FP8 rows have scales.
+void check_takes_row_scales(const chord_packed& weights, const float* x_scale);
+
+/// `rows` are whole experts of `max_m` rows.
+void check_mask(int64_t rows, int max_m);
+
 struct Buffer {
   const void* pointer;
   int alignment;

@@ -15,6 +15,7 @@ using Kind = RoutingParams::Kind;
 
 void check_gemm(const GemmCall& gemm) {
   check_weights(gemm.weights);
+  check_takes_row_scales(gemm.weights, gemm.x_scale);
   check_range(gemm.context.sm_limit, 0, INT32_MAX, "options.sm_limit");
 }
 
@@ -25,18 +26,20 @@ void check_and_launch(const GemmCall& gemm, chord_layout layout, const RoutedRow
   check_matrix(rows.input_rows, weights.k, "x");
   check_matrix(rows.output_rows, output_columns(weights), "out");
   const Buffer data{weights.data, 16, "weights.data", packed_bytes(weights)};
-  const Buffer x{gemm.x, 16, "x", int64_t{2} * rows.input_rows * weights.k};
+  const Buffer x{gemm.x, 16, "x", int64_t{value_bytes(row_type(weights))} * rows.input_rows * weights.k};
+  const Buffer x_scale{gemm.x_scale, 4, "x_scale", int64_t{4} * rows.input_rows,
+                       row_type(weights) != RowType::kFp8};
   const Buffer out{gemm.out, 16, "out", int64_t{2} * rows.output_rows * output_columns(weights)};
   Buffer workspace{gemm.context.workspace, 16, "workspace", 0};
-  check_pointers({data, x, out, workspace});
+  check_pointers({data, x, x_scale, out, workspace});
   check_pointers(routing);
-  check_apart(out, {data, x});
+  check_apart(out, {data, x, x_scale});
   check_apart(out, routing);
 
   const Device& device = current_device();
   const int sms = device.target.sms;
   if (gemm.context.trust_pointers == 0) {
-    check_residence({data, x, out, workspace}, device.ordinal);
+    check_residence({data, x, x_scale, out, workspace}, device.ordinal);
     check_residence(routing, device.ordinal);
   }
   const bool allocates = gemm.context.allocate != nullptr;
@@ -47,7 +50,7 @@ void check_and_launch(const GemmCall& gemm, chord_layout layout, const RoutedRow
            rows.output_rows, needed);
   }
   workspace.bytes = static_cast<int64_t>(needed);
-  check_apart(workspace, {data, x, out});
+  check_apart(workspace, {data, x, x_scale, out});
   check_apart(workspace, routing);
   if (gemm.context.check_routing != 0) check_routing(rows, weights.experts, copy_after(gemm.context.stream));
 
@@ -134,7 +137,7 @@ chord_status chord_run_gemm(const chord_packed* weights, const chord_gemm_args* 
                             const chord_context* context) {
   return guarded([&] {
     const chord_gemm_args a = accept(args, "args");
-    const chord::GemmCall gemm{accept(weights, "weights"), a.x, a.out, accept(context, "context")};
+    const chord::GemmCall gemm{accept(weights, "weights"), a.x, a.out, accept(context, "context"), a.x_scale};
     if (std::ranges::count(std::initializer_list<const void*>{a.indexed, a.contiguous, a.masked}, nullptr) !=
         2)
       chord::refuse("give exactly one of indexed, contiguous and masked");

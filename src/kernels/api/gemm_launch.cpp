@@ -33,20 +33,22 @@ void bind_context() {
   thread_local bool bound = false;
   if (bound) return;
   cudaFuncAttributes attributes{};
-  check_cuda(cudaFuncGetAttributes(&attributes, sum_routes_entry()), "making the GPU's context current");
+  check_cuda(cudaFuncGetAttributes(&attributes, sort_routes_entry()), "making the GPU's context current");
   bound = true;
 }
 
-CUtensorMap map_activations(const GemmParams& p, cuuint32_t box_rows) {
+/// A copy needs only the size of a value.
+CUtensorMap map_activations(const GemmParams& p, cuuint32_t value_bytes, cuuint32_t box_rows) {
   const std::array<cuuint64_t, 2> extent{static_cast<cuuint64_t>(p.k), static_cast<cuuint64_t>(p.input_rows)};
-  const cuuint64_t row_bytes = extent[0] * sizeof(*p.x);
-  const std::array<cuuint32_t, 2> box{packed::kBandK, box_rows};
+  const cuuint64_t row_bytes = extent[0] * value_bytes;
+  const std::array<cuuint32_t, 2> box{kLineBytes / value_bytes, box_rows};
   const std::array<cuuint32_t, 2> strides{1, 1};
   CUtensorMap map{};
   const CUresult result = tensor_map_encoder()(
-      &map, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 2, const_cast<uint16_t*>(p.x), extent.data(), &row_bytes,
-      box.data(), strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+      &map, value_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 2,
+      const_cast<void*>(p.x), extent.data(), &row_bytes, box.data(), strides.data(),
+      CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (result != CUDA_SUCCESS) {
     throw Error(CHORD_CUDA_ERROR,
                 fmt::format("mapping x for TMA: driver error {}", static_cast<int>(result)));
@@ -55,7 +57,8 @@ CUtensorMap map_activations(const GemmParams& p, cuuint32_t box_rows) {
 }
 
 void set_operands(GemmParams& p, const GemmCall& gemm, const RoutedRows& rows) {
-  p.x = static_cast<const uint16_t*>(gemm.x);
+  p.x = gemm.x;
+  p.x_scales = gemm.x_scale;
   p.out = static_cast<uint16_t*>(gemm.out);
   set_weights(p, gemm.weights);
   p.input_rows = rows.input_rows;
@@ -63,8 +66,9 @@ void set_operands(GemmParams& p, const GemmCall& gemm, const RoutedRows& rows) {
   p.routing = rows.routing;
   if (!p.routing.gathers) {
     bind_context();
-    p.tall_boxes = map_activations(p, kTallBoxRows);
-    p.short_boxes = map_activations(p, kShortBoxRows);
+    const int bytes = value_bytes(row_type(gemm.weights));
+    p.tall_boxes = map_activations(p, bytes, kTallBoxRows);
+    p.short_boxes = map_activations(p, bytes, kShortBoxRows);
   }
 }
 
@@ -84,9 +88,9 @@ size_t partials_bytes(const Schedule& schedule, int64_t output_rows, int device_
 
 void launch(const GemmCall& gemm, const RoutedRows& rows, const Schedule& schedule, const Target& target,
             Link link, void* partials) {
-  const Variant& variant = *variant_of(schedule);
   const int limit = gemm.context.sm_limit;
   const Problem problem = problem_of(CHORD_LAYOUT_INDEXED, gemm.weights);
+  const Variant& variant = *variant_of(schedule, problem.format);
   const int kernel_set = kernel_set_for(gemm.weights);
   // Opening the device has loaded the first set. Packing loads the others, but not where weights are copied
   // to.

@@ -20,6 +20,7 @@ struct GemmCall {
   const void* x;
   void* out;
   chord_context context;
+  const float* x_scale = nullptr;
 };
 
 /// The bytes of partial sums that this launch may leave.

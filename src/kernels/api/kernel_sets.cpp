@@ -6,16 +6,31 @@
 #include <utility>
 
 #include "api/activation.hpp"
+#include "api/support.hpp"
 #include "base/error.hpp"
 #include "layer/kernels.hpp"
 #include "resolver/schedule.hpp"
+#include "rows/quantize_rows.hpp"
 
 namespace chord {
 namespace {
 
+template <int kSet, int kVariant>
+const void* entry_if_compiled() {
+  if constexpr (is_compiled(kVariants[kVariant], kKernelSets[kSet].format))
+    return kernel_entry<kSet, kVariant>();
+  return nullptr;
+}
+
+void load(const void* entry) {
+  cudaFuncAttributes attributes{};
+  check_cuda(cudaFuncGetAttributes(&attributes, entry), "loading the kernels");
+}
+
 template <size_t... kIndex>
 const void* entry_at(size_t index, std::index_sequence<kIndex...> /*indices*/) {
-  static const std::array entries{kernel_entry<kIndex / kVariants.size(), kIndex % kVariants.size()>()...};
+  static const std::array entries{
+      entry_if_compiled<kIndex / kVariants.size(), kIndex % kVariants.size()>()...};
   return entries.at(index);
 }
 
@@ -26,10 +41,9 @@ int kernel_set_for(int format, const chord_activation& activation, bool has_bias
   const auto* found = std::ranges::find_if(
       kKernelSets, [&](const KernelSet& set) { return set.general && set.format == format; });
   if (found == kKernelSets.end()) {
-    const FormatInfo& info = kFormats.at(format);
     const char* feature = has_bias ? "INT4 with a bias" : "INT4 with this activation";
     refuse("this build of chord leaves out {}: add {} to CHORD_GENERAL_KERNELS",
-           format == 0 ? feature : info.description, info.weights);
+           format == 0 ? feature : described(format), kFormats.at(format).name);
   }
   return static_cast<int>(found - kKernelSets.begin());
 }
@@ -44,8 +58,15 @@ const void* entry_point(int kernel_set, const Variant& variant) {
 }
 
 void load_kernel_set(int kernel_set, int arch) {
+  const int format = kKernelSets.at(kernel_set).format;
+  check_format_runs_on(format, arch);
+  const RowType rows = kFormats.at(format).rows;
+  for (const bool with_more : {false, true}) {
+    load(sum_entry(output_type(rows), with_more));
+    if (rows == RowType::kFp8) load(quantize_rows_entry(with_more));
+  }
   for (const Variant& variant : kVariants) {
-    if (!runs_on(variant.math, arch)) continue;
+    if (!runs_on(variant, format, arch)) continue;
     check_cuda(cudaFuncSetAttribute(entry_point(kernel_set, variant),
                                     cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes_limit(arch, 1)),
                "loading the kernels");
@@ -65,11 +86,7 @@ void load_kernel_set_once(int kernel_set, int arch) {
 
 void load_kernels(int arch) {
   load_kernel_set(0, arch);
-  const auto load = [](const void* entry) {
-    cudaFuncAttributes attributes{};
-    check_cuda(cudaFuncGetAttributes(&attributes, entry), "loading the kernels");
-  };
-  std::ranges::for_each(std::array{sort_routes_entry(), sum_routes_entry(), sum_and_add_entry()}, load);
+  load(sort_routes_entry());
   for (int experts = 32; experts <= CHORD_MAX_EXPERTS; experts += 32) load(choose_experts_entry(experts));
 }
 

@@ -4,6 +4,7 @@
 
 #include "api/workspace.hpp"
 #include "layer/kernels.hpp"
+#include "rows/quantize_rows.hpp"
 
 namespace chord {
 namespace {
@@ -31,9 +32,8 @@ void apply_schedule(GemmParams& p, const Schedule& schedule, const Problem& prob
                     int arch, int sms) {
   const int steps = packed::Extent::of(problem.n, problem.k).steps;
   p.block_m = Divisor::of(effective_block_m(schedule.block_m, p.output_rows));
-  p.rings =
-      Rings::of(*variant_of(schedule), schedule, steps, problem.experts,
-                kFormats.at(problem.format).brick_bytes, shared_bytes_limit(arch, schedule.ctas_per_sm));
+  p.rings = Rings::of(*variant_of(schedule, problem.format), schedule, steps, problem.experts,
+                      kFormats.at(problem.format), shared_bytes_limit(arch, schedule.ctas_per_sm));
   p.evict_first = schedule.evict_first != 0;
   p.early_weights = requests_weights_early(p, schedule, expected_rows / problem.experts);
   choose_warm_strips(p, problem, expected_rows);
@@ -46,6 +46,8 @@ void apply_schedule(GemmParams& p, const Schedule& schedule, const Problem& prob
             .ctas = Divisor::of(sms * schedule.ctas_per_sm),
             .stream_k = schedule.stream_k != 0};
 }
+
+int quantize_blocks(int rows, int sms) { return std::min(rows, sms * 2048 / QuantizeParams::kThreads); }
 
 SortGrid sort_grid(int routes) {
   constexpr int kMostBlocks = 64;  // each reads all the routes

@@ -11,6 +11,9 @@ namespace chord {
 void apply_schedule(GemmParams& p, const Schedule& schedule, const Problem& problem, int64_t expected_rows,
                     int arch, int sms);
 
+/// No more than the GPU holds at once.
+int quantize_blocks(int rows, int sms);
+
 struct SortGrid {
   int blocks;
   int warp_shift;

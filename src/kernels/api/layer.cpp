@@ -2,6 +2,7 @@
 #include "api/activation.hpp"
 #include "api/arguments.hpp"
 #include "api/layer_steps.hpp"
+#include "api/quantize.hpp"
 #include "api/router.hpp"
 #include "api/structs.hpp"
 
@@ -13,7 +14,13 @@ void check_shapes(const LayerCall& layer) {
   const chord_packed& second = layer.down;
   check_weights(first);
   check_weights(second);
-  if (first.format != second.format) refuse("gate_up and down must have the same format");
+  if (with_finest_groups(static_cast<int>(first.format)) !=
+      with_finest_groups(static_cast<int>(second.format)))
+    refuse("gate_up and down must have the same format");
+  check_takes_row_scales(first, layer.x_scale);
+  if (layer.x_scale_group != 0 && (layer.x_scale_group != QuantizeParams::kGroup || layer.x_scale == nullptr))
+    refuse("x_scale_group is {}, but must be 0, or {} with an x_scale", layer.x_scale_group,
+           QuantizeParams::kGroup);
   if (first.gated == 0 && has_gate(first.activation))
     refuse("gate_up must be packed as gated, or have ReLU squared");
   if (second.gated != 0) refuse("down must not be packed as gated");
@@ -27,9 +34,17 @@ void check_shapes(const LayerCall& layer) {
 }
 
 /// With room to align the scratch.
-size_t workspace_bytes(int sms, int routes, int hidden, int width) {
-  return WorkspaceLayout(sms, routes).bytes + LayerScratch::kAlignment +
-         LayerScratch(routes, hidden, width).bytes;
+size_t workspace_bytes(int sms, int routes, const LayerScratch& scratch) {
+  return WorkspaceLayout(sms, routes).bytes + LayerScratch::kAlignment + scratch.bytes;
+}
+
+void report_workspace(int64_t tokens, int top_k, int hidden, int width, RowType type, size_t* bytes) {
+  const int routes = checked_routes(tokens, top_k);
+  check_multiple(hidden, packed::kGroupK, CHORD_MAX_DIMENSION, "hidden");
+  check_multiple(width, packed::kGroupK, CHORD_MAX_DIMENSION / 2, "width");
+  size_t& result = require(bytes, "bytes");
+  result =
+      workspace_bytes(current_device().target.sms, routes, LayerScratch(tokens, routes, hidden, width, type));
 }
 
 const Device& checked_device(const LayerCall& layer, int routes, bool allocates) {
@@ -39,15 +54,17 @@ const Device& checked_device(const LayerCall& layer, int routes, bool allocates)
                          ? Buffer{layer.topk_ids, 4, "topk_ids", int64_t{4} * routes}
                          : Buffer{layer.topk_ids64, 8, "topk_ids64", int64_t{8} * routes};
   const Buffer weights{layer.topk_weights, 4, "topk_weights", int64_t{4} * routes};
-  const Buffer x{layer.x, 16, "x", 2 * layer.tokens * layer.down.n};
-  const Buffer out{layer.out, 16, "out", x.bytes};
+  const Buffer out{layer.out, 16, "out", 2 * layer.tokens * layer.down.n};
+  const Buffer x{layer.x, 16, "x", layer.x_scale != nullptr ? out.bytes / 2 : out.bytes};
+  const int row_scales = layer.x_scale_group != 0 ? ceil_div(layer.down.n, QuantizeParams::kGroup) : 1;
   Buffer workspace{layer.context.workspace, 16, "workspace", 0};
   const RouterInputs router(layer);
   const std::initializer_list<Buffer> inputs{
       {layer.gate_up.data, 16, "gate_up.data", packed_bytes(layer.gate_up)},
       {layer.down.data, 16, "down.data", packed_bytes(layer.down)},
       {layer.expert_map, 4, "expert_map", int64_t{4} * layer.global_experts, true},
-      {layer.add != layer.out ? layer.add : nullptr, 16, "add", x.bytes, true},
+      {layer.add != layer.out ? layer.add : nullptr, 16, "add", out.bytes, true},
+      {layer.x_scale, 4, "x_scale", 4 * layer.tokens * row_scales, true},
       router.logits,
       router.bias,
       router.padding};
@@ -69,7 +86,7 @@ const Device& checked_device(const LayerCall& layer, int routes, bool allocates)
   }
   const int sms = device.target.sms;
   const size_t needed = allocates ? WorkspaceLayout(sms, routes).partials_offset
-                                  : workspace_bytes(sms, routes, layer.down.n, layer.down.k);
+                                  : workspace_bytes(sms, routes, LayerScratch(layer));
   if (layer.context.workspace_bytes < needed)
     refuse("workspace_bytes is {}, but {} routes need {}", layer.context.workspace_bytes, routes, needed);
   workspace.bytes = static_cast<int64_t>(needed);
@@ -83,9 +100,7 @@ void run_layer(LayerCall layer) {
   if (layer.router != nullptr) adopt_router(layer);
   const int routes = checked_routes(layer.tokens, layer.top_k);
   if (routes == 0) return;
-  const int hidden = layer.down.n;
-  const int width = layer.down.k;
-  check_matrix(routes, std::max(hidden, width), "the routes' outputs");
+  check_matrix(routes, std::max(layer.down.n, layer.down.k), "the routes' outputs");
   const Device& device = checked_device(layer, routes, layer.context.allocate != nullptr);
   const int sms = device.target.sms;
 
@@ -99,7 +114,7 @@ void run_layer(LayerCall layer) {
   const Schedule second = schedule_of(layer.down, layer.context.down_schedule);
 
   if (layer.context.allocate != nullptr) {
-    const size_t rows = LayerScratch::aligned(LayerScratch(routes, hidden, width).bytes);
+    const size_t rows = LayerScratch::aligned(LayerScratch(layer).bytes);
     const size_t partials = std::max(partials_bytes(first, routes, sms), partials_bytes(second, routes, sms));
     auto* memory = static_cast<uint8_t*>(borrow(layer.context, rows + partials));
     LayerSteps(layer, memory, device, memory + rows).run(first, second);
@@ -115,12 +130,16 @@ void run_layer(LayerCall layer) {
 
 chord_status chord_moe_workspace_bytes(int64_t max_tokens, int32_t top_k, int32_t hidden, int32_t width,
                                        size_t* bytes) {
+  return chord::guarded(
+      [&] { chord::report_workspace(max_tokens, top_k, hidden, width, chord::RowType::kBf16, bytes); });
+}
+
+chord_status chord_layer_workspace_bytes(const chord_packed* down, int64_t max_tokens, int32_t top_k,
+                                         size_t* bytes) {
   return chord::guarded([&] {
-    const int routes = chord::checked_routes(max_tokens, top_k);
-    chord::check_multiple(hidden, chord::packed::kGroupK, CHORD_MAX_DIMENSION, "hidden");
-    chord::check_multiple(width, chord::packed::kGroupK, CHORD_MAX_DIMENSION / 2, "width");
-    size_t& result = chord::require(bytes, "bytes");
-    result = chord::workspace_bytes(chord::current_device().target.sms, routes, hidden, width);
+    const chord_packed shape = chord::accept(down, "down");
+    chord::problem_of(CHORD_LAYOUT_LAYER, shape);
+    chord::report_workspace(max_tokens, top_k, shape.n, shape.k, chord::row_type(shape), bytes);
   });
 }
 

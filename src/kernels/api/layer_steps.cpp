@@ -2,6 +2,7 @@
 
 #include "api/arguments.hpp"
 #include "api/launch_policy.hpp"
+#include "api/quantize.hpp"
 #include "base/cuda_launch.hpp"
 #include "layer/kernels.hpp"
 
@@ -17,7 +18,7 @@ LayerSteps::LayerSteps(const LayerCall& layer, void* scratch, const Device& devi
     : layer_(layer),
       routes_(static_cast<int>(layer.tokens * layer.top_k)),
       choices_{layer.topk_ids, layer.topk_ids64, layer.expert_map, id_count(layer), layer.down.experts},
-      layout_(routes_, layer.down.n, layer.down.k),
+      layout_(layer),
       scratch_(static_cast<uint8_t*>(scratch)),
       partials_(partials),
       target_(&device.target) {}
@@ -26,7 +27,9 @@ void LayerSteps::run(const Schedule& gate_up_schedule, const Schedule& down_sche
   const bool sorted = routes_ > kSmallBatchRows;
   if (layer_.router != nullptr) choose_experts();
   if (sorted) sort();
+  quantize_x(true);
   gate_up(gate_up_schedule, activations(), sorted, Link::kAfterRouting);
+  quantize_activations(sorted, true);
   down(down_schedule, sorted, Link::kAfterRows);
   sum(true);
 }
@@ -57,18 +60,39 @@ void LayerSteps::sort() const {
                 &params);
 }
 
+void LayerSteps::quantize_x(bool starts_early) const {
+  if (!quantizes_x()) return;
+  launch_quantize({layer_.x, layer_.x_scale, scratch_ + layout_.x.codes, scales_of(layout_.x), nullptr,
+                   nullptr, static_cast<int>(layer_.tokens), layer_.down.n, 0},
+                  target_->sms, layer_.context.stream, starts_early);
+}
+
+// A small batch has no count of its local rows. The others hold anything, and no output depends on them.
+void LayerSteps::quantize_activations(bool sorted, bool starts_early) const {
+  if (!has_fp8_rows()) return;
+  launch_quantize({activations(), nullptr, scratch_ + layout_.down_rows.codes, scales_of(layout_.down_rows),
+                   nullptr, sorted ? offsets() + layer_.down.experts : nullptr, routes_, layer_.down.k, 0},
+                  target_->sms, layer_.context.stream, starts_early);
+}
+
 void LayerSteps::gate_up(const Schedule& schedule, void* out, bool sorted, Link link) const {
   RoutedRows routed = rows(sorted);
   routed.input_rows = static_cast<int>(layer_.tokens);
   routed.routing.top_k = Divisor::of(layer_.top_k);
   routed.routing.gathers = true;
-  launch(gemm(layer_.gate_up, layer_.x, out), routed, schedule, *target_, link, partials_);
+  const GemmCall gemm = quantizes_x()
+                            ? gemm_of(layer_.gate_up, layout_.x, out)
+                            : GemmCall{layer_.gate_up, layer_.x, out, layer_.context, layer_.x_scale};
+  launch(gemm, routed, schedule, *target_, link, partials_);
 }
 
 void LayerSteps::down(const Schedule& schedule, bool sorted, Link link) const {
   RoutedRows routed = rows(sorted);
   routed.routing.scatters = true;
-  launch(gemm(layer_.down, activations(), route_outputs()), routed, schedule, *target_, link, partials_);
+  const GemmCall gemm = has_fp8_rows()
+                            ? gemm_of(layer_.down, layout_.down_rows, route_outputs())
+                            : GemmCall{layer_.down, activations(), route_outputs(), layer_.context};
+  launch(gemm, routed, schedule, *target_, link, partials_);
 }
 
 void LayerSteps::sum(bool starts_early) const {
@@ -82,7 +106,7 @@ void LayerSteps::sum(bool starts_early) const {
                    ceil_div(chunks, SumParams::kThreads),
                    layer_.add};
   const int blocks = static_cast<int>(layer_.tokens) * params.blocks_per_token;
-  const void* entry = layer_.add != nullptr ? sum_and_add_entry() : sum_routes_entry();
+  const void* entry = sum_entry(output_type(row_type(layer_.down)), layer_.add != nullptr);
   launch_kernel({entry, blocks, SumParams::kThreads, 0, layer_.context.stream, starts_early}, &params);
 }
 
@@ -96,8 +120,9 @@ RoutedRows LayerSteps::rows(bool sorted) const {
   return {r, routes_, routes_, expected_rows(layer_)};
 }
 
-GemmCall LayerSteps::gemm(const chord_packed& weights, const void* x, void* out) const {
-  return {weights, x, out, layer_.context};
+GemmCall LayerSteps::gemm_of(const chord_packed& weights, const LayerScratch::QuantizedRows& x,
+                             void* out) const {
+  return {weights, scratch_ + x.codes, out, layer_.context, scales_of(x)};
 }
 
 }  // namespace chord

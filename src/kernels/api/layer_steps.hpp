@@ -3,6 +3,7 @@
 
 #include "api/device.hpp"
 #include "api/gemm_launch.hpp"
+#include "api/weight_params.hpp"
 #include "api/workspace.hpp"
 
 namespace chord {
@@ -24,15 +25,33 @@ struct LayerScratch {
   static constexpr size_t kAlignment = 256;
   static constexpr size_t aligned(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
 
+  /// A GEMM's input in FP8.
+  struct QuantizedRows {
+    size_t codes;
+    size_t scales;
+    size_t end;
+
+    constexpr QuantizedRows(size_t start, size_t rows, size_t width)
+        : codes(start), scales(codes + aligned(rows * width)), end(scales + aligned(rows * sizeof(float))) {}
+  };
+
   size_t sorted_ids = aligned((CHORD_MAX_EXPERTS + 1) * sizeof(int64_t));  // the offsets come first
   size_t activations;
+  QuantizedRows x;
+  QuantizedRows down_rows;
   size_t route_outputs;
   size_t bytes;
 
-  constexpr LayerScratch(size_t routes, size_t hidden, size_t width)
+  constexpr LayerScratch(size_t tokens, size_t routes, size_t hidden, size_t width, RowType type)
       : activations(sorted_ids + aligned(routes * sizeof(int32_t))),
-        route_outputs(activations + aligned(2 * routes * width)),
+        x(activations + aligned(2 * routes * width), type == RowType::kFp8 ? tokens : 0, hidden),
+        down_rows(x.end, type == RowType::kFp8 ? routes : 0, width),
+        route_outputs(down_rows.end),
         bytes(route_outputs + 2 * routes * hidden) {}
+
+  constexpr explicit LayerScratch(const LayerCall& layer)
+      : LayerScratch(layer.tokens, layer.tokens * layer.top_k, layer.down.n, layer.down.k,
+                     row_type(layer.down)) {}
 };
 
 /// The caller's estimate of the local routed rows, or else this GPU's even share, rounded up.
@@ -46,8 +65,10 @@ class LayerSteps {
   /// Every step, chained.
   void run(const Schedule& gate_up_schedule, const Schedule& down_schedule) const;
 
-  /// The steps one by one, each of which the benchmark also times alone.
+  /// The steps one by one, each of which the benchmark also times alone. Only FP8 has anything to quantize.
   void sort() const;
+  void quantize_x(bool starts_early) const;
+  void quantize_activations(bool sorted, bool starts_early) const;
   void gate_up(const Schedule& schedule, void* out, bool sorted, Link link) const;
   void down(const Schedule& schedule, bool sorted, Link link) const;
   void sum(bool starts_early) const;
@@ -62,7 +83,15 @@ class LayerSteps {
   }
   [[nodiscard]] void* route_outputs() const { return scratch_ + layout_.route_outputs; }
   [[nodiscard]] RoutedRows rows(bool sorted) const;
-  [[nodiscard]] GemmCall gemm(const chord_packed& weights, const void* x, void* out) const;
+  [[nodiscard]] bool has_fp8_rows() const { return row_type(layer_.down) == RowType::kFp8; }
+  [[nodiscard]] bool quantizes_x() const {
+    return has_fp8_rows() && (layer_.x_scale == nullptr || layer_.x_scale_group != 0);
+  }
+  [[nodiscard]] float* scales_of(const LayerScratch::QuantizedRows& rows) const {
+    return reinterpret_cast<float*>(scratch_ + rows.scales);
+  }
+  [[nodiscard]] GemmCall gemm_of(const chord_packed& weights, const LayerScratch::QuantizedRows& x,
+                                 void* out) const;
 
   LayerCall layer_;
   int routes_;

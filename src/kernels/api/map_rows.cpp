@@ -18,8 +18,7 @@ void map_rows(const chord_row_args& map, chord_stream stream) {
   if (map.interleaved != 0 && map.silu_mul == 0) refuse("only rows with a gate can be interleaved");
   if (map.rows == 0 || map.out_rows == 0) return;
   if (map.scatter != nullptr) check_range(map.copies, 1, CHORD_MAX_TOP_K, "copies");
-  if (map.masked_m != nullptr && (map.max_m < 1 || map.rows % map.max_m != 0))
-    refuse("max_m is {}, which does not divide the {} rows", map.max_m, map.rows);
+  if (map.masked_m != nullptr) check_mask(map.rows, map.max_m);
 
   const Buffer x{map.x, 16, "x", 2 * map.rows * map.width * (map.silu_mul != 0 ? 2 : 1)};
   const Buffer out{map.out, 16, "out", 2 * map.out_rows * map.width};

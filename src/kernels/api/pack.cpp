@@ -1,7 +1,9 @@
 // The C API's packing calls.
 #include "packing/pack.hpp"
 
-#include <bit>
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
 #include <mutex>
 
 #include "api/arguments.hpp"
@@ -47,12 +49,11 @@ std::string position(uint64_t index, uint64_t n) { return fmt::format("[{}, {}]"
 float scale_as_shown(const FormatInfo& format, const UnpackedWeights& w, uint64_t index,
                      cudaStream_t stream) {
   if (format.scale_bytes == 1) return read_back(static_cast<const uint8_t*>(w.scales) + index, stream);
-  return std::bit_cast<float>(uint32_t{read_back(static_cast<const uint16_t*>(w.scales) + index, stream)}
-                              << 16);
+  if (format.rows == RowType::kFp16) return read_back(static_cast<const __half*>(w.scales) + index, stream);
+  return read_back(static_cast<const __nv_bfloat16*>(w.scales) + index, stream);
 }
 
-void check_values(int format, const UnpackedWeights& w, cudaStream_t stream) {
-  const PackingFaults faults = find_faults(format, w, stream);
+void refuse_faults(const PackingFaults& faults, int format, const UnpackedWeights& w, cudaStream_t stream) {
   if (faults.code != PackingFaults::kNone) {
     refuse("codes{} is {}, but must be from 0 to 15", position(faults.code, w.n, w.k),
            read_back(w.codes + faults.code, stream));
@@ -61,6 +62,10 @@ void check_values(int format, const UnpackedWeights& w, cudaStream_t stream) {
     const FormatInfo& info = kFormats.at(format);
     refuse("scales{} is {}, but must be {}", position(faults.scale, w.n, w.k / w.group_size),
            scale_as_shown(info, w, faults.scale, stream), info.scale_rule);
+  }
+  if (faults.zero != PackingFaults::kNone) {
+    refuse("zeros{} is {}, but must be from 0 to 15", position(faults.zero, w.n, w.k / w.group_size),
+           read_back(w.zeros + faults.zero, stream));
   }
   if (faults.bias != PackingFaults::kNone) {
     refuse("bias{} is {}, but must be finite", position(faults.bias, w.n),
@@ -80,6 +85,8 @@ void check_parts(const chord_packed& weights, const chord_source& source) {
     refuse("give source.bias and set weights.has_bias, or do neither");
   if (info.has_global_scale != (source.global_scale != nullptr))
     refuse("{} {} global_scale", info.description, info.has_global_scale ? "needs a" : "has no");
+  if (info.has_zeros != (source.zeros != nullptr))
+    refuse("{} {} zeros", info.description, info.has_zeros ? "needs" : "has no");
   if (source.interleaved != 0 && weights.gated == 0) refuse("only gated weights can be interleaved");
 }
 
@@ -103,6 +110,7 @@ void pack_weights(const chord_packed& weights, const chord_source& source, cudaS
   const std::initializer_list<Buffer> inputs{
       codes,
       {scales, scale_bytes, "scales", scale_bytes * count / group_size},
+      {source.zeros, 1, "zeros", count / group_size, true},
       {source.bias, 4, "bias", 4 * channels, true},
       {source.global_scale, 4, "global_scale", 4 * (per_channel ? channels : weights.experts), true}};
   check_pointers({data});
@@ -124,8 +132,16 @@ void pack_weights(const chord_packed& weights, const chord_source& source, cudaS
                                  .interleaved = source.interleaved != 0,
                                  .bias = source.bias,
                                  .global_scale = source.global_scale,
-                                 .global_scale_per_channel = per_channel};
-  check_values(format, unpacked, stream);
+                                 .global_scale_per_channel = per_channel,
+                                 .zeros = source.zeros};
+  const PackingFaults faults = find_faults(format, unpacked, stream);
+  refuse_faults(faults, format, unpacked, stream);
+  if (source.rounded_groups != nullptr) {
+    *source.rounded_groups = static_cast<int64_t>(faults.rounded_groups);
+  } else if (faults.rounded_groups != 0) {
+    refuse("FP8 would round {} groups of these weights: give source.rounded_groups to accept that",
+           faults.rounded_groups);
+  }
   launch_pack(format, unpacked, static_cast<uint8_t*>(weights.data), stream);
   check_cuda(cudaGetLastError(), "packing the weights");
 }

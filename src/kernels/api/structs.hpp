@@ -21,8 +21,8 @@ inline constexpr bool kEndsWithoutPadding<chord_packed> = sizeof(chord_packed) =
                                                           offsetof(chord_packed, has_bias) + sizeof(int32_t);
 template <>
 inline constexpr bool kEndsWithoutPadding<chord_row_args> = sizeof(chord_row_args) ==
-                                                            offsetof(chord_row_args, interleaved) +
-                                                                sizeof(int32_t);
+                                                            offsetof(chord_row_args, in_fp16) +
+                                                                sizeof(int64_t);
 template <>
 inline constexpr bool kEndsWithoutPadding<chord_router> = sizeof(chord_router) ==
                                                           offsetof(chord_router, scale) + sizeof(double);

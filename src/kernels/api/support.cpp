@@ -27,15 +27,17 @@ std::string shown(const std::string& name) {
 
 int format_of(const chord_model& model) {
   const std::string weights = model.weights != nullptr ? model.weights : kFormats[0].weights;
-  const std::string activations = model.activations != nullptr ? model.activations : kFormats[0].activations;
+  const std::string activations =
+      model.activations != nullptr ? model.activations : kFormats[0].activations();
   const std::string key = in_lower_case(weights) + (model.zero_points != 0 ? "-zeros" : "");
-  if (const int format = find_format(key, in_lower_case(activations)); format >= 0) return format;
+  if (const int format = format_for(key, in_lower_case(activations), model.group_size); format >= 0)
+    return format;
 
   std::set<std::string> all_weights;
   std::set<std::string> its_activations;
   for (const KernelSet& set : kKernelSets) all_weights.insert(kFormats.at(set.format).description);
   for (const FormatInfo& format : kFormats) {
-    if (format.weights == key) its_activations.insert(shown(format.activations));
+    if (format.weights == key) its_activations.insert(shown(format.activations()));
   }
   if (its_activations.empty()) {
     refuse("its experts are {}{}, but chord serves {}", shown(weights),
@@ -45,12 +47,7 @@ int format_of(const chord_model& model) {
 }
 
 int check_model(const chord_model& model) {
-  const int format = format_of(model);
-  if (model.act_order != 0) refuse("its weights use act-order, which chord does not serve");
-  if (model.group_size != 0 && !takes_group(format, model.group_size)) {
-    refuse("its group_size is {}, but chord serves {}",
-           model.group_size < 0 ? "a whole channel" : std::to_string(model.group_size), groups_of(format));
-  }
+  const int format = known_format(model);
   const chord_activation activation = model.activation != nullptr ? *model.activation : chord_activation{};
   check_activation(activation, has_gate(activation));
   kernel_set_for(format, activation, model.bias != 0);
@@ -62,6 +59,30 @@ int check_model(const chord_model& model) {
 }  // namespace
 
 std::string in_lower_case(std::string name) { return in_case(std::move(name), &tolower); }
+
+int format_for(std::string_view weights, std::string_view activations, int group_size) {
+  const int format = find_format(weights, activations, group_size);
+  if (format < 0 || has_kernels(format)) return format;
+  return has_kernels(with_finest_groups(format)) ? with_finest_groups(format) : format;
+}
+
+int known_format(const chord_model& model) {
+  const int format = format_of(model);
+  if (model.act_order != 0) refuse("its weights use act-order, which chord does not serve");
+  if (model.group_size != 0 && !takes_group(format, model.group_size)) {
+    refuse("its group_size is {}, but chord serves {}",
+           model.group_size < 0 ? "a whole channel" : std::to_string(model.group_size), groups_of(format));
+  }
+  return format;
+}
+
+std::string described(int format) {
+  const FormatInfo& info = kFormats.at(format);
+  return fmt::format(
+      "{}{}{}", info.description,
+      has_finest_groups(format) ? "" : fmt::format(" in groups of {}", info.group_sizes[0]),
+      info.rows == RowType::kBf16 ? "" : fmt::format(" for {} activations", shown(info.activations())));
+}
 
 bool takes_group(int format, int group_size) {
   return group_size > 0 && std::ranges::count(kFormats.at(format).group_sizes, group_size) != 0;
@@ -76,7 +97,7 @@ std::string groups_of(int format) {
 }  // namespace chord
 
 const char* chord_format_name(int32_t format) {
-  return format >= 0 && format < chord::kFormatCount ? chord::kFormats.at(format).weights : nullptr;
+  return format >= 0 && format < chord::kFormatCount ? chord::kFormats.at(format).name : nullptr;
 }
 
 chord_status chord_check_model(const chord_model* model, int32_t* format) {

@@ -10,6 +10,8 @@ constexpr int output_columns(const chord_packed& weights) {
   return weights.gated != 0 ? weights.n / 2 : weights.n;
 }
 
+constexpr RowType row_type(const chord_packed& weights) { return kFormats.at(weights.format).rows; }
+
 constexpr packed::Slice slice_of(const chord_packed& weights) {
   return slice_of(static_cast<int>(weights.format), weights.n, weights.k, weights.has_bias != 0);
 }

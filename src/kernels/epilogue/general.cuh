@@ -1,7 +1,7 @@
 // The epilogue of all other weights: each channel's scale and bias, then any activation.
 #pragma once
 
-#include "formats/bf16_pairs.cuh"
+#include "formats/pairs.cuh"
 #include "math/activation.cuh"
 #include "pipeline/params.hpp"
 
@@ -17,9 +17,12 @@ struct ChannelTerms {
   CHORD_HOST_DEVICE static ChannelTerms of(const GemmParams& p, int expert, int channel) {
     const uint8_t* own =
         p.weights + expert * p.slice.bytes + (channel < p.extent.channels() ? channel : 0) * sizeof(float);
-    ChannelTerms terms{{Format::kUnfold, Format::kUnfold, Format::kUnfold, Format::kUnfold}, {}};
-    if constexpr (Format::kInfo.has_global_scale)
+    ChannelTerms terms{};
+    if constexpr (kHasChannelScale<Format>) {
       terms.scales = *reinterpret_cast<const float4*>(own + p.slice.scales);
+    } else {
+      terms.scales = {Format::kUnfold, Format::kUnfold, Format::kUnfold, Format::kUnfold};
+    }
     if (p.slice.biases != 0) terms.biases = *reinterpret_cast<const float4*>(own + p.slice.biases);
     return terms;
   }
@@ -30,7 +33,7 @@ struct ChannelTerms {
   }
 };
 
-template <bool kSquares>
+template <RowType kOut, bool kSquares>
 struct Ungated {
   static constexpr int kChannelsPerColumn = 1;
   ChannelTerms terms;
@@ -38,11 +41,12 @@ struct Ungated {
   CHORD_HOST_DEVICE uint2 operator()(float2 slab0, float2 slab1) const {
     float4 v = terms.values(slab0, slab1);
     if (kSquares) v = {relu_squared(v.x), relu_squared(v.y), relu_squared(v.z), relu_squared(v.w)};
-    return {round_pair(v.x, v.y), round_pair(v.z, v.w)};
+    return {round_pair<kOut>(v.x, v.y), round_pair<kOut>(v.z, v.w)};
   }
 };
 
 /// A thread's four channels are two gates and their two ups.
+template <RowType kOut>
 struct Gated {
   static constexpr int kChannelsPerColumn = 2;
   ChannelTerms terms;
@@ -50,7 +54,7 @@ struct Gated {
 
   CHORD_HOST_DEVICE uint32_t operator()(float2 gates, float2 ups) const {
     const float4 v = terms.values(gates, ups);
-    return round_pair(apply_gate(formula, v.x, v.z), apply_gate(formula, v.y, v.w));
+    return round_pair<kOut>(apply_gate(formula, v.x, v.z), apply_gate(formula, v.y, v.w));
   }
 };
 
@@ -61,13 +65,14 @@ struct GeneralEpilogue {
   /// Calls `body(activation)` with the one that this launch needs, for the channels from `channel` on.
   template <class Format, class Body>
   CHORD_HOST_DEVICE static void with_activation(const GemmParams& p, int expert, int channel, Body body) {
+    constexpr RowType kOut = output_type(Format::kInfo.rows);
     const ChannelTerms terms = ChannelTerms::of<Format>(p, expert, channel);
     if (p.gated) {
-      body(Gated{terms, p.gate});
+      body(Gated<kOut>{terms, p.gate});
     } else if (p.squares) {
-      body(Ungated<true>{terms});
+      body(Ungated<kOut, true>{terms});
     } else {
-      body(Ungated<false>{terms});
+      body(Ungated<kOut, false>{terms});
     }
   }
 };

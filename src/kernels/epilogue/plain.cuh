@@ -1,7 +1,7 @@
 // The epilogue of weights with no tail, and with no activation or the plain SiLU(gate) * up.
 #pragma once
 
-#include "formats/bf16_pairs.cuh"
+#include "formats/pairs.cuh"
 #include "math/activation.cuh"
 #include "pipeline/params.hpp"
 
@@ -12,7 +12,14 @@ struct NoActivation {
   static constexpr int kChannelsPerColumn = 1;
 
   CHORD_DEVICE uint2 operator()(float2 slab0, float2 slab1) const {
-    return {Format::round_sums(slab0.x, slab0.y), Format::round_sums(slab1.x, slab1.y)};
+    return {round_sums(slab0.x, slab0.y), round_sums(slab1.x, slab1.y)};
+  }
+
+  /// Taking out the fold after the rounding is exact, and one instruction less.
+  CHORD_DEVICE static uint32_t round_sums(float low, float high) {
+    static_assert(Format::kUnfold == 0x1p32F);
+    constexpr uint32_t kTwoToThe32 = 0x4f804f80;
+    return as_word(__hmul2(__floats2bfloat162_rn(low, high), as_pair(kTwoToThe32)));
   }
 };
 

@@ -1,7 +1,8 @@
-// Rounds sums to BF16 and stores them. A thread holds four adjacent channels of two rows in each group.
+// Rounds sums and stores them. A thread holds four adjacent channels of two rows in each group.
 #pragma once
 
 #include <climits>
+#include <cstddef>
 
 #include "math/main_loop.cuh"
 #include "ptx/global.cuh"
@@ -27,11 +28,21 @@ class OutputWriter {
   /// Each slab's four accumulators for row group `group`.
   CHORD_DEVICE void store(int group, float4 slab0, float4 slab1) const {
     const uint2 starts = starts_[group * kRowGroup / 2];
+    if constexpr (C::kScalesRows) {
+      constexpr int kOffset = offsetof(typename C::Starts, scales) - offsetof(typename C::Starts, output);
+      const float2 scales =
+          reinterpret_cast<const float2*>(starts_)[kOffset / sizeof(float2) + group * kRowGroup / 2];
+      slab0 = scaled(slab0, scales), slab1 = scaled(slab1, scales);
+    }
     store_row(starts.x, {slab0.x, slab0.z}, {slab1.x, slab1.z});
     store_row(starts.y, {slab0.y, slab0.w}, {slab1.y, slab1.w});
   }
 
  private:
+  CHORD_DEVICE static float4 scaled(float4 slab, float2 rows) {
+    return {slab.x * rows.x, slab.y * rows.y, slab.z * rows.x, slab.w * rows.y};
+  }
+
   CHORD_DEVICE void store_row(uint32_t start, float2 slab0, float2 slab1) const {
     const auto values = activation_(slab0, slab1);
     ptx::store_if(start < start_limit_, ptx::chunk_address(first_, start), values);

@@ -9,7 +9,7 @@
 #include "formats/nibbles.hpp"
 
 #ifdef __CUDACC__
-#include "formats/bf16_pairs.cuh"
+#include "formats/pairs.cuh"
 #include "ptx/arithmetic.cuh"
 #endif
 
@@ -87,9 +87,7 @@ struct E2m1 : Nibbles {
     const uint32_t pairs[4]{
         codes & kCodeBits, rotated_left(codes, -4) & kCodeBits, codes << 6 & kCodeBits,
         (codes << 2 & kLowestBits) | (rotated_left(codes, -6) & (kCodeBits ^ kLowestBits))};
-    for (int i = 0; i < 4; ++i)
-      fragment[i] =
-          as_word(__hmul2(as_pair(pairs[i]), i % 2 == 0 ? __low2bfloat162(scale) : __high2bfloat162(scale)));
+    for (int i = 0; i < 4; ++i) fragment[i] = as_word(__hmul2(as_pair(pairs[i]), half_of(scale, i % 2)));
   }
 
   /// One thread's part of a brick's band.

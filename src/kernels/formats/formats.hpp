@@ -1,12 +1,25 @@
-// The formats that chord knows. A format's number is its place in the list in CMakeLists.txt.
+// The formats that chord knows. A format's number is its place in the list, so a new one goes last.
 #pragma once
 
 #include <string_view>
 #include <tuple>
 
-#include "format_list.hpp"
+#include "formats/int4.hpp"
+#include "formats/mxfp4.hpp"
+#include "formats/mxfp4_fp8.hpp"
+#include "formats/nvfp4.hpp"
 
 namespace chord {
+
+// CMakeLists.txt lists their names.
+using FormatList = std::tuple<Int4, Mxfp4, Nvfp4, Mxfp4Fp8,     //
+                              Integers<Bf16Codes, false, 128>,  //
+                              Integers<Bf16Codes, true, 32>,    //
+                              Integers<Bf16Codes, true, 128>,   //
+                              Integers<Fp16Codes, false, 32>,   //
+                              Integers<Fp16Codes, false, 128>,  //
+                              Integers<Fp16Codes, true, 32>,    //
+                              Integers<Fp16Codes, true, 128>>;
 
 template <int kFormat>
 using FormatAt = std::tuple_element_t<kFormat, FormatList>;
@@ -16,10 +29,29 @@ inline constexpr auto kFormats =
 
 constexpr int kFormatCount = static_cast<int>(kFormats.size());
 
-/// Its number, or -1.
-constexpr int find_format(std::string_view weights, std::string_view activations) {
+/// Its number, or -1. Of several, it is the one that stores scales for groups of this size, or else the
+/// first.
+constexpr int find_format(std::string_view weights, std::string_view activations, int group_size = 0) {
+  int found = -1;
   for (int i = 0; i < kFormatCount; ++i) {
-    if (kFormats.at(i).weights == weights && kFormats.at(i).activations == activations) return i;
+    const FormatInfo& format = kFormats.at(i);
+    if (format.weights != weights || format.activations() != activations) continue;
+    if (found < 0 || format.group_sizes[0] == group_size) found = i;
+  }
+  return found;
+}
+
+/// The format that holds the same weights with their scales repeated, which may be this one.
+constexpr int with_finest_groups(int format) {
+  return find_format(kFormats.at(format).weights, kFormats.at(format).activations());
+}
+
+constexpr bool has_finest_groups(int format) { return with_finest_groups(format) == format; }
+
+/// Its number, or -1.
+constexpr int format_named(std::string_view name) {
+  for (int i = 0; i < kFormatCount; ++i) {
+    if (kFormats.at(i).name == name) return i;
   }
   return -1;
 }

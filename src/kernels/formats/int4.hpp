@@ -1,126 +1,132 @@
-// Symmetric INT4 weights with a BF16 scale for each 32, for BF16 activations.
+// INT4 weights with a 16-bit scale for each 32 or 128, and with or without zero points.
 //
-//   brick = codes [scale group][thread][word], then scales [band of 64 k][quad][word]
+//   brick = codes [32 k][thread][word], then scales [run][quad][group][channel], then zero points likewise
 //
-// The codes lie in the order of the MMA's A fragment, and a pair takes one AND and one FMA to unpack.
+// A run is a band of 64 k, or the whole brick where that is one group. The codes lie in the order of the
+// MMA's A fragment.
 #pragma once
 
+#include "formats/integer_codes.hpp"
 #include "formats/nibbles.hpp"
-
-#ifdef __CUDACC__
-#include "formats/bf16_pairs.cuh"
-#endif
 
 namespace chord {
 
-struct Int4 : Nibbles {
-  static constexpr int kGroupK = 32;  // weights that share a scale
-  static constexpr int kBandScales = packed::kBandK / kGroupK * packed::kBrickChannels;
-  static constexpr int kBrickBytes = kBrickCodeBytes + packed::kStepBands * kBandScales * 2;
-  static constexpr int kZeroCode = 8;
+/// `Codes` is one of integer_codes.hpp. kGroup weights share a scale.
+template <class Codes, bool kZeros, int kGroup>
+struct Integers : Nibbles, Codes {
+  static_assert(kGroup == packed::kGroupK || kGroup == packed::kStepK);
+  static constexpr int kRunGroups = ceil_div(packed::kBandK, kGroup);
+  static constexpr int kRunScales = kRunGroups * packed::kBrickChannels;
+  static constexpr int kScales = packed::kStepK / kGroup * packed::kBrickChannels;
+  static constexpr int kFirstZeroByte = kBrickCodeBytes + 2 * kScales;
+  static constexpr int kBrickBytes = kFirstZeroByte + (kZeros ? kScales / 2 : 0);
+  static constexpr int kZeroCode = 8;  // without zero points
 
-  // A nibble in bits 0-3 of a BF16 number is code * 2^-133, and in bits 4-7 code * 2^-129. Even channels
-  // use the first and odd channels the second; their stored scales bring both to code * scale * 2^-32.
-  static constexpr float kEvenScaleFold = 0x1p101F;
-  static constexpr float kOddScaleFold = 0x1p97F;
-  static constexpr float kScaleLimit = 0x1p27F;  // folding overflows from here on
-  static constexpr float kUnfold = 0x1p32F;      // takes a sum to the value that it stands for
+  static constexpr FormatInfo kInfo{Codes::kNames[(kZeros ? 2 : 0) + kGroup / 128],
+                                    kZeros ? "int4-zeros" : "int4",
+                                    Codes::kRows,
+                                    kZeros ? "INT4 with zero points" : "symmetric INT4",
+                                    kBrickBytes,
+                                    kGroup == 32 ? std::array{32, 64, 128} : std::array{128, 0, 0},
+                                    Codes::kScaleRule,
+                                    2,
+                                    false,
+                                    kZeros};
 
-  static constexpr const char* kScaleRule = "finite and under 2^27 in size";
-  static constexpr FormatInfo kInfo{"int4",     "bf16", "symmetric INT4", kBrickBytes, {32, 64, 128},
-                                    kScaleRule, 2};
-
-  /// The first weight that the brick's 16-bit scale `index` applies to.
+  /// The first weight that the brick's scale `index` applies to.
   CHORD_HOST_DEVICE static constexpr packed::Position scale_position(int index) {
-    return {index % kBandScales / 8 * packed::kThreadChannels + index % packed::kThreadChannels,
-            index / kBandScales * packed::kBandK + index / packed::kThreadChannels % 2 * kGroupK};
+    const int slot = index % kRunScales / packed::kThreadChannels;
+    return {slot / kRunGroups * packed::kThreadChannels + index % packed::kThreadChannels,
+            index / kRunScales * packed::kBandK + slot % kRunGroups * kGroup};
   }
 
 #ifdef __CUDACC__
   // Packing.
 
   CHORD_HOST_DEVICE static float scale_of(const UnpackedWeights& weights, int64_t group) {
-    return __bfloat162float(static_cast<const __nv_bfloat16*>(weights.scales)[group]);
+    return widen_pair<Codes::kRows>(static_cast<const uint16_t*>(weights.scales)[group]).x;
   }
 
   CHORD_HOST_DEVICE static bool holds_scale(const UnpackedWeights& weights, int64_t group) {
-    return fabsf(scale_of(weights, group)) < kScaleLimit;
+    return fabsf(scale_of(weights, group)) < Codes::kScaleLimit;
   }
 
   /// Weights that are not real become zero.
   CHORD_HOST_DEVICE static void pack(const packed::BrickSource& source, uint8_t* brick,
                                      packed::Worker worker) {
+    auto* words = reinterpret_cast<uint32_t*>(brick);
     for (int word = worker.first; word < kBrickCodeBytes / 4; word += worker.count) {
       uint32_t bits = 0;
       for (int nibble = 0; nibble < 8; ++nibble) {
         const packed::Position p = code_position(word, nibble);
         bits |= (source.is_real(p) ? source.code(p) : kZeroCode) << 4 * nibble;
       }
-      reinterpret_cast<uint32_t*>(brick)[word] = bits;
+      words[word] = bits;
     }
-    for (int index = worker.first; index < packed::kStepBands * kBandScales; index += worker.count) {
-      const packed::Position p = scale_position(index);
-      const float scale = source.is_real(p) ? scale_of(source.weights, source.group(p)) : 0.0F;
-      reinterpret_cast<__nv_bfloat16*>(brick + kBrickCodeBytes)[index] =
-          __float2bfloat16(scale * (p.channel % 2 == 0 ? kEvenScaleFold : kOddScaleFold));
+    for (int pair = worker.first; pair < kScales / 2; pair += worker.count) {
+      float scales[2]{};
+      uint32_t zeros = 0;
+      for (int odd = 0; odd < 2; ++odd) {
+        const packed::Position p = scale_position(2 * pair + odd);
+        if (source.is_real(p)) scales[odd] = scale_of(source.weights, source.group(p));
+        zeros |= (kZeros && source.is_real(p) ? source.weights.zeros[source.group(p)] : kZeroCode) << 4 * odd;
+      }
+      words[kBrickCodeBytes / 4 + pair] =
+          round_pair<Codes::kRows>(scales[0] * Codes::kEvenScaleFold, scales[1] * Codes::kOddScaleFold);
+      if (kZeros) brick[kFirstZeroByte + pair] = zeros;
     }
   }
 
   // The main loop.
 
-  /// Turns eight codes into an A fragment of RN((code - 8) * scale) * 2^-32. A masked nibble is already a
-  /// tiny BF16 number, and `scales` holds an even and an odd channel's scale with the matching folds.
-  CHORD_DEVICE static void dequantise(uint32_t codes, uint32_t scales, uint32_t (&fragment)[4]) {
-    constexpr uint32_t kEvenNibbles = 0x000f000f, kOddNibbles = 0x00f000f0;
-    constexpr uint32_t kMinusEight = 0x80808008;  // in the position of each kind of nibble
-    const __nv_bfloat162 scale = as_pair(scales);
-    const __nv_bfloat162 bias = __hmul2(scale, as_pair(kMinusEight));
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      const uint32_t bytes = codes >> 8 * i;
-      fragment[2 * i] =
-          as_word(__hfma2(as_pair(bytes & kEvenNibbles), __low2bfloat162(scale), __low2bfloat162(bias)));
-      fragment[2 * i + 1] =
-          as_word(__hfma2(as_pair(bytes & kOddNibbles), __high2bfloat162(scale), __high2bfloat162(bias)));
-    }
-  }
+  struct NoZeros {};
+  struct Zeros {
+    std::conditional_t<kRunGroups == 2, uint32_t, uint16_t> zeros;  // a byte for each word of scales
+  };
 
   /// One thread's part of a brick's band.
-  struct Band {
-    uint4 scales;
-    uint4 codes[2];
+  struct Band : std::conditional_t<kZeros, Zeros, NoZeros> {
+    alignas(16) uint32_t scales[kRunGroups * packed::kSlabs];
+    uint32_t codes[2][4];
 
-    /// The brick lies `brick` bytes into the stage.
-    CHORD_DEVICE void load(uint32_t stage, uint32_t brick, uint32_t thread, int band) {
+    /// The brick lies `brick` bytes into the stage. Tests read the host's memory in place of shared memory.
+    template <class Read = ptx::SharedWords>
+    CHORD_HOST_DEVICE void load(uint32_t stage, uint32_t brick, uint32_t thread, int band, Read read = {}) {
+      constexpr uint32_t kQuadBytes = sizeof(scales), kQuadZeroBytes = sizeof(Zeros);
       const uint32_t first_code = brick + thread * 16,
-                     first_scale = brick + kBrickCodeBytes + thread / 4 * 16;
+                     first_scale = brick + kBrickCodeBytes + thread / 4 * kQuadBytes;
       const uint32_t codes_address = stage + first_code, scales_address = stage + first_scale;
-      scales = ptx::load_shared(scales_address + band * kBandScales * 2);
-      codes[0] = ptx::load_shared(codes_address + band * kBandCodeBytes);
-      codes[1] = ptx::load_shared(codes_address + band * kBandCodeBytes + kGroupCodeBytes);
+      const int run = band * packed::kBandK / (kRunGroups * kGroup);
+      read(scales, scales_address + run * kRunScales * 2);
+      if constexpr (kZeros)
+        read(this->zeros,
+             stage + (brick + kFirstZeroByte + thread / 4 * kQuadZeroBytes) + run * kRunScales / 2);
+      read(codes[0], codes_address + band * kBandCodeBytes);
+      read(codes[1], codes_address + band * kBandCodeBytes + kGroupCodeBytes);
     }
 
     /// Gives each slab's A fragment, for kSlices MMAs of 16 k.
     template <int kSlices>
-    CHORD_DEVICE void unpack(int first_slice, uint32_t (&batch)[kSlices][packed::kSlabs][4]) const {
-#pragma unroll
+    CHORD_HOST_DEVICE void unpack(int first_slice, uint32_t (&batch)[kSlices][packed::kSlabs][4]) const {
       for (int i = 0; i < kSlices; ++i) {
-        const int group = (first_slice + i) / 2;
-        const bool second = (first_slice + i) % 2 == 1;
-        dequantise(second ? codes[group].z : codes[group].x, group == 0 ? scales.x : scales.z, batch[i][0]);
-        dequantise(second ? codes[group].w : codes[group].y, group == 0 ? scales.y : scales.w, batch[i][1]);
+        const int slice = first_slice + i;
+        for (int slab = 0; slab < packed::kSlabs; ++slab) {
+          const uint32_t word = codes[slice / 2][slice % 2 * 2 + slab];
+          const int pair = slice * 16 / kGroup * packed::kSlabs + slab;
+          if constexpr (kZeros) {
+            Codes::dequantise(word, scales[pair], ptx::pick_bytes(this->zeros, 0, pair * 0x1111),
+                              batch[i][slab]);
+          } else {
+            Codes::dequantise(word, scales[pair], batch[i][slab]);
+          }
+        }
       }
     }
   };
-
-  // The plain epilogue.
-
-  /// Two sums as they are stored. Taking out the 2^-32 after the rounding is exact, and one instruction less.
-  CHORD_DEVICE static uint32_t round_sums(float low, float high) {
-    constexpr uint32_t kTwoToThe32 = 0x4f804f80;
-    return as_word(__hmul2(__floats2bfloat162_rn(low, high), as_pair(kTwoToThe32)));
-  }
 #endif
 };
+
+/// The format of the plain kernels.
+struct Int4 : Integers<Bf16Codes, false, 32> {};
 
 }  // namespace chord

@@ -10,21 +10,31 @@
 #include <array>
 #include <cstdint>
 
-#include "base/arithmetic.hpp"
+#include "base/row_type.hpp"
 
 namespace chord {
 
 /// What the host knows of a format.
 struct FormatInfo {
-  const char* weights;  // these two are its key, in tables and in the C API
-  const char* activations;
+  const char* name;     // in CHORD_GENERAL_KERNELS
+  const char* weights;  // with the next, and its first group size, its key in tables and in the C API
+  RowType rows;
   const char* description;  // of its weights, in messages
   int brick_bytes;
-  std::array<int, 3> group_sizes;  // of a checkpoint's scales; unused ones are 0
+  std::array<int, 3> group_sizes;  // of a checkpoint's scales, which it stores for the first; or 0
   const char* scale_rule;          // what a scale must be
   int scale_bytes;                 // in a checkpoint
   bool has_global_scale = false;   // a second scale, in FP32, for each expert or each channel
+  bool has_zeros = false;          // a zero point for each scale
+
+  [[nodiscard]] constexpr const char* activations() const { return name_of(rows); }
+
+  /// Whether the epilogue multiplies each channel by a number of its own.
+  [[nodiscard]] constexpr bool has_channel_scale() const { return has_global_scale || rows == RowType::kFp8; }
 };
+
+template <class Format>
+constexpr bool kHasChannelScale = Format::kInfo.has_channel_scale();
 
 /// So that the epilogue can fold a format's power of two into it.
 constexpr float kGlobalScaleLimit = 0x1p64F;
@@ -43,12 +53,13 @@ struct UnpackedWeights {
   const float* bias;          // [experts, n], or null
   const float* global_scale;  // [experts], [experts, n], or null
   bool global_scale_per_channel;
+  const uint8_t* zeros;  // shaped as the scales, or null
 };
 
 namespace packed {
 
 constexpr int kGroupK = 32;  // K is a multiple of this
-constexpr int kBandK = 64;   // one row of the activations' 128-byte swizzle
+constexpr int kBandK = 64;   // what a thread reads of a brick at once
 constexpr int kStepBands = 2;
 constexpr int kStepK = kStepBands * kBandK;
 constexpr int kBrickChannels = 128;
@@ -71,6 +82,11 @@ CHORD_HOST_DEVICE constexpr int64_t source_row(const UnpackedWeights& weights, i
   const int is_up = channel % kThreadChannels / 2;
   const int column = channel / kThreadChannels * 2 + channel % 2;
   return first + (weights.interleaved ? 2 * column + is_up : is_up * (weights.n / 2) + column);
+}
+
+/// Code `index` of the flat array.
+CHORD_HOST_DEVICE constexpr uint32_t code_at(const UnpackedWeights& weights, int64_t index) {
+  return weights.two_per_byte ? weights.codes[index / 2] >> index % 2 * 4 & 15 : weights.codes[index];
 }
 
 /// The extent of one expert, with N and K padded to whole strips and steps.
@@ -103,9 +119,9 @@ struct Slice {
   static constexpr Slice of(const FormatInfo& format, Extent extent, bool has_bias) {
     const int64_t bricks = extent.expert_bricks() * format.brick_bytes;
     const int array = static_cast<int>(sizeof(float)) * extent.channels();
-    const int scale_bytes = format.has_global_scale ? array : 0;
+    const int scale_bytes = format.has_channel_scale() ? array : 0;
     const int tail = scale_bytes + (has_bias ? array : 0);
-    return {bricks + tail, format.has_global_scale ? bricks : 0, has_bias ? bricks + scale_bytes : 0, tail};
+    return {bricks + tail, scale_bytes != 0 ? bricks : 0, has_bias ? bricks + scale_bytes : 0, tail};
   }
 };
 
@@ -115,13 +131,13 @@ struct BrickSource {
   int expert;
   int first_channel;
   int first_k;
+  const float* channel_scales;  // of the brick's channels, as the tail has them
 
   [[nodiscard]] CHORD_HOST_DEVICE bool is_real(Position p) const {
     return first_channel + p.channel < weights.n && first_k + p.k < weights.k;
   }
   [[nodiscard]] CHORD_HOST_DEVICE uint32_t code(Position p) const {
-    const int64_t at = row_of(p) * weights.k + first_k + p.k;
-    return weights.two_per_byte ? weights.codes[at / 2] >> at % 2 * 4 & 15 : weights.codes[at];
+    return code_at(weights, row_of(p) * weights.k + first_k + p.k);
   }
   /// Of its scale, in the flat array.
   [[nodiscard]] CHORD_HOST_DEVICE int64_t group(Position p) const {

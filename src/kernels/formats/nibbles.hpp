@@ -1,4 +1,4 @@
-// Where a brick's 4-bit codes lie, in every format that is multiplied in BF16.
+// Where a brick's 4-bit codes lie, in every format that is multiplied in 16 bits.
 //
 //   codes = [32 k][thread][word]
 //

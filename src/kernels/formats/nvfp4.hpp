@@ -28,10 +28,16 @@ struct E4m3Scales {
 struct Nvfp4 : E2m1<E4m3Scales> {
   static constexpr float kUnfold = 0x1p40F;
   static constexpr const char* kScaleRule = "neither 127 nor 255, which are NaN";
-  static constexpr FormatInfo kInfo{"nvfp4", "bf16", "NVFP4", kBrickBytes, {16}, kScaleRule, 1, true};
+  static constexpr FormatInfo kInfo{"nvfp4", "nvfp4", RowType::kBf16, "NVFP4", kBrickBytes, {16}, kScaleRule,
+                                    1,       true};
 
   CHORD_HOST_DEVICE static bool holds_scale(const UnpackedWeights& weights, int64_t group) {
     return (scale_at(weights, group) & 0x7f) != 0x7f;
+  }
+
+  /// Of the checkpoint's row `row`.
+  CHORD_HOST_DEVICE static float channel_scale(const UnpackedWeights& weights, int64_t row) {
+    return weights.global_scale[weights.global_scale_per_channel ? row : row / weights.n] * kUnfold;
   }
 };
 

@@ -14,6 +14,7 @@ namespace chord {
 template <>
 const void* kernel_entry<CHORD_SET, CHORD_VARIANT>() {
   constexpr KernelSet kSet = kKernelSets[CHORD_SET];
+  static_assert(is_compiled(kVariants[CHORD_VARIANT], kSet.format));
   using Math = std::conditional_t<kVariants[CHORD_VARIANT].math == CHORD_MATH_WGMMA, WgmmaPolicy, MmaPolicy>;
   using Epilogue = std::conditional_t<kSet.general, GeneralEpilogue, PlainEpilogue>;
   return reinterpret_cast<const void*>(

@@ -1,6 +1,7 @@
 // The kernels before and after a layer's GEMMs.
 #pragma once
 
+#include "base/row_type.hpp"
 #include "pipeline/choices.hpp"
 
 namespace chord {
@@ -41,8 +42,8 @@ struct SumParams {
 
   Choices choices;
   const float* weights;  // [tokens, top_k]
-  const void* rows;      // BF16 [tokens * top_k, 8 * chunks]
-  void* out;             // BF16 [tokens, 8 * chunks]
+  const void* rows;      // [tokens * top_k, 8 * chunks]
+  void* out;             // [tokens, 8 * chunks]
   int top_k;
   int chunks;
   int blocks_per_token;
@@ -51,7 +52,19 @@ struct SumParams {
 
 const void* choose_experts_entry(int experts);
 const void* sort_routes_entry();
+const void* sum_and_add_entry(RowType type);
+
+template <RowType kType>
 const void* sum_routes_entry();
-const void* sum_and_add_entry();
+template <>
+const void* sum_routes_entry<RowType::kBf16>();
+template <>
+const void* sum_routes_entry<RowType::kFp16>();
+
+/// For rows of a GEMM's output type.
+inline const void* sum_entry(RowType type, bool adds) {
+  if (adds) return sum_and_add_entry(type);
+  return type == RowType::kFp16 ? sum_routes_entry<RowType::kFp16>() : sum_routes_entry<RowType::kBf16>();
+}
 
 }  // namespace chord

@@ -1,6 +1,7 @@
 // The weighted sum over each token's local routes: in FP32, in the order of the routes, and rounded once.
 #pragma once
 
+#include "formats/pairs.cuh"
 #include "layer/kernels.hpp"
 #include "ptx/grid.cuh"
 #include "ptx/warp.cuh"
@@ -8,16 +9,17 @@
 
 namespace chord {
 
+template <RowType kType>
 CHORD_DEVICE void add_term(float2 (&sums)[kChunkValues / 2], const uint4& bits, float weight) {
   const auto& term = reinterpret_cast<const Chunk&>(bits);
 #pragma unroll
   for (int i = 0; i < kChunkValues / 2; ++i) {
-    const float2 value = __bfloat1622float2(term.pairs[i]);
+    const float2 value = widen_pair<kType>(term.pairs[i]);
     sums[i] = {fmaf(weight, value.x, sums[i].x), fmaf(weight, value.y, sums[i].y)};
   }
 }
 
-template <bool kAdds>
+template <RowType kType, bool kAdds>
 __global__ __launch_bounds__(SumParams::kThreads) void sum_routes(const SumParams p) {
   static_assert(CHORD_MAX_TOP_K <= 32, "each route needs a lane");
   constexpr int kInFlight = 8;
@@ -46,13 +48,16 @@ __global__ __launch_bounds__(SumParams::kThreads) void sum_routes(const SumParam
     }
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i)
-      add_term(sums, terms[i], __shfl_sync(ptx::kAllLanes, weight, first + i));
+      add_term<kType>(sums, terms[i], __shfl_sync(ptx::kAllLanes, weight, first + i));
   }
-  if constexpr (kAdds) add_term(sums, added, 1);
-  Chunk result;
+  if constexpr (kAdds) add_term<kType>(sums, added, 1);
+  struct alignas(16) Sums {
+    Pair<kType> pairs[kChunkValues / 2];
+  } result;
 #pragma unroll
-  for (int i = 0; i < kChunkValues / 2; ++i) result.pairs[i] = __float22bfloat162_rn(sums[i]);
-  if (chunk < p.chunks) static_cast<Chunk*>(p.out)[int64_t{token} * p.chunks + chunk] = result;
+  for (int i = 0; i < kChunkValues / 2; ++i)
+    result.pairs[i] = as_pair<kType>(round_pair<kType>(sums[i].x, sums[i].y));
+  if (chunk < p.chunks) static_cast<Sums*>(p.out)[int64_t{token} * p.chunks + chunk] = result;
 }
 
 }  // namespace chord

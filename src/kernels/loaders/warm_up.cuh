@@ -8,8 +8,8 @@ namespace chord {
 
 /// One warp of each CTA shares out the start of a buffer: in a small batch, that is all of it.
 CHORD_DEVICE void prefetch_start(const void* buffer, int64_t bytes) {
-  constexpr int kLineBytes = 128;
-  const int offset = (ptx::lane() * gridDim.x + blockIdx.x) * kLineBytes;
+  constexpr int kCacheLineBytes = 128;
+  const int offset = (ptx::lane() * gridDim.x + blockIdx.x) * kCacheLineBytes;
   if (offset < bytes) ptx::prefetch_line(static_cast<const uint8_t*>(buffer) + offset);
 }
 
@@ -32,7 +32,7 @@ CHORD_DEVICE void warm_up_caches(const GemmParams& p) {
     prefetch_start(r.labels, int64_t{4} * r.label_count);
     prefetch_start(r.sorted_ids, int64_t{4} * r.slots);
   }
-  if (p.link != Link::kAfterRows) prefetch_start(p.x, int64_t{2} * p.input_rows * p.k);
+  if (p.link != Link::kAfterRows) prefetch_start(p.x, int64_t{value_bytes(C::kRowType)} * p.input_rows * p.k);
   if (!r.gathers && ptx::lane() == 0) {
     ptx::prefetch_tensor_map(&p.tall_boxes);
     ptx::prefetch_tensor_map(&p.short_boxes);

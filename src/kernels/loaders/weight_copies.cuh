@@ -45,6 +45,17 @@ class WeightStream {
   const uint8_t* from_[kCopies];
 };
 
+/// Sends a panel's part of the tail to L2, so that the epilogue does not wait for memory.
+template <class C>
+CHORD_DEVICE void prefetch_tail(const GemmParams& p, int expert, int panel) {
+  const int first = panel * C::kBlockN, channels = p.extent.channels();
+  const uint8_t* own = p.weights + (expert + 1) * p.slice.bytes + first * sizeof(float);
+#pragma unroll 1
+  for (int from_end = p.slice.tail_bytes; from_end > 0; from_end -= channels * sizeof(float))
+    ptx::prefetch_bulk(own - from_end, min(C::kBlockN, channels - first) * sizeof(float),
+                       ptx::cache_policy(false));
+}
+
 /// A stage's weights may have to wait for gathered rows to land. At the start of the kernel nothing hides
 /// that delay, so the first steps are sent on their way to L2 beforehand.
 template <class C>

@@ -30,6 +30,9 @@ CHORD_DEVICE void stream_weights(const Pipeline<C>& pipe) {
 #pragma unroll 1
     for (int panel = 0; panel < steps.panels; ++panel) {
       WeightStream<C> weights(p, expert, first_panel + panel, steps.first_step);
+      if constexpr (C::Epilogue::kHasTail) {
+        if (p.slice.tail_bytes != 0 && ptx::elect_one()) prefetch_tail<C>(p, expert, first_panel + panel);
+      }
       steps.for_each_step(ring, p.rings.stages, [&](int) CHORD_INLINE {
         if (steps_to_claim-- == 0) Pipeline<C>::ask_for_claim();
         // The gather waited for the stage to empty. So one proxy fence here orders both the consumers' reads

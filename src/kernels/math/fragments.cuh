@@ -6,8 +6,8 @@
 
 namespace chord {
 
-constexpr int kSliceK = 16;  // the K of one MMA
-constexpr int kBandSlices = packed::kBandK / kSliceK;
+constexpr int kSliceBytes = 32;  // of each row, in one MMA
+constexpr int kLineSlices = kLineBytes / kSliceBytes;
 
 /// Element 4 * j + 2 * c + r of a slab is row 8 * j + lane % 4 * 2 + r, and the slab's channel c.
 template <int kRows>

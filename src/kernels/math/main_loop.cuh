@@ -47,6 +47,7 @@ class MainLoop {
  private:
   static constexpr int kSlices = Math::template kBatchSlices<kRows, C::kConsumerRegisters>;
   static constexpr int kInFlight = Math::template kBatchesInFlight<kRows, C::kConsumerRegisters>;
+  static constexpr int kBandSlices = packed::kBandK * value_bytes(C::kRowType) / kSliceBytes;
   static constexpr int kBandBatches = kBandSlices / kSlices;
 
   // Reads of shared memory queue behind stores. So where registers allow, a panel's first weights are read
@@ -72,14 +73,15 @@ class MainLoop {
   }
 
   CHORD_DEVICE void multiply_step(Accumulators<kRows>& sums, bool adds) {
-    Math::template multiply<kRows>(sums, batches_[0], rows_, 0, 0, adds);
+    Math::template multiply<C::kRowType, kRows>(sums, batches_[0], rows_, 0, 0, adds);
 #pragma unroll
     for (int i = 1; i < packed::kStepBands * kBandBatches; ++i) {
       const int band = i / kBandBatches, slice = i % kBandBatches * kSlices;
       if (slice == 0) load_band(band);
       if (i > kInFlight) Math::template wait<kInFlight>();
       words_.unpack(slice, batches_[i % 2]);
-      Math::template multiply<kRows>(sums, batches_[i % 2], rows_, band, slice, true);
+      Math::template multiply<C::kRowType, kRows>(sums, batches_[i % 2], rows_, i * kSlices / kLineSlices,
+                                                  i * kSlices % kLineSlices, true);
     }
   }
 

@@ -25,20 +25,20 @@ struct MmaPolicy {
     memset(sums, 0, sizeof(sums));
   }
 
-  template <int kRows, int kSlices>
+  template <RowType kType, int kRows, int kSlices>
   CHORD_DEVICE static void multiply(Accumulators<kRows>& sums, Batch<kSlices>& weights, uint32_t stage_rows,
-                                    int band, int first_slice, bool /*adds*/) {
+                                    int line, int first_slice, bool /*adds*/) {
     const int row = ptx::lane() % kRowGroup, chunk = 2 * first_slice + ptx::lane() / kRowGroup;
-    const uint32_t address = stage_rows + row * kBandRowBytes + (chunk ^ row) * 16;
+    const uint32_t address = stage_rows + row * kLineBytes + (chunk ^ row) * 16;
 #pragma unroll
     for (int j = 0; j < kRows / kRowGroup; ++j) {
       uint32_t rows[4];
-      ptx::load_matrices(rows, address + (band * kRows / kRowGroup + j) * kSwizzleBytes);
+      ptx::load_matrices(rows, address + (line * kRows / kRowGroup + j) * kSwizzleBytes);
 #pragma unroll
       for (int i = 0; i < kSlices; ++i) {
 #pragma unroll
         for (int slab = 0; slab < packed::kSlabs; ++slab) {
-          ptx::mma_m16n8k16(&sums[slab][4 * j], weights[i][slab], rows[2 * i], rows[2 * i + 1]);
+          ptx::mma<kType>(&sums[slab][4 * j], weights[i][slab], rows[2 * i], rows[2 * i + 1]);
         }
       }
     }

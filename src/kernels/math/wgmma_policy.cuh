@@ -34,18 +34,18 @@ struct WgmmaPolicy {
   template <class Sums>
   CHORD_DEVICE static void start(Sums&) {}
 
-  template <int kRows, int kSlices>
+  template <RowType kType, int kRows, int kSlices>
   CHORD_DEVICE static void multiply(Accumulators<kRows>& sums, Batch<kSlices>& weights, uint64_t stage_rows,
-                                    int band, int first_slice, bool adds) {
+                                    int line, int first_slice, bool adds) {
     ptx::pin(weights);
     ptx::wgmma_fence();
 #pragma unroll
     for (int i = 0; i < kSlices; ++i) {
-      const int offset = band * kRows * kBandRowBytes + (first_slice + i) * 2 * kSliceK;
+      const int offset = line * kRows * kLineBytes + (first_slice + i) * kSliceBytes;
       const uint64_t rows = stage_rows + offset / 16;
 #pragma unroll
       for (int slab = 0; slab < packed::kSlabs; ++slab)
-        ptx::wgmma<kRows>(sums[slab], weights[i][slab], rows, adds || i > 0);
+        ptx::wgmma<kType, kRows>(sums[slab], weights[i][slab], rows, adds || i > 0);
     }
     ptx::wgmma_commit();
   }

@@ -9,13 +9,15 @@
 
 namespace chord {
 
-/// Flat indices of the first values that cannot be packed.
+/// Flat indices of the first values that cannot be packed, and a count of those that packing will change.
 struct PackingFaults {
   static constexpr uint64_t kNone = ~uint64_t{0};
   uint64_t code = kNone;
   uint64_t scale = kNone;
   uint64_t bias = kNone;
   uint64_t global_scale = kNone;
+  uint64_t zero = kNone;
+  uint64_t rounded_groups = 0;
 };
 
 /// The current device's one PackingFaults, which is part of the loaded code.

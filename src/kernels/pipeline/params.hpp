@@ -36,7 +36,7 @@ struct RoutingParams {
 enum class Link {
   kAlone,
   kAfterRouting,  // the launch before it may write the routing and x
-  kAfterRows,     // the launch before it writes x, and the routing is complete
+  kAfterRows,     // the launch before it writes x and its scales, and the routing is complete
 };
 
 // A tile of adjacent rows is loaded as boxes of these two heights.
@@ -50,7 +50,7 @@ struct GemmParams {
   bool early_weights;   // see loaders/weight_warp.cuh
   Link link;
 
-  const uint16_t* x;
+  const void* x;
   const uint8_t* weights;
   uint16_t* out;
   int experts;
@@ -79,6 +79,8 @@ struct GemmParams {
   packed::Slice slice;
   Gate gate;
   bool squares;  // the output is ReLU squared
+
+  const float* x_scales;  // of FP8 rows
 };
 
 }  // namespace chord

@@ -16,6 +16,11 @@ struct Config {
   using Format = FormatPolicy;
   using Epilogue = EpiloguePolicy;
 
+  static constexpr RowType kRowType = Format::kInfo.rows;
+  static constexpr bool kScalesRows = kRowType == RowType::kFp8;
+  static constexpr int kRowChunkValues = kChunkBytes / value_bytes(kRowType);
+  static constexpr int kLineValues = kLineBytes / value_bytes(kRowType);
+  static constexpr int kStepLines = packed::kStepK / kLineValues;
   static constexpr int kBrickBytes = Format::kBrickBytes;
   static constexpr int kBlockN = kVariants[kIndex].block_n;
   static constexpr int kMaxBlockM = kVariants[kIndex].max_block_m;
@@ -26,8 +31,10 @@ struct Config {
   static constexpr int kConsumerWarps = kConsumerThreads / 32;
   static constexpr int kConsumerRegisters = kVariants[kIndex].consumer_registers;
   static constexpr int kProducerRegisters = kVariants[kIndex].producer_registers;
-  static constexpr int kRingOffset = ring_offset(kMaxBlockM);
+  static constexpr int kRingOffset = ring_offset(kMaxBlockM, kRowType);
   static constexpr int kWeightStageBytes = weight_stage_bytes(kBlockN, kBrickBytes);
+
+  using Starts = RowStarts<kMaxBlockM, kScalesRows>;
 
   // ptxas does not check this, and setmaxnreg would wait for ever.
   static constexpr int kLaunchRegisters = 65536 / (kThreads * kCtasPerSm) / 8 * 8;
@@ -69,8 +76,8 @@ struct Pipeline {
   CHORD_DEVICE static void ask_for_claim() { ptx::arrive_named<1, 64>(); }
   CHORD_DEVICE static void wait_to_claim() { ptx::wait_named<1, 64>(); }
 
-  CHORD_DEVICE RowStarts<C::kMaxBlockM>& row_starts(uint32_t slot) const {
-    return reinterpret_cast<RowStarts<C::kMaxBlockM>*>(memory + sizeof(ControlBlock))[slot];
+  CHORD_DEVICE typename C::Starts& row_starts(uint32_t slot) const {
+    return reinterpret_cast<typename C::Starts*>(memory + sizeof(ControlBlock))[slot];
   }
   CHORD_DEVICE uint32_t weights(uint32_t stage) const {
     return ptx::shared_address(memory) + C::kRingOffset + stage * C::kWeightStageBytes;

@@ -21,22 +21,22 @@ struct Rings {
 
   /// A CTA may take up to `limit` bytes.
   static constexpr Rings of(const Variant& variant, const chord_schedule& s, int steps, int experts,
-                            int brick_bytes, int limit) {
+                            const FormatInfo& format, int limit) {
     const bool rows_stay = s.stages % steps == 0;
-    const int needed =
-        fixed_shared_bytes(variant, experts) + s.stages * stage_bytes(s.block_m, s.block_n, brick_bytes);
-    const int weight_bytes = weight_stage_bytes(s.block_n, brick_bytes);
+    const int needed = fixed_shared_bytes(variant, experts, format.rows) +
+                       s.stages * stage_bytes(s.block_m, s.block_n, format);
+    const int weight_bytes = weight_stage_bytes(s.block_n, format.brick_bytes);
     Rings r{};
     r.stages = r.row_stages = s.stages;
     r.row_mask = ~0;
-    r.row_stage_bytes = chord::row_stage_bytes(s.block_m);
+    r.row_stage_bytes = chord::row_stage_bytes(s.block_m, format.rows);
     r.panels_loading_rows = rows_stay ? s.stages / steps : INT32_MAX;
     if (rows_stay && (s.stages & (s.stages - 1)) == 0) {
       const int spare = (limit - needed) / weight_bytes;
       r.stages = std::min(kMaxStages, s.stages + spare) / s.stages * s.stages;
       r.row_mask = s.stages - 1;
     }
-    r.rows_offset = ring_offset(variant.max_block_m) + r.stages * weight_bytes;
+    r.rows_offset = ring_offset(variant.max_block_m, format.rows) + r.stages * weight_bytes;
     r.experts_offset = r.rows_offset + r.row_stages * r.row_stage_bytes;
     r.shared_bytes = needed + (r.stages - r.row_stages) * weight_bytes;
     return r;

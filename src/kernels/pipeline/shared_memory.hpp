@@ -11,9 +11,9 @@ namespace chord {
 
 constexpr int kMinStages = 2;
 constexpr int kMaxStages = 8;
-constexpr int kJobSlots = 3;  // the consumers' job, the loaders' job, and the one being prepared
-constexpr int kBandRowBytes = 2 * packed::kBandK;
-constexpr int kSwizzleBytes = kRowGroup * kBandRowBytes;  // activations must start at a multiple of this
+constexpr int kJobSlots = 3;     // the consumers' job, the loaders' job, and the one being prepared
+constexpr int kLineBytes = 128;  // a *line* is this much of a row, which is the width of the swizzle
+constexpr int kSwizzleBytes = kRowGroup * kLineBytes;  // activations must start at a multiple of this
 
 /// What the scheduler tells the other warps to do next.
 struct Job {
@@ -57,17 +57,26 @@ struct alignas(4) SortedRoute {
   uint8_t route;
 };
 
-constexpr int kChunkValues = 8;  // BF16 values in 16 bytes
+constexpr int kChunkBytes = 16;
+constexpr int kChunkValues = kChunkBytes / 2;  // of 16 bits
 
 /// Where each row of a job's tile starts, in chunks. One for each job follows the control block.
-template <int kRows>
+template <int kRows, bool kScaled>
 struct RowStarts {
   int32_t input[kRows];
   int32_t output[kRows];  // -1 for padding
 };
 
-CHORD_HOST_DEVICE constexpr int ring_offset(int max_block_m) {
-  return round_up(static_cast<int>(sizeof(ControlBlock) + sizeof(RowStarts<1>) * kJobSlots * max_block_m),
+template <int kRows>
+struct RowStarts<kRows, true> {
+  int32_t input[kRows];
+  int32_t output[kRows];
+  int32_t scales[kRows];  // the row's number in x, which its loader replaces by its FP32 scale
+};
+
+CHORD_HOST_DEVICE constexpr int ring_offset(int max_block_m, RowType type) {
+  const size_t row_bytes = type == RowType::kFp8 ? sizeof(RowStarts<1, true>) : sizeof(RowStarts<1, false>);
+  return round_up(static_cast<int>(sizeof(ControlBlock) + row_bytes * kJobSlots * max_block_m),
                   kSwizzleBytes);
 }
 
@@ -76,16 +85,18 @@ CHORD_HOST_DEVICE constexpr int weight_stage_bytes(int block_n, int brick_bytes)
   return round_up(block_n / packed::kBrickChannels * brick_bytes, kSwizzleBytes);
 }
 
-/// A stage holds its tile's first band, then right behind it the second.
-constexpr int row_stage_bytes(int block_m) { return packed::kStepBands * block_m * kBandRowBytes; }
+/// A stage holds the first line of each row of its tile, then right behind them the second, if there is one.
+constexpr int row_stage_bytes(int block_m, RowType type) {
+  return block_m * packed::kStepK * value_bytes(type);
+}
 
-constexpr int stage_bytes(int block_m, int block_n, int brick_bytes) {
-  return weight_stage_bytes(block_n, brick_bytes) + row_stage_bytes(block_m);
+constexpr int stage_bytes(int block_m, int block_n, const FormatInfo& format) {
+  return weight_stage_bytes(block_n, format.brick_bytes) + row_stage_bytes(block_m, format.rows);
 }
 
 /// What a CTA needs beside its stages.
-constexpr int fixed_shared_bytes(const Variant& variant, int experts) {
-  return ring_offset(variant.max_block_m) +
+constexpr int fixed_shared_bytes(const Variant& variant, int experts, RowType type) {
+  return ring_offset(variant.max_block_m, type) +
          static_cast<int>(std::max(experts * sizeof(ExpertSpan), kSmallBatchRows * sizeof(SortedRoute)));
 }
 

@@ -40,12 +40,14 @@ CHORD_HOST_DEVICE float squash_if(bool enabled, float x, float size, float inver
 // Unlike fminf and fmaxf, these two keep a NaN.
 
 CHORD_HOST_DEVICE float at_most(float x, float most) {
-  CHORD_PTX_OR(x = x > most ? most : x, "min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(most));
+  CHORD_PTX_OR(x = x > most || std::isnan(most) ? most : x, "min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(most));
   return x;
 }
 
 CHORD_HOST_DEVICE float at_least(float x, float least) {
-  CHORD_PTX_OR(x = x < least ? least : x, "max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(least));
+  CHORD_PTX_OR(x = x < least || std::isnan(least) ? least : x, "max.NaN.f32 %0, %0, %1;"
+               : "+f"(x)
+               : "f"(least));
   return x;
 }
 
@@ -53,6 +55,15 @@ CHORD_HOST_DEVICE float at_least(float x, float least) {
 CHORD_HOST_DEVICE uint32_t and_or(uint32_t x, uint32_t kept, uint32_t set) {
   CHORD_PTX_OR(x = (x & kept) | set, "lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(x) : "r"(kept), "r"(set));
   return x;
+}
+
+/// Byte i of the result is the one of these eight that nibble i of `indices` names. No index may be over 7.
+CHORD_HOST_DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t indices) {
+  uint32_t result = 0;
+  CHORD_PTX_OR(for (int i = 0; i < 4; ++i) result |=
+               ((uint64_t{high} << 32 | low) >> 8 * (indices >> 4 * i & 15) & 255) << 8 * i,
+               "prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(indices));
+  return result;
 }
 
 }  // namespace chord::ptx

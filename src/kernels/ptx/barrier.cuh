@@ -43,6 +43,11 @@ struct Barrier {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
   }
 
+  /// Holds the phase open until they have landed, and does not count as an arrival.
+  CHORD_DEVICE void expect_copies() const {
+    asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(address) : "memory");
+  }
+
   /// The time hint lets the warp sleep: spinning would spend power that the tensor cores need.
   CHORD_DEVICE void wait(uint32_t parity) const {
     asm volatile(

@@ -42,6 +42,11 @@ struct ChunkCopy {
   }
 };
 
+/// With cp.async.
+CHORD_DEVICE void copy_word(uint32_t to, const void* from) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
+}
+
 CHORD_DEVICE void prefetch_line(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }

@@ -23,6 +23,12 @@ CHORD_DEVICE uint4 load_shared(uint32_t address) {
 
 /// Reads adjacent words with one instruction.
 struct SharedWords {
+  CHORD_DEVICE void operator()(uint16_t& half, uint32_t address) const {
+    asm volatile("ld.shared.u16 %0, [%1];" : "=h"(half) : "r"(address));
+  }
+  CHORD_DEVICE void operator()(uint32_t& word, uint32_t address) const {
+    asm volatile("ld.shared.u32 %0, [%1];" : "=r"(word) : "r"(address));
+  }
   CHORD_DEVICE void operator()(uint32_t (&words)[2], uint32_t address) const {
     asm volatile("ld.shared.v2.u32 {%0,%1}, [%2];" : "=r"(words[0]), "=r"(words[1]) : "r"(address));
   }

@@ -1,12 +1,14 @@
-// The warpgroup-level BF16 MMA of sm_90a, with A in registers.
+// The warpgroup-level MMA of sm_90a, with A in registers.
 #pragma once
 
+#include "base/row_type.hpp"
 #include "ptx/shared.cuh"
 
 namespace chord::ptx {
 
-/// d += a * b for a 64 x 16 `a` and a 16 x kWidth `b`. cmake/WgmmaWidths.cmake writes one per width.
-template <int kWidth>
+/// d += a * b for 64 rows of `a` and kWidth columns of `b`, each of 32 bytes. cmake/WgmmaWidths.cmake writes
+/// one for each type and width.
+template <RowType kType, int kWidth>
 CHORD_DEVICE void wgmma(float (&d)[kWidth / 2], const uint32_t (&a)[4], uint64_t b, bool adds);
 
 #include "wgmma_widths.inc"

@@ -18,16 +18,20 @@ bool prefers_evict_first(const Problem& problem, int64_t rows) {
 
 // Tiles are only as wide as their rows, so a generous block_m costs nothing but stages.
 Schedule heuristic_schedule(const Problem& problem, int64_t rows, int arch) {
+  check_format_runs_on(problem.format, arch);
   const int64_t rows_per_expert = rows / problem.experts;
   Schedule s{};
   s.math = main_math(arch);
-  s.block_n = 256;
-  s.ctas_per_sm = 1;
-  // Splitting tall tiles costs more than it evens out. A short K is only ever split between panels.
-  s.stream_k = rows_per_expert < kRowGroup || has_short_k(problem) ? 1 : 0;
+  const bool has_few_rows = rows_per_expert < kRowGroup;
+  s.block_n = has_few_rows ? 128 : 256;
+  s.ctas_per_sm = has_few_rows ? 2 : 1;
+  // Splitting tall tiles costs more than it evens out, unless K is long. A short K is only ever split between
+  // panels.
+  constexpr int kLongK = 4096;
+  s.stream_k = has_few_rows || problem.k >= kLongK || has_short_k(problem) ? 1 : 0;
   s.evict_first = prefers_evict_first(problem, rows) ? 1 : 0;
-  s.block_m = static_cast<int>(
-      std::min<int64_t>(64 + rows_per_expert / 4 * 2 * kRowGroup, variant_of(s)->max_block_m));
+  s.block_m = static_cast<int>(std::min<int64_t>(64 + rows_per_expert / 4 * 2 * kRowGroup,
+                                                 variant_of(s, problem.format)->max_block_m));
   s.stages = preferred_stages(s, problem, arch);
   s.panels_per_item = has_short_k(problem) ? 4 : 1;
   return s;

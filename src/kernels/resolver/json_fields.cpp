@@ -114,10 +114,13 @@ Problem problem_fields(const Json& object) {
     return object.contains(key) ? text_field(object, key) : usual;
   };
   const std::string weights = name("weights", kFormats[0].weights);
-  const std::string activations = name("activations", kFormats[0].activations);
-  const int format = find_format(weights, activations);
+  const std::string activations = name("activations", kFormats[0].activations());
+  const int group_size = object.contains("group_size") ? size("group_size") : 0;
+  const int format = find_format(weights, activations, group_size);
   if (format < 0)
     throw Unknown(fmt::format("this chord has no {} weights with {} activations", weights, activations));
+  if (group_size != 0 && kFormats.at(format).group_sizes[0] != group_size)
+    throw Unknown(fmt::format("this chord stores no {} weights in groups of {}", weights, group_size));
   const Problem problem{parse_layout(text_field(object, "layout")), size("experts"), size("n"), size("k"),
                         format};
   check_shape(problem.experts, problem.n, problem.k);
@@ -129,8 +132,10 @@ void set_problem_fields(Json& object, const Problem& problem) {
   object["experts"] = problem.experts;
   object["n"] = problem.n;
   object["k"] = problem.k;
-  object["weights"] = kFormats.at(problem.format).weights;
-  object["activations"] = kFormats.at(problem.format).activations;
+  const FormatInfo& format = kFormats.at(problem.format);
+  object["weights"] = format.weights;
+  if (!has_finest_groups(problem.format)) object["group_size"] = format.group_sizes[0];
+  object["activations"] = format.activations();
 }
 
 }  // namespace chord

@@ -16,7 +16,7 @@ Schedule pinned_on(const Variant& variant, const Pins& pins, Schedule s, const P
   s.ctas_per_sm = pin_or(pins.ctas_per_sm, variant.ctas_per_sm);
   s.block_m = pin_or(pins.block_m, std::min(s.block_m, variant.max_block_m));
   s.stages = pin_or(pins.stages, s.stages);
-  if (variant_of(s) == nullptr) return s;
+  if (variant_of(s, problem.format) == nullptr) return s;
   if (pins.stages == 0) s.stages = std::min(s.stages, deepest_stages(s, problem, arch));
   while (pins.block_m == 0 && s.block_m > kRowGroup && deepest_stages(s, problem, arch) < s.stages)
     s.block_m -= kRowGroup;

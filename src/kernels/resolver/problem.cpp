@@ -24,8 +24,10 @@ chord_layout parse_layout(std::string_view name) {
 
 std::string name_of(const Problem& p) {
   const std::string shape = fmt::format("{}-e{}-n{}-k{}", name_of(p.layout), p.experts, p.n, p.k);
+  if (p.format == 0) return shape;
   const FormatInfo& format = kFormats.at(p.format);
-  return p.format == 0 ? shape : fmt::format("{}-{}-{}", shape, format.weights, format.activations);
+  const std::string group = has_finest_groups(p.format) ? "" : fmt::format("-g{}", format.group_sizes[0]);
+  return fmt::format("{}-{}{}-{}", shape, format.weights, group, format.activations());
 }
 
 }  // namespace chord

@@ -27,6 +27,7 @@ struct Problem {
   int format = 0;  // its place in kFormats
 
   [[nodiscard]] constexpr Problem in(chord_layout other) const { return {other, experts, n, k, format}; }
+  [[nodiscard]] constexpr Problem as(int other_format) const { return {layout, experts, n, k, other_format}; }
 
   friend auto operator<=>(const Problem&, const Problem&) = default;
 };
@@ -36,7 +37,8 @@ void check_shape(int experts, int n, int k);
 const char* name_of(chord_layout layout);
 chord_layout parse_layout(std::string_view name);
 
-/// As in "indexed-e48-n4096-k7168". Any format but the first follows, as in "-mxfp4-bf16".
+/// As in "indexed-e48-n4096-k7168". Any format but the first follows, as in "-mxfp4-bf16" or
+/// "-int4-g128-fp16".
 std::string name_of(const Problem& problem);
 
 }  // namespace chord

@@ -22,6 +22,7 @@ bool covers(const Entry& entry, int64_t rows) { return entry.rows_min <= rows &&
 Resolver::Resolver(Target target, const std::vector<Entry>& entries, Pins pins)
     : target_(std::move(target)), pins_(pins) {
   for (Entry entry : entries) {
+    if (!format_runs_on(entry.problem.format, target_.arch)) continue;
     const Schedule runnable = nearest_runnable(entry.schedule, entry.problem, target_.arch);
     if (runnable != entry.schedule) {
       notices_.push_back(fmt::format("{} names {}, which this version lacks; using {}", name_of(entry),
@@ -57,7 +58,7 @@ const Entry* Resolver::entry_for(const Problem& problem, int64_t rows) const {
   return first;
 }
 
-const Entry* Resolver::best_entry(const Problem& problem, int64_t rows) const {
+const Entry* Resolver::entry_of_format(const Problem& problem, int64_t rows) const {
   const Entry* own = entry_for(problem, rows);
   if (problem.layout != CHORD_LAYOUT_LAYER) return own;
   // A layer's GEMMs are nearly those of the indexed layout, whose entry serves where it ranks higher.
@@ -67,13 +68,27 @@ const Entry* Resolver::best_entry(const Problem& problem, int64_t rows) const {
              : own;
 }
 
+const Entry* Resolver::best_entry(const Problem& problem, int64_t rows) const {
+  const Entry* found = entry_of_format(problem, rows);
+  // Another group size of the same weights is next best. Tables of format 1 did not tell them apart.
+  for (int other = 0; found == nullptr && other < kFormatCount; ++other) {
+    if (other != problem.format && with_finest_groups(other) == with_finest_groups(problem.format))
+      found = entry_of_format(problem.as(other), rows);
+  }
+  return found;
+}
+
 chord_resolution Resolver::look_up(const Problem& problem, int64_t rows) const {
   const Entry* e = best_entry(problem, rows);
   if (e == nullptr)
     return {heuristic_schedule(problem, rows, target_.arch), CHORD_ORIGIN_HEURISTIC, "", 0, 0, 0};
-  return {e->schedule,     e->card == target_.card ? CHORD_ORIGIN_EXACT : CHORD_ORIGIN_BORROWED,
-          e->card.c_str(), e->rows_min,
-          e->rows_max,     e->from_environment ? 1 : 0};
+  return {e->problem.format == problem.format ? e->schedule
+                                              : nearest_runnable(e->schedule, problem, target_.arch),
+          e->card == target_.card ? CHORD_ORIGIN_EXACT : CHORD_ORIGIN_BORROWED,
+          e->card.c_str(),
+          e->rows_min,
+          e->rows_max,
+          e->from_environment ? 1 : 0};
 }
 
 chord_resolution Resolver::resolve(const Problem& problem, int64_t rows, const chord_options& options) const {

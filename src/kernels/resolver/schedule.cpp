@@ -35,27 +35,38 @@ Schedule parse_schedule(std::string_view name) {
           number(8)};
 }
 
+bool format_runs_on(int format, int arch) {
+  return std::ranges::any_of(kVariants, [&](const Variant& v) { return runs_on(v, format, arch); });
+}
+
+void check_format_runs_on(int format, int arch) {
+  if (format_runs_on(format, arch)) return;
+  throw Error(CHORD_UNSUPPORTED_DEVICE, fmt::format("chord's {} kernels need WGMMA, which SM{} does not have",
+                                                    kFormats.at(format).name, arch));
+}
+
 // kVariants lists fewer CTAs per SM first, and a kernel built for two also runs alone.
-const Variant* variant_of(const Schedule& s) {
+const Variant* variant_of(const Schedule& s, int format) {
   const auto* found = std::ranges::find_if(kVariants, [&](const Variant& v) {
-    return v.math == s.math && v.block_n == s.block_n && v.ctas_per_sm >= s.ctas_per_sm;
+    return v.math == s.math && v.block_n == s.block_n && v.ctas_per_sm >= s.ctas_per_sm &&
+           is_compiled(v, format);
   });
   return found == kVariants.end() || s.ctas_per_sm < 1 ? nullptr : found;
 }
 
 int deepest_stages(const Schedule& s, const Problem& problem, int arch) {
-  const int free_bytes =
-      shared_bytes_limit(arch, s.ctas_per_sm) - fixed_shared_bytes(*variant_of(s), problem.experts);
-  return std::min(kMaxStages,
-                  free_bytes / stage_bytes(s.block_m, s.block_n, kFormats.at(problem.format).brick_bytes));
+  const FormatInfo& format = kFormats.at(problem.format);
+  const int free_bytes = shared_bytes_limit(arch, s.ctas_per_sm) -
+                         fixed_shared_bytes(*variant_of(s, problem.format), problem.experts, format.rows);
+  return std::min(kMaxStages, free_bytes / stage_bytes(s.block_m, s.block_n, format));
 }
 
 std::optional<std::string> obstacle(const Schedule& s, const Problem& problem, int arch) {
   if (!runs_on(s.math, arch)) return fmt::format("SM{} has no WGMMA", arch);
-  const Variant* variant = variant_of(s);
+  const Variant* variant = variant_of(s, problem.format);
   if (variant == nullptr) {
-    return fmt::format("no {} kernel has block_n {} and {} CTAs per SM", name_of(s.math), s.block_n,
-                       s.ctas_per_sm);
+    return fmt::format("no {} kernel has block_n {} and {} CTAs per SM for {}", name_of(s.math), s.block_n,
+                       s.ctas_per_sm, kFormats.at(problem.format).name);
   }
   if (s.block_m < kRowGroup || s.block_m > variant->max_block_m || s.block_m % kRowGroup != 0) {
     return fmt::format("block_m must be a multiple of {} up to {}", kRowGroup, variant->max_block_m);
@@ -71,16 +82,19 @@ std::optional<std::string> obstacle(const Schedule& s, const Problem& problem, i
 }
 
 Schedule nearest_runnable(Schedule s, const Problem& problem, int arch) {
+  check_format_runs_on(problem.format, arch);
   if (!runs_on(s.math, arch)) s.math = CHORD_MATH_MMA;
-  if (variant_of(s) == nullptr) {
+  if (variant_of(s, problem.format) == nullptr) {
     const Variant& nearest = *std::ranges::min_element(kVariants, {}, [&](const Variant& v) {
-      return std::tuple(v.math != s.math, std::abs(v.block_n - s.block_n),
+      return std::tuple(!runs_on(v, problem.format, arch), v.math != s.math, std::abs(v.block_n - s.block_n),
                         std::abs(v.ctas_per_sm - s.ctas_per_sm));
     });
+    s.math = nearest.math;
     s.block_n = nearest.block_n;
     s.ctas_per_sm = nearest.ctas_per_sm;
   }
-  s.block_m = std::clamp(round_up(s.block_m, kRowGroup), kRowGroup, variant_of(s)->max_block_m);
+  s.block_m =
+      std::clamp(round_up(s.block_m, kRowGroup), kRowGroup, variant_of(s, problem.format)->max_block_m);
   s.stages = std::clamp(s.stages, kMinStages, deepest_stages(s, problem, arch));
   s.panels_per_item = std::clamp(s.panels_per_item, 1, kMaxPanelsPerItem);
   return s;

@@ -33,8 +33,18 @@ constexpr bool runs_on(chord_math math, int arch) {
   return math == CHORD_MATH_MMA || architecture(arch).has_wgmma;
 }
 
+constexpr bool runs_on(const Variant& variant, int format, int arch) {
+  return runs_on(variant.math, arch) && is_compiled(variant, format);
+}
+
+/// Whether the format has any kernel for this architecture.
+bool format_runs_on(int format, int arch);
+
+/// Throws CHORD_UNSUPPORTED_DEVICE if it has none.
+void check_format_runs_on(int format, int arch);
+
 /// The compiled kernel that serves a schedule's math, block_n and CTAs per SM, or null.
-const Variant* variant_of(const Schedule& schedule);
+const Variant* variant_of(const Schedule& schedule, int format);
 
 /// The most stages that fit in shared memory. The schedule must have a variant.
 int deepest_stages(const Schedule& schedule, const Problem& problem, int arch);

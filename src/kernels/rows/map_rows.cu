@@ -28,18 +28,23 @@ __global__ __launch_bounds__(kThreads) void map_rows(const chord_row_args m, con
   }
 }
 
-}  // namespace
-
-void launch_map_rows(const chord_row_args& map, bool is_plain, int sms, chord_stream stream) {
+template <RowType kType>
+void launch(const chord_row_args& map, bool is_plain, int sms, chord_stream stream) {
   // A block takes several short rows at once.
   const int row_threads = map.width <= kThreads * kChunkValues / 2 ? 32 : kThreads;
   const dim3 block(row_threads, kThreads / row_threads);
   const int blocks = std::min(ceil_div(static_cast<int>(map.rows), block.y), sms * kBlocksPerSm);
   if (is_plain) {
-    map_rows<<<blocks, block, 0, stream>>>(map, PlainRows{});
+    map_rows<<<blocks, block, 0, stream>>>(map, PlainRows<kType>{});
   } else {
-    map_rows<<<blocks, block, 0, stream>>>(map, GeneralRows{Gate::of(map.activation)});
+    map_rows<<<blocks, block, 0, stream>>>(map, GeneralRows<kType>{Gate::of(map.activation)});
   }
+}
+
+}  // namespace
+
+void launch_map_rows(const chord_row_args& map, bool is_plain, int sms, chord_stream stream) {
+  (map.in_fp16 != 0 ? launch<RowType::kFp16> : launch<RowType::kBf16>)(map, is_plain, sms, stream);
 }
 
 }  // namespace chord

@@ -10,8 +10,7 @@
 namespace chord {
 
 template <class C>
-CHORD_DEVICE void list_row_starts(const Pipeline<C>& pipe, const Tile& tile,
-                                  RowStarts<C::kMaxBlockM>& starts) {
+CHORD_DEVICE void list_row_starts(const Pipeline<C>& pipe, const Tile& tile, typename C::Starts& starts) {
   constexpr int kInFlight = 2;
   const GemmParams& p = pipe.params;
   const auto route_at = [&](int slot) CHORD_INLINE {
@@ -30,9 +29,14 @@ CHORD_DEVICE void list_row_starts(const Pipeline<C>& pipe, const Tile& tile,
     for (int i = 0; i < kInFlight; ++i) {
       const int at = first + 32 * i;
       if (at >= C::kMaxBlockM) break;
-      starts.input[at] = p.routing.top_k.divide(max(routes[i], 0)) * (p.k / kChunkValues);
+      starts.input[at] = p.routing.top_k.divide(max(routes[i], 0)) * (p.k / C::kRowChunkValues);
       const int row = p.routing.scatters ? routes[i] : tile.first_slot + at;
       starts.output[at] = routes[i] < 0 ? -1 : row * (p.columns / kChunkValues);
+      if constexpr (C::kScalesRows) {
+        const int source =
+            p.routing.gathers ? p.routing.top_k.divide(max(routes[i], 0)) : tile.first_slot + at;
+        starts.scales[at] = routes[i] < 0 ? 0 : source;
+      }
     }
   }
 }

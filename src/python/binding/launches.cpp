@@ -11,6 +11,10 @@ namespace {
 
 using Object = nb::handle;
 
+constexpr int kScaleGroup = 128;  // of FP8 rows with several scales
+
+constexpr int scale_groups(int width) { return (width + kScaleGroup - 1) / kScaleGroup; }
+
 int checked_size(int64_t size, int low, int high, const char* name) {
   return static_cast<int>(within(size, low, high, name));
 }
@@ -32,40 +36,51 @@ struct Options {
 /// The tensors that they all take.
 struct Operands {
   Operands(const char* name, Object packed_in, int n, int k, bool gated, Object traits, Object x_in,
-           Object out_in)
+           Object x_scale_in, Object out_in, bool may_quantize = false)
       : packed(name, packed_in, {kUint8}),
-        x(packed.beside("x", x_in, {kBfloat16})),
-        out(packed.beside("outputs", out_in, {kBfloat16})),
-        weights(weights_of(packed, n, k, gated, traits)) {}
+        weights(weights_of(packed, n, k, gated, traits)),
+        x(packed.beside("x", x_in,
+                        {may_quantize && x_scale_in.is_none() ? output_dtype(weights) : row_dtype(weights)})),
+        x_scale(packed.optional_beside("x_scale", x_scale_in, {kFloat32})),
+        out(packed.beside("outputs", out_in, {output_dtype(weights)})) {
+    if (x.is(kFloat8) && !x_scale.present()) refuse("x is FP8, and so needs an x_scale");
+    if (!x.is(kFloat8) && x_scale.present()) refuse("x_scale is given, but {} is not packed for FP8", name);
+  }
 
   template <class Routing>
   void multiply(const Routing* chord_gemm_args::*layout, const Routing& routing,
                 const Options& options) const {
-    chord_gemm_args args{sizeof(args), x.data(), out.data(), nullptr, nullptr, nullptr};
+    x_scale.require_elements(x.elements() / weights.k);
+    chord_gemm_args args{sizeof(args), x.data(), out.data(),           nullptr,
+                         nullptr,      nullptr,  x_scale.data<float>()};
     args.*layout = &routing;
     Call(packed).run(options.context,
                      [&](const chord_context* context) { return chord_run_gemm(&weights, &args, context); });
   }
 
   Tensor packed;
-  Tensor x;
-  Tensor out;
   chord_packed weights;
+  Tensor x;
+  Tensor x_scale;
+  Tensor out;
 };
 
 /// The packing functions have checked the shapes of the codes and the scales, from which they take the sizes.
 void pack(Object out_in, Object codes_in, Object scale_in, int n, int k, Object gated, Object traits,
-          Object packed, int group, Object bias_in, Object global_scale_in, Object interleaved_in) {
+          Object packed, int group, Object bias_in, Object global_scale_in, Object interleaved_in,
+          Object zeros_in) {
   const bool words = flag("packed", packed);
   const bool interleaved = flag("interleaved", interleaved_in);
   const Tensor codes("codes", codes_in, {words ? kInt32 : kUint8});
   const chord_packed weights =
       weights_of(codes.beside("outputs", out_in, {kUint8}), n, k, flag("gated", gated), traits);
-  const Tensor scale = codes.beside("scale", scale_in, {weights.format == 0 ? kBfloat16 : kUint8});
+  const Tensor scale = codes.beside("scale", scale_in, {scale_dtype(weights)});
+  const Tensor zeros = codes.optional_beside("zeros", zeros_in, {kUint8});
   const Tensor bias = codes.optional_beside("bias", bias_in, {kFloat32, kBfloat16, kFloat16});
   const Tensor global_scale = codes.optional_beside("global_scale", global_scale_in, {kFloat32});
   const bool per_channel = global_scale.dimensions() > 1;
   bias.require_shape({weights.experts, n});
+  zeros.require_shape({weights.experts, n, scale.size(2)});
   if (per_channel) {
     global_scale.require_shape({weights.experts, n});
   } else {
@@ -74,6 +89,7 @@ void pack(Object out_in, Object codes_in, Object scale_in, int n, int k, Object 
   if (interleaved && weights.gated == 0) refuse("interleaved is set, but the weights have no gate");
 
   Call call(codes);
+  int64_t rounded_groups = 0;
   const chord_source source{.size = sizeof(source),
                             .codes = codes.data(),
                             .scales = scale.data(),
@@ -82,15 +98,22 @@ void pack(Object out_in, Object codes_in, Object scale_in, int n, int k, Object 
                             .bias = call.as(kFloat32, bias).data<float>(),
                             .global_scale = global_scale.data<float>(),
                             .global_scale_per_channel = per_channel ? 1 : 0,
-                            .interleaved = interleaved ? 1 : 0};
+                            .interleaved = interleaved ? 1 : 0,
+                            .zeros = zeros.data<uint8_t>(),
+                            .rounded_groups = &rounded_groups};
   check(chord_pack(&weights, &source, codes.stream()));
+  if (rounded_groups == 0) return;
+  const std::string warning = fmt::format(
+      "FP8 rounds the weights in {} of {} groups, each by at most 2^-13 of its channel's largest scale",
+      rounded_groups, scale.elements());
+  if (PyErr_WarnEx(PyExc_UserWarning, warning.c_str(), 1) != 0) throw nb::python_error();
 }
 
 void indexed(Object out, Object x, Object packed, int n, int k, bool gated, Object traits,
              Object sorted_ids_in, Object expert_ids_in, Object padded_in, int top_k, Object block_m_in,
-             Object expected_rows, Object batch_invariant, Object sm_limit) {
+             Object expected_rows, Object batch_invariant, Object sm_limit, Object x_scale) {
   const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
-  const Operands in("weight", packed, n, k, gated, traits, x, out);
+  const Operands in("weight", packed, n, k, gated, traits, x, x_scale, out);
   const Tensor sorted_ids = in.packed.beside("sorted_ids", sorted_ids_in, {kInt32});
   const Tensor expert_ids = in.packed.beside("expert_ids", expert_ids_in, {kInt32});
   const Tensor padded = in.packed.beside("num_tokens_padded", padded_in, {kInt32});
@@ -117,9 +140,9 @@ void indexed(Object out, Object x, Object packed, int n, int k, bool gated, Obje
 
 void contiguous(Object out, Object x, Object packed, int n, int k, bool gated, Object traits,
                 Object m_indices_in, Object offsets_in, Object expected_rows, Object batch_invariant,
-                Object sm_limit) {
+                Object sm_limit, Object x_scale) {
   const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
-  const Operands in("weight", packed, n, k, gated, traits, x, out);
+  const Operands in("weight", packed, n, k, gated, traits, x, x_scale, out);
   const Tensor m_indices = in.packed.optional_beside("m_indices", m_indices_in, {kInt32});
   const Tensor offsets = in.packed.optional_beside("offsets", offsets_in, {kInt32, kInt64});
   if (m_indices.present() == offsets.present()) refuse("give exactly one of m_indices and offsets");
@@ -145,9 +168,9 @@ void require_blocks(const Tensor& tensor, int64_t experts, int64_t max_m, int64_
 }
 
 void masked(Object out, Object x, Object packed, int n, int k, bool gated, Object traits, Object masked_m_in,
-            Object expected_m, Object batch_invariant, Object sm_limit) {
+            Object expected_m, Object batch_invariant, Object sm_limit, Object x_scale) {
   const Options options("expected_m", expected_m, batch_invariant, sm_limit);
-  const Operands in("weight", packed, n, k, gated, traits, x, out);
+  const Operands in("weight", packed, n, k, gated, traits, x, x_scale, out);
   const Tensor masked_m = in.packed.beside("masked_m", masked_m_in, {kInt32});
   const int experts = in.weights.experts;
   const int64_t max_m = in.x.dimensions() == 3 ? in.x.size(1) : in.x.size(0) / experts;
@@ -165,9 +188,10 @@ bool has_gate(Object traits) {
 
 /// What a layer takes, wherever its routing comes from.
 struct Layer : Operands {
-  Layer(Object out_in, Object x_in, Object w13, Object w2, int n, int k, int hidden, int width,
-        Object w13_traits, Object w2_traits, Object map_in)
-      : Operands("w13", w13, n, k, has_gate(w13_traits), w13_traits, x_in, out_in),
+  Layer(Object out_in, Object x_in, Object x_scale_in, Object w13, Object w2, int n, int k, int hidden,
+        int width, Object w13_traits, Object w2_traits, Object map_in)
+      : Operands("w13", w13, n, k, has_gate(w13_traits), w13_traits, x_in, x_scale_in, out_in,
+                 /*may_quantize=*/true),
         down(packed.beside("w2", w2, {kUint8})),
         map(packed.optional_beside("expert_map", map_in, {kInt32, kInt64})),
         tokens(x.size(0)) {
@@ -177,6 +201,12 @@ struct Layer : Operands {
     }
     x.require_shape({tokens, hidden});
     out.require_shape({tokens, hidden});
+    if (x_scale.size(1) > 1) {
+      x_scale_group = kScaleGroup;
+      x_scale.require_shape({tokens, scale_groups(hidden)});
+    } else {
+      x_scale.require_elements(tokens);
+    }
     map.require_shape({std::max<int64_t>(map.elements(), 1)});
     second = weights_of(down, hidden, width, /*gated=*/false, w2_traits);
   }
@@ -185,6 +215,8 @@ struct Layer : Operands {
   void run(Call& call, chord_layer_args args, const Options& options) const {
     args.size = sizeof(args);
     args.x = x.data();
+    args.x_scale = x_scale.data<float>();
+    args.x_scale_group = x_scale_group;
     args.out = out.data();
     args.tokens = tokens;
     args.expert_map = call.as(kInt32, map).data<int32_t>();
@@ -199,15 +231,16 @@ struct Layer : Operands {
   Tensor map;
   int64_t tokens;
   chord_packed second{};
+  int x_scale_group = 0;
 };
 
 void moe(Object out, Object x, Object w13, Object w2, int n, int k, int hidden, int width, Object w13_traits,
          Object w2_traits, Object ids_in, Object weights_in, Object map, Object expected_rows,
-         Object batch_invariant, Object sm_limit) {
+         Object batch_invariant, Object sm_limit, Object x_scale) {
   const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
-  const Layer in(out, x, w13, w2, n, k, hidden, width, w13_traits, w2_traits, map);
+  const Layer in(out, x, x_scale, w13, w2, n, k, hidden, width, w13_traits, w2_traits, map);
   const Tensor ids = in.packed.beside("topk_ids", ids_in, {kInt32, kInt64});
-  const Tensor weights = in.packed.beside("topk_weights", weights_in, {kFloat32, kBfloat16});
+  const Tensor weights = in.packed.beside("topk_weights", weights_in, {kFloat32, kBfloat16, kFloat16});
   chord_layer_args args{};
   args.top_k = static_cast<int>(std::clamp<int64_t>(ids.size(1), 1, CHORD_MAX_TOP_K));
   ids.require_shape({in.tokens, args.top_k});
@@ -224,13 +257,13 @@ void moe_from_logits(Object out, Object ids_in, Object weights_in, Object x, Obj
                      int k, int hidden, int width, Object w13_traits, Object w2_traits, Object logits_in,
                      Object top_k_in, Object map, Object bias_in, Object padding_in, Object add_in,
                      double scale, bool softmax, Object normalize, Object expected_rows,
-                     Object batch_invariant, Object sm_limit) {
+                     Object batch_invariant, Object sm_limit, Object x_scale) {
   const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
-  const Layer in(out, x, w13, w2, n, k, hidden, width, w13_traits, w2_traits, map);
-  const Tensor logits = in.packed.beside("logits", logits_in, {kFloat32, kBfloat16});
-  const Tensor bias = in.packed.optional_beside("correction_bias", bias_in, {kFloat32, kBfloat16});
+  const Layer in(out, x, x_scale, w13, w2, n, k, hidden, width, w13_traits, w2_traits, map);
+  const Tensor logits = in.packed.beside("logits", logits_in, {kFloat32, kBfloat16, kFloat16});
+  const Tensor bias = in.packed.optional_beside("correction_bias", bias_in, {kFloat32, kBfloat16, kFloat16});
   const Tensor padding = in.packed.optional_beside("padding", padding_in, {kBool});
-  const Tensor add = in.packed.optional_beside("add", add_in, {kBfloat16});
+  const Tensor add = in.packed.optional_beside("add", add_in, {output_dtype(in.weights)});
   const Tensor ids = in.packed.optional_beside("topk_ids", ids_in, {kInt32});
   const Tensor weights = in.packed.optional_beside("topk_weights", weights_in, {kFloat32});
   const int64_t experts = in.map.present() ? in.map.elements() : in.weights.experts;
@@ -249,7 +282,7 @@ void moe_from_logits(Object out, Object ids_in, Object weights_in, Object x, Obj
   void* spare = call.allocate(8 * routes);  // for the ids, then the weights
   const chord_router router{
       .size = sizeof(router),
-      .logits = logits.is(kFloat32) ? logits.data<float>() : nullptr,
+      .logits = logits.is(kBfloat16) ? nullptr : call.as(kFloat32, logits).data<float>(),
       .logits_bf16 = logits.is(kBfloat16) ? logits.data() : nullptr,
       .correction_bias = call.as(kFloat32, bias).data<float>(),
       .padding = padding.data<uint8_t>(),
@@ -265,6 +298,16 @@ void moe_from_logits(Object out, Object ids_in, Object weights_in, Object x, Obj
   in.run(call, args, options);
 }
 
+/// 0 without `counts`.
+int rows_of_each_expert(const Tensor& x, int rows, const Tensor& counts) {
+  if (!counts.present()) return 0;
+  const int experts = checked_size(counts.elements(), 1, CHORD_MAX_EXPERTS,
+                                   fmt::format("the size of {}", counts.name()).c_str());
+  if (rows % experts != 0)
+    refuse("{} has {} rows, which {} experts cannot share evenly", x.name(), rows, experts);
+  return rows / experts;
+}
+
 /// Errors use the names of Humming's interface, through which alone this is reached.
 void map_rows(Object out_in, Object x_in, bool silu_mul, Object scatter_in, Object masked_m_in,
               Object valid_rows_in) {
@@ -276,14 +319,11 @@ void map_rows(Object out_in, Object x_in, bool silu_mul, Object scatter_in, Obje
   const int rows = checked_size(x.size(0), 0, CHORD_MAX_ROWS, "rows");
   const int width = checked_size(out.size(1), 0, CHORD_MAX_DIMENSION, "width");
   const int copies = checked_size(scatter.size(1), 0, CHORD_MAX_TOP_K, "the width of scatter_idx");
-  const int experts = checked_size(masked_m.elements(), masked_m.present() ? 1 : 0, CHORD_MAX_EXPERTS,
-                                   "the size of expert_tokens");
   out.require_shape({out.size(0), width});
   x.require_shape({rows, silu_mul ? 2 * width : width});
   scatter.require_shape({rows, copies});
   if (valid_rows.dimensions() != 0) valid_rows.require_shape({1});
-  if (experts > 0 && rows % experts != 0)
-    refuse("inputs has {} rows, which {} experts cannot share evenly", rows, experts);
+  const int max_m = rows_of_each_expert(x, rows, masked_m);
 
   Call call(x);
   const chord_row_args map{.size = sizeof(map),
@@ -296,11 +336,33 @@ void map_rows(Object out_in, Object x_in, bool silu_mul, Object scatter_in, Obje
                            .scatter = scatter.data<int32_t>(),
                            .masked_m = call.as(kInt32, masked_m).data<int32_t>(),
                            .copies = copies,
-                           .max_m = experts > 0 ? rows / experts : 0,
+                           .max_m = max_m,
                            .valid_rows = call.as(kInt64, valid_rows).data<int64_t>(),
                            .activation = {},
-                           .interleaved = 0};
+                           .interleaved = 0,
+                           .in_fp16 = 0};
   check(chord_run_rows(&map, x.stream()));
+}
+
+/// The caller has made both outputs, in the shape of x.
+void quantize_rows(Object out_in, Object out_scale_in, Object x_in, Object x_scale_in, Object masked_m_in) {
+  const Tensor x("x", x_in, {x_scale_in.is_none() ? kBfloat16 : kFloat8});
+  const Tensor x_scale = x.optional_beside("x_scale", x_scale_in, {kFloat32});
+  const Tensor masked_m = x.optional_beside("masked_m", masked_m_in, {kInt32});
+  const Tensor out = x.beside("outputs", out_in, {kFloat8});
+  const Tensor out_scale = x.beside("the scales of outputs", out_scale_in, {kFloat32});
+  const int rows = checked_size(out_scale.elements(), 0, CHORD_MAX_ROWS, "rows");
+  const int width = checked_size(x.size(x.dimensions() - 1), 0, CHORD_MAX_DIMENSION, "the width of x");
+  x.require_elements(int64_t{rows} * width);
+  out.require_elements(x.elements());
+  x_scale.require_elements(int64_t{rows} * scale_groups(width));
+  const int max_m = rows_of_each_expert(x, rows, masked_m);
+
+  const Call call(x);
+  const chord_quantize_args args{
+      sizeof(args), x.data(), x_scale.data<float>(),    out.data(), out_scale.data<float>(), rows,
+      width,        max_m,    masked_m.data<int32_t>(), nullptr};
+  check(chord_quantize_rows(&args, x.stream()));
 }
 
 template <class>
@@ -323,6 +385,7 @@ void define_launches(nb::module_& module) {
   define(module, "moe", &moe);
   define(module, "moe_from_logits", &moe_from_logits);
   define(module, "map_rows", &map_rows);
+  define(module, "quantize_rows", &quantize_rows);
 }
 
 }  // namespace chord::python

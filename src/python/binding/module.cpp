@@ -4,7 +4,6 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
 #include <map>
 
 #include "call.hpp"
@@ -29,9 +28,9 @@ size_t bytes_when_packed(int experts, int n, int k, nb::handle traits) {
   return bytes;
 }
 
-void check_model(const char* weights, const char* activations, bool zero_points, int group_size,
-                 bool act_order, bool bias, int experts, int hidden, int width, int top_k,
-                 int64_t max_tokens) {
+std::string check_model(const char* weights, const char* activations, bool zero_points, int group_size,
+                        bool act_order, bool bias, int experts, int hidden, int width, int top_k,
+                        int64_t max_tokens) {
   const chord_model model{sizeof(model), weights,
                           activations,   zero_points ? 1 : 0,
                           group_size,    act_order ? 1 : 0,
@@ -39,7 +38,9 @@ void check_model(const char* weights, const char* activations, bool zero_points,
                           hidden,        width,
                           top_k,         max_tokens,
                           nullptr};
-  check(chord_check_model(&model, nullptr));
+  int32_t format = 0;
+  check(chord_check_model(&model, &format));
+  return chord_format_name(format);
 }
 
 std::tuple<std::string, bool> entry_of(const std::string& layout, const Shape& shape, int64_t rows,
@@ -50,8 +51,7 @@ std::tuple<std::string, bool> entry_of(const std::string& layout, const Shape& s
                                                     {"layer", CHORD_LAYOUT_LAYER}};
   const auto [experts, n, k] = shape;
   chord_packed weights = described(experts, n, k, false, nb::none());
-  const std::vector<std::string> names = formats();
-  weights.format = std::ranges::find(names, format) - names.begin();
+  weights.format = format_named(format);
   chord_resolution resolution{};
   check(chord_choose(layouts.at(layout), &weights, rows, nullptr, &resolution));
   return {resolution.card, resolution.from_environment != 0};

@@ -114,6 +114,11 @@ void Tensor::require_shape(std::initializer_list<int64_t> shape) const {
     refuse("{} has shape [{}], but must have [{}]", name_, fmt::join(own, ", "), fmt::join(shape, ", "));
 }
 
+void Tensor::require_elements(int64_t count) const {
+  if (present() && elements_ != count)
+    refuse("{} has {} elements, but must have {}", name_, elements_, count);
+}
+
 bool Tensor::is(Dtype dtype) const {
   return view_.dtype.code == dtype.code && view_.dtype.bits == dtype.bits && view_.dtype.lanes == 1;
 }

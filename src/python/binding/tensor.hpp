@@ -22,6 +22,7 @@ struct Dtype {
 constexpr Dtype kBfloat16{kDLBfloat, 16, "bfloat16"};
 constexpr Dtype kFloat16{kDLFloat, 16, "float16"};
 constexpr Dtype kFloat32{kDLFloat, 32, "float32"};
+constexpr Dtype kFloat8{kDLFloat8_e4m3fn, 8, "float8_e4m3fn"};
 constexpr Dtype kBool{kDLBool, 8, "bool"};
 constexpr Dtype kUint8{kDLUInt, 8, "uint8"};
 constexpr Dtype kInt32{kDLInt, 32, "int32"};
@@ -59,6 +60,10 @@ class Tensor {
   /// An absent tensor passes.
   void require_shape(std::initializer_list<int64_t> shape) const;
 
+  /// This many elements, in any shape. An absent tensor passes.
+  void require_elements(int64_t count) const;
+
+  [[nodiscard]] const char* name() const { return name_; }
   [[nodiscard]] bool present() const { return object_.is_valid(); }
   [[nodiscard]] bool is(Dtype dtype) const;
   [[nodiscard]] int dimensions() const { return view_.ndim; }

@@ -1,7 +1,8 @@
-"""W4A16 Mixture-of-Experts GEMMs on PyTorch tensors. docs/python.md is the manual."""
+"""Mixture-of-Experts GEMMs with 4-bit weights, on PyTorch tensors. docs/python.md is the manual."""
 
 from chord_kernels import _native, activations
 from chord_kernels.operator import contiguous, indexed, indexed_block_m, masked, moe, moe_from_logits
+from chord_kernels.quantize import quantize_rows
 from chord_kernels.weights import PackedWeight, pack_mxfp4, pack_nvfp4, pack_w4a16, pack_w4a16_grouped
 
 __all__ = [
@@ -17,5 +18,6 @@ __all__ = [
     "pack_nvfp4",
     "pack_w4a16",
     "pack_w4a16_grouped",
+    "quantize_rows",
 ]
 __version__ = _native.version()

@@ -48,12 +48,12 @@ _LAYER = (
     "Tensor x, Tensor w13, Tensor w2, SymInt n, SymInt k, SymInt hidden, SymInt width, "
     "float[]? w13_traits, float[]? w2_traits"
 )
-_OPTIONS = "SymInt expected_rows, bool batch_invariant, SymInt sm_limit"
+_OPTIONS = "SymInt expected_rows, bool batch_invariant, SymInt sm_limit, Tensor? x_scale"
 
 pack = _operator(
     _native.pack,
     f"Tensor codes, Tensor scale, {_SHAPE}, bool words, SymInt group, "
-    "Tensor? bias, Tensor? global_scale, bool interleaved",
+    "Tensor? bias, Tensor? global_scale, bool interleaved, Tensor? zeros",
 )
 indexed = _operator(
     _native.indexed,
@@ -75,4 +75,7 @@ moe_from_logits = _operator(
 )
 map_rows = _operator(
     _native.map_rows, "Tensor x, bool silu_mul, Tensor? scatter, Tensor? masked_m, Tensor? valid_rows"
+)
+quantize_rows = _operator(
+    _native.quantize_rows, "Tensor(b!) out_scale, Tensor x, Tensor? x_scale, Tensor? masked_m", "out_scale"
 )

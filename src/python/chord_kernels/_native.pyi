@@ -24,8 +24,8 @@ def check_model(
     width: int = ...,
     top_k: int = ...,
     max_tokens: int = ...,
-) -> None:
-    """Raises ValueError with the reason why chord cannot serve it. The fields are those of `chord_model`."""
+) -> str:
+    """Its format, or a ValueError that says why chord cannot serve it. The fields are `chord_model`'s."""
 
 def indexed_block_size(experts: int, rows: int, /) -> int: ...
 def pack(
@@ -41,6 +41,7 @@ def pack(
     bias: Tensor | None,
     global_scale: Tensor | None,
     interleaved: bool,
+    zeros: Tensor | None,
     /,
 ) -> None: ...
 def indexed(
@@ -59,6 +60,7 @@ def indexed(
     expected_rows: int,
     batch_invariant: bool,
     sm_limit: int,
+    x_scale: Tensor | None,
     /,
 ) -> None: ...
 def contiguous(
@@ -74,6 +76,7 @@ def contiguous(
     expected_rows: int,
     batch_invariant: bool,
     sm_limit: int,
+    x_scale: Tensor | None,
     /,
 ) -> None: ...
 def masked(
@@ -88,6 +91,7 @@ def masked(
     expected_m: int,
     batch_invariant: bool,
     sm_limit: int,
+    x_scale: Tensor | None,
     /,
 ) -> None: ...
 def moe(
@@ -107,6 +111,7 @@ def moe(
     expected_rows: int,
     batch_invariant: bool,
     sm_limit: int,
+    x_scale: Tensor | None,
     /,
 ) -> None: ...
 def moe_from_logits(
@@ -134,6 +139,7 @@ def moe_from_logits(
     expected_rows: int,
     batch_invariant: bool,
     sm_limit: int,
+    x_scale: Tensor | None,
     /,
 ) -> None: ...
 def map_rows(
@@ -145,7 +151,10 @@ def map_rows(
     valid_rows: Tensor | None,
     /,
 ) -> None: ...
-def entry_of(layout: str, shape: Shape, rows: int, weights: str, /) -> tuple[str, bool]:
+def quantize_rows(
+    out: Tensor, out_scale: Tensor, x: Tensor, x_scale: Tensor | None, masked_m: Tensor | None, /
+) -> None: ...
+def entry_of(layout: str, shape: Shape, rows: int, format: str, /) -> tuple[str, bool]:
     """The entry's card, or "" for none; and whether it is from CHORD_TABLES."""
 
 def describe_device() -> tuple[str, str, bool]:

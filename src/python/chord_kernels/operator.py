@@ -2,6 +2,9 @@
 
 Each runs on the GPU of its tensors and on PyTorch's current stream. A GEMM leaves the rows of no local
 expert unwritten. `expected_rows` and `expected_m` affect only speed.
+
+Weights packed for FP8 take E4M3 rows and their `x_scale`: one for each row, or one for each 128 of a row. A
+layer takes BF16 rows too.
 """
 
 import operator
@@ -12,6 +15,7 @@ from torch import Tensor
 from chord_kernels import _launch
 from chord_kernels._blocks import block_steps
 from chord_kernels._checks import require_integer, require_tensor
+from chord_kernels.quantize import with_one_scale
 from chord_kernels.weights import PackedWeight, pack_w4a16, pack_w4a16_grouped
 
 __all__ = [
@@ -56,6 +60,7 @@ def indexed(
     outputs: Tensor | None = None,
     batch_invariant: bool = False,
     sm_limit: int = 0,
+    x_scale: Tensor | None = None,
 ) -> Tensor:
     """[T, K] to [T * top_k, N], with the routing of vLLM's `moe_align_block_size`.
 
@@ -65,7 +70,8 @@ def indexed(
     require_integer("top_k", top_k)
     if not 1 <= top_k <= _MAX_TOP_K:
         raise ValueError(f"top_k is {top_k}, but must be from 1 to {_MAX_TOP_K}")
-    out = _output(outputs, x, weight.k, weight.columns, top_k)
+    out = _output(outputs, x, weight, weight.k, top_k)
+    x, x_scale = with_one_scale(x, x_scale)
     _launch.indexed(
         out,
         x,
@@ -82,6 +88,7 @@ def indexed(
         0 if expected_rows is None else expected_rows,
         batch_invariant,
         sm_limit,
+        x_scale,
     )
     return out
 
@@ -96,10 +103,12 @@ def contiguous(
     outputs: Tensor | None = None,
     batch_invariant: bool = False,
     sm_limit: int = 0,
+    x_scale: Tensor | None = None,
 ) -> Tensor:
     """[m, K], sorted by expert, to [m, N]. Give each row's expert (-1 for none), or `offsets` [E + 1]."""
     _require_weight("weight", weight)
-    out = _output(outputs, x, weight.k, weight.columns)
+    out = _output(outputs, x, weight, weight.k)
+    x, x_scale = with_one_scale(x, x_scale)
     _launch.contiguous(
         out,
         x,
@@ -113,6 +122,7 @@ def contiguous(
         0 if expected_rows is None else expected_rows,
         batch_invariant,
         sm_limit,
+        x_scale,
     )
     return out
 
@@ -126,10 +136,12 @@ def masked(
     outputs: Tensor | None = None,
     batch_invariant: bool = False,
     sm_limit: int = 0,
+    x_scale: Tensor | None = None,
 ) -> Tensor:
     """[E, max_m, K] or [E * max_m, K] to [E * max_m, N], of which expert e has `masked_m[e]` rows."""
     _require_weight("weight", weight)
-    out = _output(outputs, x, weight.k, weight.columns)
+    out = _output(outputs, x, weight, weight.k)
+    x, x_scale = with_one_scale(x, x_scale, masked_m)
     _launch.masked(
         out,
         x,
@@ -142,6 +154,7 @@ def masked(
         0 if expected_m is None else expected_m,
         batch_invariant,
         sm_limit,
+        x_scale,
     )
     return out
 
@@ -158,13 +171,14 @@ def moe(
     outputs: Tensor | None = None,
     batch_invariant: bool = False,
     sm_limit: int = 0,
+    x_scale: Tensor | None = None,
 ) -> Tensor:
     """[T, hidden] to [T, hidden]: each token's weighted sum over its local experts.
 
     `expert_map` gives each id's local expert, or -1. Remote, negative and too large ids add nothing.
     """
     _require_layer(w13, w2)
-    out = _output(outputs, x, w2.n, w2.n)
+    out = _output(outputs, x, w2, w2.n)
     _launch.moe(
         out,
         x,
@@ -182,6 +196,7 @@ def moe(
         0 if expected_rows is None else expected_rows,
         batch_invariant,
         sm_limit,
+        x_scale,
     )
     return out
 
@@ -206,6 +221,7 @@ def moe_from_logits(
     outputs: Tensor | None = None,
     batch_invariant: bool = False,
     sm_limit: int = 0,
+    x_scale: Tensor | None = None,
 ) -> Tensor:
     """`moe` with the router in front, and `add` added to its result.
 
@@ -220,7 +236,7 @@ def moe_from_logits(
         raise TypeError(f"scale must be a number, not {type(scale).__name__}")
     if not scale > 0:
         raise ValueError(f"scale is {scale}, but must be positive and finite")
-    out = _output(outputs, x, w2.n, w2.n)
+    out = _output(outputs, x, w2, w2.n)
     _launch.moe_from_logits(
         out,
         topk_ids,
@@ -246,6 +262,7 @@ def moe_from_logits(
         0 if expected_rows is None else expected_rows,
         batch_invariant,
         sm_limit,
+        x_scale,
     )
     return out
 
@@ -262,8 +279,10 @@ def _require_weight(name: str, weight: object) -> None:
         raise TypeError(f"{name} must come from pack_w4a16 or its like, but is a {type(weight).__name__}")
 
 
-def _output(outputs: Tensor | None, x: Tensor, k: int, columns: int, copies: int = 1) -> Tensor:
+def _output(outputs: Tensor | None, x: Tensor, weight: PackedWeight, k: int, copies: int = 1) -> Tensor:
     """The launch refuses a wrong x before it looks at the output made for it."""
     if outputs is not None:
         return require_tensor("outputs", outputs)
-    return require_tensor("x", x).new_empty(x.numel() // k * copies, columns)
+    return require_tensor("x", x).new_empty(
+        x.numel() // k * copies, weight.columns, dtype=weight.output_dtype
+    )

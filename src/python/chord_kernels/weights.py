@@ -12,8 +12,10 @@ from chord_kernels.activations import Activation, silu
 CODES_PER_WORD = 8
 GROUP_SIZES = (32, 64, 128)
 _INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
+_ACTIVATIONS = {torch.bfloat16: "bf16", torch.float16: "fp16"}
 _FORMATS = tuple(_native.formats())
 _PLAIN = silu()
+_G128_TILE_BYTES = 256 * (128 // 2 + 2)  # 256 channels, each with 128 codes and a scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,13 @@ class PackedWeight:
     activation: Activation | None = None  # None: the plain SiLU if gated, and otherwise none
     has_bias: bool = False
 
+    def __post_init__(self) -> None:
+        # A weight may be made again from its first four fields alone. Its size then tells the group's.
+        if self.format == "int4" and not self.has_bias and isinstance(self.data, Tensor):
+            tiles = -(-self.n // 256) * -(-self.k // 128)
+            if self.data.shape[1:] == (tiles * _G128_TILE_BYTES,):
+                object.__setattr__(self, "format", "int4-g128")
+
     @property
     def experts(self) -> int:
         return self.data.shape[0]
@@ -36,6 +45,10 @@ class PackedWeight:
     def columns(self) -> int:
         """Of a GEMM's output."""
         return self.n // 2 if self.gated else self.n
+
+    @property
+    def output_dtype(self) -> torch.dtype:
+        return torch.float16 if self.format.endswith("-fp16") else torch.bfloat16
 
     @property
     def _traits(self) -> list[float] | None:
@@ -58,16 +71,18 @@ def pack_w4a16(
     scale: Tensor,
     *,
     packed: bool = False,
+    zeros: Tensor | None = None,
     gated: bool = False,
     activation: Activation | None = None,
     bias: Tensor | None = None,
     interleaved: bool = False,
     outputs: Tensor | None = None,
 ) -> PackedWeight:
-    """Packs the weights `(code - 8) * scale`.
+    """Packs the weights `(code - zero) * scale`.
 
-    `codes` is [E, N, K], from 0 to 15; or with `packed`, a checkpoint's int32 [E, N, K / 8]. `scale` is BF16
-    [E, N, K / group], with a group of 32, 64 or 128.
+    `codes` is [E, N, K], from 0 to 15; or with `packed`, a checkpoint's int32 [E, N, K / 8]. `scale` is
+    [E, N, K / group], with a group of 32, 64 or 128. Its type, BF16 or FP16, is also that of a GEMM's rows
+    and outputs. `zeros` has its shape, and values from 0 to 15. Without it, every zero point is 8.
 
     A GEMM adds `bias`, [E, N], to its sums and then applies `activation`. `gated` means `activation=silu()`.
     With a gate, N is the gate rows and then the up rows; or with `interleaved` they alternate, gate first.
@@ -75,14 +90,22 @@ def pack_w4a16(
     """
     weight = _described("int4", "codes", codes, CODES_PER_WORD if packed else 1, gated, activation, bias)
     group = _group_of(scale, weight, GROUP_SIZES)
-    weight = _with_memory(weight, outputs)
-    return _filled(weight, codes if packed else _as_bytes(codes), packed, scale, group, bias, interleaved)
+    if scale.dtype not in _ACTIVATIONS:
+        raise TypeError(f"scale must be {' or '.join(map(str, _ACTIVATIONS))}, not {scale.dtype}")
+    format = _native.check_model("int4", _ACTIVATIONS[scale.dtype], zeros is not None, group)
+    weight = _with_memory(replace(weight, format=format), outputs)
+    if not packed:
+        codes = _as_bytes("codes", codes)
+    if zeros is not None and require_tensor("zeros", zeros).dtype != torch.uint8:  # the library checks bytes
+        zeros = _as_bytes("zeros", zeros)
+    return _filled(weight, codes, packed, scale, group, bias, interleaved, zeros=zeros)
 
 
 def pack_mxfp4(
     blocks: Tensor,
     scale: Tensor,
     *,
+    fp8: bool = False,
     gated: bool = False,
     activation: Activation | None = None,
     bias: Tensor | None = None,
@@ -91,9 +114,10 @@ def pack_mxfp4(
 ) -> PackedWeight:
     """Packs the weights `e2m1(code) * 2^(scale - 127)`. The keywords are those of `pack_w4a16`.
 
-    `blocks` is uint8 [E, N, K / 2], low nibble first. `scale` is uint8 or E8M0 [E, N, K / 32].
+    `blocks` is uint8 [E, N, K / 2], low nibble first. `scale` is uint8 or E8M0 [E, N, K / 32]. With `fp8`,
+    the weights are for FP8 rows. A warning then counts the groups that FP8 cannot hold exactly.
     """
-    weight = _described("mxfp4", "blocks", blocks, 2, gated, activation, bias)
+    weight = _described("mxfp4-fp8" if fp8 else "mxfp4", "blocks", blocks, 2, gated, activation, bias)
     group = _group_of(scale, weight, (32,))
     words, scale = _as_words(blocks), _bits_of("scale", scale, torch.float8_e8m0fnu)
     return _filled(_with_memory(weight, outputs), words, True, scale, group, bias, interleaved)
@@ -128,6 +152,7 @@ def pack_w4a16_grouped(
     mode: str = "contiguous",
     *,
     packed: bool = False,
+    zeros: Tensor | None = None,
     gated: bool = False,
     activation: Activation | None = None,
     bias: Tensor | None = None,
@@ -137,7 +162,14 @@ def pack_w4a16_grouped(
     if mode not in ("contiguous", "masked"):
         raise ValueError(f"mode is {mode!r}, but must be 'contiguous' or 'masked'")
     return pack_w4a16(
-        codes, scale, packed=packed, gated=gated, activation=activation, bias=bias, interleaved=interleaved
+        codes,
+        scale,
+        packed=packed,
+        zeros=zeros,
+        gated=gated,
+        activation=activation,
+        bias=bias,
+        interleaved=interleaved,
     )
 
 
@@ -191,9 +223,10 @@ def _filled(
     bias: Tensor | None,
     interleaved: bool,
     global_scale: Tensor | None = None,
+    zeros: Tensor | None = None,
 ) -> PackedWeight:
     kind = weight.n, weight.k, weight.gated, weight._traits
-    _launch.pack(weight.data, codes, scale, *kind, in_words, group, bias, global_scale, interleaved)
+    _launch.pack(weight.data, codes, scale, *kind, in_words, group, bias, global_scale, interleaved, zeros)
     return weight
 
 
@@ -210,10 +243,10 @@ def _as_words(blocks: Tensor) -> Tensor:
     return pairs.view(torch.int32)
 
 
-def _as_bytes(codes: Tensor) -> Tensor:
-    if codes.dtype not in _INTEGERS:
-        raise TypeError(f"codes must be {' or '.join(map(str, _INTEGERS))}, not {codes.dtype}")
+def _as_bytes(name: str, codes: Tensor) -> Tensor:
+    if require_tensor(name, codes).dtype not in _INTEGERS:
+        raise TypeError(f"{name} must be {' or '.join(map(str, _INTEGERS))}, not {codes.dtype}")
     least, most = map(int, codes.aminmax())
     if least < 0 or most > 15:
-        raise ValueError(f"codes holds values from {least} to {most}, but must be from 0 to 15")
+        raise ValueError(f"{name} holds values from {least} to {most}, but must be from 0 to 15")
     return codes.to(torch.uint8)

@@ -46,7 +46,7 @@ double CaseResult::peer_us(size_t peer) const {
 Bench::Bench(const BenchOptions& options, std::deque<Peer>& peers)
     : options_(options),
       peers_(&peers),
-      report_{backend_.card(), backend_.tflops(), options.seconds, {}, {}} {
+      report_{backend_.card(), backend_.tflops(RowType::kBf16), options.seconds, {}, {}} {
   for (const Peer& peer : peers) report_.peers.push_back({peer.kind(), peer.version()});
 }
 
@@ -63,6 +63,8 @@ const CaseResult& Bench::run(const Profile& profile, const BenchCase& bench_case
     result.layer = bench_layer(backend_, LayerShape::of(result.projections[0].problem, false, recipe.gated),
                                recipe, draw, bare, options_.schedule, options_.seconds);
   }
+  if (const RowType type = kFormats.at(profile.format).rows; type != RowType::kBf16)
+    report_.other_tflops[type] = backend_.tflops(type);
   return report_.cases.emplace_back(std::move(result));
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <optional>
 #include <ostream>
 
@@ -67,10 +68,11 @@ struct PeerVersion {
 
 struct BenchReport {
   Card card;
-  double tflops = 0;  // of cuBLAS
+  double tflops = 0;  // of cuBLAS in BF16
   double seconds = 0;
   std::vector<PeerVersion> peers;
   std::vector<CaseResult> cases;
+  std::map<RowType, double> other_tflops{};  // in the other types that cases have
 };
 
 class Bench {

@@ -15,8 +15,8 @@ class UnfusedLayer {
         activation_(fused.gate_up.activation),
         routes_(fused.tokens * fused.top_k),
         schedules_(schedules),
-        scratch_(LayerScratch(routes_, fused.down.n, fused.down.k).bytes),
-        gates_and_ups_(sizeof(Bf16) * routes_ * plain_gate_up.n) {
+        scratch_(LayerScratch(fused).bytes),
+        gates_and_ups_(sizeof(Bits16) * routes_ * plain_gate_up.n) {
     layer_.gate_up = plain_gate_up;
     scratch_.fill(kPoisonByte);
   }
@@ -24,8 +24,10 @@ class UnfusedLayer {
   void run(cudaStream_t stream) const {
     const LayerSteps on_stream = steps(stream);
     on_stream.sort();
+    on_stream.quantize_x(false);
     on_stream.gate_up(schedules_.gate_up, gates_and_ups_.data(), true, Link::kAlone);
     activate(stream);
+    on_stream.quantize_activations(true, false);
     on_stream.down(schedules_.down, true, Link::kAlone);
     on_stream.sum(false);
   }
@@ -34,12 +36,21 @@ class UnfusedLayer {
   std::vector<HelperResult> time_helpers(Timer& timer, const Routing& routing, double seconds) const {
     const auto local = static_cast<double>(routes_ - std::ranges::count(routing.expert_of_route, -1));
     const LayerSteps alone = steps(nullptr);
-    return {{"sort", sizeof(int32_t) * (static_cast<double>(routes_) + local),
-             timer.sustained_us([&] { alone.sort(); }, seconds)},
-            {"activation", sizeof(Bf16) * local * (layer_.gate_up.n + layer_.down.k),
-             timer.sustained_us([&] { activate(nullptr); }, seconds)},
-            {"sum", sizeof(Bf16) * (local + static_cast<double>(layer_.tokens)) * layer_.down.n,
-             timer.sustained_us([&] { alone.sum(false); }, seconds)}};
+    std::vector<HelperResult> helpers{
+        {"sort", sizeof(int32_t) * (static_cast<double>(routes_) + local),
+         timer.sustained_us([&] { alone.sort(); }, seconds)},
+        {"activation", sizeof(Bits16) * local * (layer_.gate_up.n + layer_.down.k),
+         timer.sustained_us([&] { activate(nullptr); }, seconds)},
+        {"sum", sizeof(Bits16) * (local + static_cast<double>(layer_.tokens)) * layer_.down.n,
+         timer.sustained_us([&] { alone.sum(false); }, seconds)}};
+    if (row_type(layer_.down) == RowType::kFp8) {
+      constexpr double kBytes = sizeof(Bits16) + 1;  // read and written
+      helpers.push_back({"quantize_x", kBytes * static_cast<double>(layer_.tokens) * layer_.down.n,
+                         timer.sustained_us([&] { alone.quantize_x(false); }, seconds)});
+      helpers.push_back({"quantize_activations", kBytes * local * layer_.down.k,
+                         timer.sustained_us([&] { alone.quantize_activations(true, false); }, seconds)});
+    }
+    return helpers;
   }
 
  private:
@@ -60,6 +71,7 @@ class UnfusedLayer {
     map.silu_mul = has_gate(activation_) ? 1 : 0;
     map.activation = activation_;
     map.valid_rows = buffers.offsets() + layer_.down.experts;
+    map.in_fp16 = row_type(layer_.down) == RowType::kFp16 ? 1 : 0;
     check(chord_run_rows(&map, stream));
   }
 
@@ -96,8 +108,7 @@ LayerResult bench_layer(GpuBackend& backend, const LayerShape& shape, const Reci
   const Graph unfused_graph([&](cudaStream_t stream) { baseline.run(stream); });
   for (const Graph* graph : {&fused_graph, &unfused_graph}) {
     // The unfused layer rounds the gates and the ups too.
-    const GpuCheck reference =
-        operands.gpu_check(routing, graph == &fused_graph ? kLayerSlack : 2 * kLayerSlack);
+    const GpuCheck reference = operands.gpu_check(routing, graph == &fused_graph ? 1 : 2);
     operands.poison();
     graph->replay();
     if (const std::string fault = reference.fault(operands.out, operands.workspace); !fault.empty()) {

@@ -33,6 +33,7 @@ Message call_of(const Scenario& scenario) {
   const Plan plan = scenario.plan(draw);
   return {{"layout", name_of(problem.layout)},
           {"weights", kFormats.at(problem.format).weights},
+          {"activations", kFormats.at(problem.format).activations()},
           {"group", Recipe{problem.format}.group_size()},
           {"experts", problem.experts},
           {"n", problem.n},
@@ -53,7 +54,7 @@ const PeerKind& peer_named(const std::string& name) {
   if (kind != kPeers.end()) return *kind;
   std::array<const char*, kPeers.size()> names{};
   std::ranges::transform(kPeers, names.begin(), &PeerKind::name);
-  refuse("'{}' is not a library that chord compares with: use {}", name, fmt::join(names, " or "));
+  refuse("'{}' is not a library that chord compares with: use {}", name, fmt::join(names, ", "));
 }
 
 Peer::Peer(const PeerKind& kind, const std::vector<std::string>& command) : kind_(&kind) {
@@ -94,9 +95,11 @@ PeerResult Peer::load(GemmRig& rig, const Scenario& scenario) {
   const DeviceWeights& weights = *operands.weights;
   Message buffers{{"words", shared(weights.words)},
                   {"scales", shared(weights.scales)},
-                  {"x", shared(operands.x)},
+                  {"x", shared(weights.recipe().has_fp8_rows() ? operands.fp8_x : operands.x)},
                   {"out", shared(operands.out)}};
   if (weights.global_scale.bytes() > 0) buffers["global_scale"] = shared(weights.global_scale);
+  if (weights.zeros.bytes() > 0) buffers["zeros"] = shared(weights.zeros);
+  if (operands.x_scale.bytes() > 0) buffers["x_scale"] = shared(operands.x_scale);
   const std::vector<Message> choices = ask("load", {{"call", call_of(scenario)}, {"buffers", buffers}});
   std::vector<double> us(choices.size());
   for (size_t i = 0; choices.size() > 1 && i < choices.size(); ++i) {
@@ -111,7 +114,8 @@ PeerResult Peer::run(GemmRig& rig, const Scenario& scenario, const Message& choi
   const double error = rig.worst_error([&] {
     ask("run", {{"choice", choice}, {"routing", routing_of(plan)}});
   });
-  if (!(error <= kToleranceFactor)) {
+  // chord's tolerance in FP8 already allows for as much.
+  if (!(error <= (rig.operands().weights->recipe().has_fp8_rows() ? 2 : kToleranceFactor))) {
     fail(fmt::format("its output for {} at {} rows is off by {:.3g} times chord's tolerance",
                      name_of(scenario.problem), scenario.rows(), error));
   }

@@ -79,7 +79,8 @@ Json record_of(const CaseResult& c, const Peers& peers) {
   Json record{{"layout", name_of(c.bench_case.layout)},
               {"profile", c.profile},
               {"weights", kFormats.at(c.format()).weights},
-              {"activations", kFormats.at(c.format()).activations},
+              {"activations", kFormats.at(c.format()).activations()},
+              {"group_size", kFormats.at(c.format()).group_sizes[0]},
               {"phase", c.bench_case.phase},
               {"size", c.bench_case.size},
               {"routing", name_of(c.traffic)},
@@ -99,7 +100,7 @@ std::string label_of(const CaseResult& c) {
   const BenchCase& b = c.bench_case;
   const bool usual = c.traffic == Traffic::kUniform || c.traffic == Traffic::kBalanced;
   const std::string profile =
-      c.format() == 0 ? c.profile : fmt::format("{} {}", c.profile, kFormats.at(c.format()).weights);
+      c.format() == 0 ? c.profile : fmt::format("{} {}", c.profile, kFormats.at(c.format()).name);
   return fmt::format("{} {} {} {}{}{}", profile, name_of(b.layout), b.phase, b.size, usual ? "" : " ",
                      usual ? "" : name_of(c.traffic));
 }
@@ -174,6 +175,8 @@ std::string format_summary(const BenchReport& r) {
     text += fmt::format("With no table, the GEMMs take {:.3f}x as long\n",
                         mean([](const CaseResult& c) { return c.untuned_us() / c.gemms_us(); }));
   }
+  for (const auto& [type, rate] : r.other_tflops)
+    text += fmt::format("The floor in {} is from cuBLAS's {:.0f} TFLOPS\n", name_of(type), rate);
   text += worst_regret(r);
   for (size_t i = 0; i < r.peers.size(); ++i) {
     const auto speedup = [&](const CaseResult& c) { return c.peer_us(i) / c.us(); };
@@ -190,13 +193,15 @@ std::string format_json(const BenchReport& r) {
   std::vector<Json> cases;
   cases.reserve(r.cases.size());
   for (const CaseResult& result : r.cases) cases.push_back(record_of(result, r.peers));
-  return format_listing({{"device", r.card.device},
-                         {"driver", r.card.driver},
-                         {"toolkit", r.card.toolkit},
-                         {"kernel", code_hash(r.card.arch, 0, true)},
-                         {"cublas_tflops", rounded(r.tflops)},
-                         {"seconds", r.seconds}},
-                        "cases", cases);
+  Json heading{{"device", r.card.device},
+               {"driver", r.card.driver},
+               {"toolkit", r.card.toolkit},
+               {"kernel", code_hash(r.card.arch, 0, true)},
+               {"cublas_tflops", rounded(r.tflops)},
+               {"seconds", r.seconds}};
+  for (const auto& [type, rate] : r.other_tflops)
+    heading[fmt::format("cublas_{}_tflops", name_of(type))] = rounded(rate);
+  return format_listing(heading, "cases", cases);
 }
 
 }  // namespace chord

@@ -32,14 +32,14 @@ std::vector<int> spread(const std::vector<int>& values, size_t most) {
   return chosen;
 }
 
-std::vector<Bf16> download_rows(const DeviceBuffer& buffer, const std::vector<int>& rows, size_t width,
-                                int divisor) {
+std::vector<Bits16> download_rows(const DeviceBuffer& buffer, const std::vector<int>& rows, size_t width,
+                                  int divisor) {
   const bool whole = buffer.bytes() <= kWholeCopyBytes;
-  std::vector<Bf16> source = whole ? buffer.download<Bf16>() : std::vector<Bf16>{};
-  std::vector<Bf16> values;
+  std::vector<Bits16> source = whole ? buffer.download<Bits16>() : std::vector<Bits16>{};
+  std::vector<Bits16> values;
   for (const int row : rows) {
     const size_t first = row / divisor * width;
-    if (!whole) source = buffer.download<Bf16>(first, width);
+    if (!whole) source = buffer.download<Bits16>(first, width);
     std::ranges::copy(std::span(source).subspan(whole ? first : 0, width), std::back_inserter(values));
   }
   return values;
@@ -50,10 +50,10 @@ std::vector<Bf16> download_rows(const DeviceBuffer& buffer, const std::vector<in
 void poison_output(Operands& operands) { operands.out.fill(kPoisonByte); }
 
 DeviceBuffer reference_output(const DeviceWeights& weights, const DeviceBuffer& x, const Plan& plan) {
-  DeviceBuffer out(plan.output_rows() * weights.columns() * sizeof(Bf16));
+  DeviceBuffer out(plan.output_rows() * weights.columns() * sizeof(Bits16));
   const std::vector<ReferenceTile> tiles = reference_tiles(plan);
   const DeviceBuffer device_tiles(tiles);
-  run_reference({x.data<Bf16>(), weights.arrays(), out.data<Bf16>(), device_tiles.data<ReferenceTile>(),
+  run_reference({x.data<Bits16>(), weights.arrays(), out.data<Bits16>(), device_tiles.data<ReferenceTile>(),
                  static_cast<int>(tiles.size()), weights.packed().n, weights.packed().k, plan.top_k,
                  weights.recipe()});
   check_cuda(cudaGetLastError(), "launching the reference");
@@ -63,19 +63,21 @@ DeviceBuffer reference_output(const DeviceWeights& weights, const DeviceBuffer& 
 
 GpuCheck::GpuCheck(const Operands& operands, const Plan& plan)
     : GpuCheck(reference_output(*operands.weights, operands.x, plan), plan.expert_of_row,
-               operands.weights->columns(), 1) {}
+               operands.weights->columns(), Tolerance::of_gemm(operands.weights->recipe())) {}
 
-GpuCheck::GpuCheck(DeviceBuffer reference, const std::vector<int>& expert_of_row, int columns, float slack)
+GpuCheck::GpuCheck(DeviceBuffer reference, const std::vector<int>& expert_of_row, int columns,
+                   Tolerance tolerance)
     : expert_of_row_(expert_of_row),
       reference_(std::move(reference)),
       errors_(expert_of_row.size() * sizeof(float)),
       columns_(columns),
-      slack_(slack) {}
+      tolerance_(tolerance) {}
 
 std::vector<float> GpuCheck::row_errors(const DeviceBuffer& out) const {
   check_cuda(cudaDeviceSynchronize(), "running the kernel");
-  compare_rows(out.data<Bf16>(), reference_.data<Bf16>(), expert_of_row_.data<int>(),
-               static_cast<int>(errors_.bytes() / sizeof(float)), columns_, slack_, errors_.data<float>());
+  compare_rows(out.data<Bits16>(), reference_.data<Bits16>(), expert_of_row_.data<int>(),
+               static_cast<int>(errors_.bytes() / sizeof(float)), columns_, tolerance_,
+               errors_.data<float>());
   check_cuda(cudaGetLastError(), "launching the comparison");
   return errors_.download<float>();
 }
@@ -109,7 +111,7 @@ CpuCheck::CpuCheck(const Operands& operands, const Plan& plan, size_t experts, s
   }
   for (const int expert : spread(busy, experts)) {
     const std::vector<int> rows = spread(rows_of[expert], rows_per_expert);
-    const std::vector<Bf16> x = download_rows(operands.x, rows, operands.weights->packed().k, plan.top_k);
+    const std::vector<Bits16> x = download_rows(operands.x, rows, operands.weights->packed().k, plan.top_k);
     std::ranges::copy(rows, std::back_inserter(rows_));
     const HostExpert host = operands.weights->download(expert);
     std::ranges::copy(activated(reference_rows(host, x), host.n, host.recipe),
@@ -119,9 +121,10 @@ CpuCheck::CpuCheck(const Operands& operands, const Plan& plan, size_t experts, s
 
 std::string CpuCheck::fault(const Operands& operands) const {
   const size_t n = operands.weights->columns();
-  const std::vector<Bf16> out = download_rows(operands.out, rows_, n, 1);
+  const std::vector<Bits16> out = download_rows(operands.out, rows_, n, 1);
   for (size_t i = 0; i < rows_.size(); ++i) {
-    const float error = row_error(std::span(out).subspan(i * n, n), std::span(reference_).subspan(i * n, n));
+    const float error = row_error(std::span(out).subspan(i * n, n), std::span(reference_).subspan(i * n, n),
+                                  Tolerance::of_gemm(operands.weights->recipe()));
     if (!(error <= 1))
       return fmt::format("row {} is off the CPU reference by {:.3g} times the tolerance", rows_[i], error);
   }

@@ -16,14 +16,14 @@ DeviceBuffer reference_output(const DeviceWeights& weights, const DeviceBuffer& 
 class GpuCheck {
  public:
   GpuCheck(const Operands& operands, const Plan& plan);
-  GpuCheck(DeviceBuffer reference, const std::vector<int>& expert_of_row, int columns, float slack);
+  GpuCheck(DeviceBuffer reference, const std::vector<int>& expert_of_row, int columns, Tolerance tolerance);
 
   [[nodiscard]] std::string fault(const DeviceBuffer& out, const DeviceBuffer& workspace) const;
   [[nodiscard]] std::string fault(const Operands& operands) const {
     return fault(operands.out, operands.workspace);
   }
 
-  /// The largest element_error() in the rows that belong to an expert.
+  /// The largest Tolerance::error() in the rows that belong to an expert.
   [[nodiscard]] float worst_error(const Operands& operands) const;
 
  private:
@@ -33,7 +33,7 @@ class GpuCheck {
   DeviceBuffer reference_;
   DeviceBuffer errors_;
   int columns_;
-  float slack_;
+  Tolerance tolerance_;
 };
 
 /// Rows against the Eigen reference.

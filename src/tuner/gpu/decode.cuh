@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cuda_bf16.h>
+#include <cuda_fp16.h>
 #include <cuda_fp4.h>
 #include <cuda_fp8.h>
 
@@ -16,19 +17,42 @@ CHORD_HOST_DEVICE float widened(int bits) {
   return static_cast<float>(number);
 }
 
-/// Weight `index` of the flat arrays, with the global scale left out.
-template <int kFormat>
-CHORD_HOST_DEVICE float decoded(const uint32_t* words, const void* scales, int64_t index) {
-  const int code = words[index / 8] >> index % 8 * 4 & 15;
-  const auto* bytes = static_cast<const uint8_t*>(scales);
-  if constexpr (kFormat == kMxfp4) {
-    return widened<__nv_fp4_e2m1>(code) * widened<__nv_fp8_e8m0>(bytes[index / 32]);
-  } else if constexpr (kFormat == kNvfp4) {
-    return widened<__nv_fp4_e2m1>(code) * widened<__nv_fp8_e4m3>(bytes[index / 16]);
-  } else {
-    const float scale = __bfloat162float(static_cast<const __nv_bfloat16*>(scales)[index / 32]);
-    return __bfloat162float(__float2bfloat16(static_cast<float>(code - 8) * scale));
-  }
+CHORD_HOST_DEVICE float widen(uint16_t bits, RowType type) {
+  return type == RowType::kFp16 ? __half2float(__ushort_as_half(bits))
+                                : __bfloat162float(__ushort_as_bfloat16(bits));
 }
+
+CHORD_HOST_DEVICE uint16_t narrow(float value, RowType type) {
+  return type == RowType::kFp16 ? __half_as_ushort(__float2half(value))
+                                : __bfloat16_as_ushort(__float2bfloat16(value));
+}
+
+/// The weights that share scale `index` of the flat array.
+class ScaleGroup {
+ public:
+  CHORD_HOST_DEVICE ScaleGroup(const Coding& coding, const void* scales, const uint8_t* zeros, int64_t index)
+      : coding_(coding),
+        scale_(scale_at(coding, scales, index)),
+        zero_(zeros != nullptr ? zeros[index] : 8) {}
+
+  /// With the global scale left out.
+  [[nodiscard]] CHORD_HOST_DEVICE float weight(int code) const {
+    if (coding_.kind != Coding::Kind::kIntegers) return widened<__nv_fp4_e2m1>(code) * scale_;
+    return widen(narrow(static_cast<float>(code - zero_) * scale_, coding_.type), coding_.type);
+  }
+
+ private:
+  CHORD_HOST_DEVICE static float scale_at(const Coding& coding, const void* scales, int64_t index) {
+    if (coding.kind == Coding::Kind::kIntegers)
+      return widen(static_cast<const uint16_t*>(scales)[index], coding.type);
+    const int byte = static_cast<const uint8_t*>(scales)[index];
+    return coding.kind == Coding::Kind::kE8m0Scales ? widened<__nv_fp8_e8m0>(byte)
+                                                    : widened<__nv_fp8_e4m3>(byte);
+  }
+
+  Coding coding_;
+  float scale_;
+  int zero_;
+};
 
 }  // namespace chord

@@ -1,6 +1,4 @@
-#include <cuda_bf16.h>
-#include <cuda_fp4.h>
-
+#include "gpu/decode.cuh"
 #include "gpu/kernels.hpp"
 
 namespace chord {
@@ -18,30 +16,35 @@ __device__ float uniform(uint64_t seed, uint64_t position) {
 
 __device__ float normal(uint64_t seed, uint64_t position) { return normcdfinvf(uniform(seed, position)); }
 
-__global__ void activations(uint16_t* x, size_t count, uint64_t seed) {
+__global__ void activations(uint16_t* x, size_t count, uint64_t seed, RowType type) {
   for (size_t i = blockIdx.x * kThreads + threadIdx.x; i < count; i += kBlocks * kThreads) {
-    x[i] = __bfloat16_as_ushort(__float2bfloat16(normal(seed, i)));
+    x[i] = narrow(normal(seed, i), type);
   }
 }
 
 // Codes are bell-shaped around zero, as a quantiser leaves them, and all sixteen occur.
-__device__ uint32_t code_of(int format, float normal) {
-  if (format == kInt4) return min(15, max(0, 8 + __float2int_rn(3 * normal)));
+__device__ uint32_t code_of(Coding::Kind kind, float normal) {
+  if (kind == Coding::Kind::kIntegers) return min(15, max(0, 8 + __float2int_rn(3 * normal)));
   return __nv_fp4_e2m1(2.2F * normal).__x;
 }
 
 // In every format, the weights' RMS is about 0.02.
-__global__ void weights(CheckpointArrays w, int format, size_t word_count, uint64_t seed) {
+__global__ void weights(CheckpointArrays w, Coding coding, size_t word_count, uint64_t seed) {
   auto* bytes = static_cast<uint8_t*>(w.scales);
   for (size_t i = blockIdx.x * kThreads + threadIdx.x; i < word_count; i += kBlocks * kThreads) {
     uint32_t word = 0;
-    for (int j = 0; j < 8; ++j) word |= code_of(format, normal(seed, 8 * i + j)) << 4 * j;
+    for (int j = 0; j < 8; ++j) word |= code_of(coding.kind, normal(seed, 8 * i + j)) << 4 * j;
     w.words[i] = word;
+    if (i % (coding.group_size / 8) != 0) continue;
+    const size_t group = i / (coding.group_size / 8);
     const float share = uniform(~seed, i);
-    if (format == kInt4 && i % 4 == 0)
-      static_cast<__nv_bfloat16*>(w.scales)[i / 4] = __float2bfloat16(0.004F * (1 + share));
-    if (format == kMxfp4 && i % 4 == 0) bytes[i / 4] = 119 + static_cast<int>(3 * share);    // 2^-8 to 2^-6
-    if (format == kNvfp4 && i % 2 == 0) bytes[i / 2] = 0x68 + static_cast<int>(23 * share);  // 64 to 448
+    if (coding.kind == Coding::Kind::kIntegers)
+      static_cast<uint16_t*>(w.scales)[group] = narrow(0.004F * (1 + share), coding.type);
+    if (coding.kind == Coding::Kind::kE8m0Scales)
+      bytes[group] = 119 + static_cast<int>(3 * share);  // 2^-8 to 2^-6
+    if (coding.kind == Coding::Kind::kE4m3Scales)
+      bytes[group] = 0x68 + static_cast<int>(23 * share);  // 64 to 448
+    if (w.zeros != nullptr) w.zeros[group] = code_of(coding.kind, normal(seed + 3000, group));
   }
 }
 
@@ -55,14 +58,14 @@ __global__ void channel_terms(CheckpointArrays w, size_t channels, int channels_
 
 }  // namespace
 
-void fill_activations(uint16_t* x, size_t count, uint64_t seed) {
-  activations<<<kBlocks, kThreads>>>(x, count, seed);
+void fill_activations(uint16_t* x, size_t count, uint64_t seed, RowType type) {
+  activations<<<kBlocks, kThreads>>>(x, count, seed, type);
 }
 
 void fill_weights(const CheckpointArrays& arrays, const Recipe& recipe, const chord_packed& shape,
                   uint64_t seed) {
   const size_t channels = static_cast<size_t>(shape.experts) * shape.n;
-  weights<<<kBlocks, kThreads>>>(arrays, recipe.format, channels * shape.k / 8, seed);
+  weights<<<kBlocks, kThreads>>>(arrays, recipe.coding(), channels * shape.k / 8, seed);
   // The peers, which get no gated weights, take only one global scale for each expert.
   channel_terms<<<kBlocks, kThreads>>>(arrays, channels, recipe.gated ? 1 : shape.n, seed);
 }

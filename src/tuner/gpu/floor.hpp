@@ -16,9 +16,6 @@ struct Work {
 
 Work work_of(const Plan& plan, const chord_packed& weights);
 
-/// What cuBLAS sustains in BF16 on random data, at the card's power limit.
-double sustained_tflops(Timer& timer);
-
 /// The memory time is a plain read of the weights' bytes, scaled up to all the bytes.
 double floor_us(Timer& timer, const DeviceWeights& weights, const Work& work, double tflops, double seconds);
 

@@ -4,6 +4,7 @@
 
 #include "api/device.hpp"
 #include "base/error.hpp"
+#include "gpu/cublas_rate.hpp"
 #include "gpu/layer_rig.hpp"
 #include "gpu/nvml.hpp"
 #include "gpu/sm_hold.hpp"
@@ -56,16 +57,18 @@ Trial GpuBackend::try_candidate(const Schedule& schedule) {
   return {"", laps > 1 ? timer_.mean_us(draws, laps) : first};
 }
 
-double GpuBackend::tflops() {
-  if (tflops_ == 0) tflops_ = sustained_tflops(timer_);
-  return tflops_;
+double GpuBackend::tflops(RowType type) {
+  double& rate = tflops_[type];
+  if (rate == 0) rate = sustained_tflops(timer_, type);
+  return rate;
 }
 
 Times GpuBackend::floors(double seconds) {
   Times us(draws_);
   for (size_t draw = 0; draw < draws_; ++draw) {
     for (const auto& [weights, work] : rig_->work(draw))
-      us[draw] += floor_us(timer_, *weights, work, tflops(), seconds / static_cast<double>(draws_));
+      us[draw] += floor_us(timer_, *weights, work, tflops(kFormats.at(problem_.format).rows),
+                           seconds / static_cast<double>(draws_));
   }
   return us;
 }

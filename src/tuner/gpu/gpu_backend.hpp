@@ -1,6 +1,7 @@
 // The backend that runs in this process.
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "gpu/gemm_rig.hpp"
@@ -31,8 +32,8 @@ class GpuBackend : public Backend {
   WeightCache& weights() { return weights_; }
   Timer& timer() { return timer_; }
 
-  /// What cuBLAS sustains, measured once.
-  double tflops();
+  /// What cuBLAS sustains, measured once for each type.
+  double tflops(RowType type);
 
  private:
   [[nodiscard]] std::vector<Call> calls(const Schedule& schedule) const;
@@ -44,7 +45,7 @@ class GpuBackend : public Backend {
   std::unique_ptr<Rig> rig_;
   Problem problem_{};
   size_t draws_ = 0;
-  double tflops_ = 0;
+  std::map<RowType, double> tflops_;
 };
 
 }  // namespace chord

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "workload/recipe.hpp"
+#include "workload/tolerance.hpp"
 
 namespace chord {
 
@@ -14,12 +14,20 @@ struct CheckpointArrays {
   void* scales;
   float* global_scale;  // one for each channel, or null
   float* bias;          // likewise
+  uint8_t* zeros;       // one for each scale, or null
 };
 
 /// Random data matters: on zeros, a power-bound card runs faster.
-void fill_activations(uint16_t* x, size_t count, uint64_t seed);
+void fill_activations(uint16_t* x, size_t count, uint64_t seed, RowType type = RowType::kBf16);
 void fill_weights(const CheckpointArrays& arrays, const Recipe& recipe, const chord_packed& shape,
                   uint64_t seed);
+
+/// Rounds BF16 rows in place, as a layer does before an FP8 GEMM.
+void round_through_fp8(uint16_t* x, int rows, int k);
+
+/// Rounds them to `codes` times `scales`. Those are powers of two that differ between rows, so `x` stays
+/// exact.
+void make_fp8_rows(uint16_t* x, int rows, int k, uint8_t* codes, float* scales);
 
 constexpr int kReferenceTileRows = 32;
 
@@ -46,15 +54,15 @@ void run_reference(const ReferenceGemm& gemm);
 
 /// Each token's weighted sum over those of its rows whose expert is not negative.
 void run_reference_sum(const uint16_t* rows, const int* expert_of_row, const float* weights, int tokens,
-                       int top_k, int n, uint16_t* out);
+                       int top_k, int n, RowType type, uint16_t* out);
 
 /// Outputs are filled with this NaN before a check.
 constexpr uint8_t kPoisonByte = 0xff;
 
-/// Each row's largest element_error(), with its RMS taken `slack` times. A row whose expert is negative must
+/// Each row's largest Tolerance::error(). A row whose expert is negative must
 /// still be poison.
 void compare_rows(const uint16_t* out, const uint16_t* reference, const int* expert_of_row, int rows, int n,
-                  float slack, float* errors);
+                  Tolerance tolerance, float* errors);
 
 /// Reads `bytes` once, as fast as the card can.
 void read_memory(const void* memory, size_t bytes, uint32_t* sink);

@@ -9,6 +9,17 @@
 #include "gpu/kernels.hpp"
 
 namespace chord {
+namespace {
+
+DeviceBuffer reference_step(const DeviceWeights& weights, const DeviceBuffer& x, const Plan& plan) {
+  if (!weights.recipe().has_fp8_rows()) return reference_output(weights, x, plan);
+  const DeviceBuffer rounded(x.bytes());
+  check_cuda(cudaMemcpy(rounded.data(), x.data(), x.bytes(), cudaMemcpyDeviceToDevice), "copying the rows");
+  round_through_fp8(rounded.data<Bits16>(), static_cast<int>(plan.input_rows()), weights.packed().k);
+  return reference_output(weights, rounded, plan);
+}
+
+}  // namespace
 
 LayerRouting::LayerRouting(Routing routing, int total_experts) : host(std::move(routing)) {
   std::vector<int> chosen = host.expert_of_route;
@@ -33,12 +44,12 @@ LayerOperands::LayerOperands(const LayerShape& shape, const Recipe& recipe, Weig
                              int top_k)
     : gate_up(cache.get(shape.experts, (recipe.gated ? 2 : 1) * shape.width, shape.hidden, recipe)),
       down(cache.get(shape.experts, shape.hidden, shape.width, recipe.bare())),
-      x(sizeof(Bf16) * tokens * shape.hidden),
+      x(sizeof(Bits16) * tokens * shape.hidden),
       out(x.bytes()) {
   size_t bytes = 0;
-  check(chord_moe_workspace_bytes(tokens, top_k, shape.hidden, shape.width, &bytes));
+  check(chord_layer_workspace_bytes(&down->packed(), tokens, top_k, &bytes));
   workspace = DeviceBuffer(bytes);
-  fill_activations(x.data<Bf16>(), x.bytes() / sizeof(Bf16), 7);
+  fill_activations(x.data<Bits16>(), x.bytes() / sizeof(Bits16), 7, recipe.coding().type);
 }
 
 LayerCall LayerOperands::call(const LayerRouting& routing) const {
@@ -66,16 +77,18 @@ void LayerOperands::poison() {
              "poisoning the workspace");
 }
 
-GpuCheck LayerOperands::gpu_check(const LayerRouting& routing, float slack) const {
+GpuCheck LayerOperands::gpu_check(const LayerRouting& routing, float times) const {
   const int hidden = down->columns();
   const DeviceBuffer rows =
-      reference_output(*down, reference_output(*gate_up, x, routing.plan(false)), routing.plan(true));
+      reference_step(*down, reference_step(*gate_up, x, routing.plan(false)), routing.plan(true));
+  Tolerance tolerance = Tolerance::of_layer(down->recipe());
+  tolerance.slack *= times;
   const DeviceBuffer experts(routing.host.expert_of_route);
-  DeviceBuffer sums(sizeof(Bf16) * routing.tokens() * hidden);
-  run_reference_sum(rows.data<Bf16>(), experts.data<int>(), routing.weights.data<float>(), routing.tokens(),
-                    routing.host.top_k, hidden, sums.data<Bf16>());
+  DeviceBuffer sums(sizeof(Bits16) * routing.tokens() * hidden);
+  run_reference_sum(rows.data<Bits16>(), experts.data<int>(), routing.weights.data<float>(), routing.tokens(),
+                    routing.host.top_k, hidden, tolerance.type, sums.data<Bits16>());
   check_cuda(cudaDeviceSynchronize(), "running the reference");
-  return {std::move(sums), std::vector<int>(routing.tokens(), 0), hidden, slack};
+  return {std::move(sums), std::vector<int>(routing.tokens(), 0), hidden, tolerance};
 }
 
 LayerCpuCheck::LayerCpuCheck(const LayerOperands& layer, const LayerRouting& routing, int most_tokens) {
@@ -87,18 +100,19 @@ LayerCpuCheck::LayerCpuCheck(const LayerOperands& layer, const LayerRouting& rou
     const int expert = routing.host.expert_of_route[route];
     if (expert < 0) continue;
     const size_t token = route / top_k;
-    const std::vector<Bf16> term =
+    const std::vector<Bits16> term =
         reference_route(layer.gate_up->download(expert), layer.down->download(expert),
-                        layer.x.download<Bf16>(token * hidden, hidden));
-    for (size_t i = 0; i < hidden; ++i) rows_[token][i] += weights[route] * from_bf16(term[i]);
+                        layer.x.download<Bits16>(token * hidden, hidden));
+    for (size_t i = 0; i < hidden; ++i)
+      rows_[token][i] += weights[route] * from_bits(term[i], layer.down->recipe().coding().type);
   }
 }
 
 std::string LayerCpuCheck::fault(const LayerOperands& layer) const {
   for (size_t token = 0; token < rows_.size(); ++token) {
     const size_t hidden = rows_[token].size();
-    const float error =
-        row_error(layer.out.download<Bf16>(token * hidden, hidden), rows_[token], kLayerSlack);
+    const float error = row_error(layer.out.download<Bits16>(token * hidden, hidden), rows_[token],
+                                  Tolerance::of_layer(layer.down->recipe()));
     if (!(error <= 1))
       return fmt::format("token {} is off the CPU reference by {:.3g} times the tolerance", token, error);
   }

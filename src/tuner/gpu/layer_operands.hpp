@@ -45,7 +45,8 @@ struct LayerOperands {
   /// The output, and the rows between the steps, so that a step that writes nothing shows.
   void poison();
 
-  [[nodiscard]] GpuCheck gpu_check(const LayerRouting& routing, float slack = kLayerSlack) const;
+  /// With so many times a layer's slack.
+  [[nodiscard]] GpuCheck gpu_check(const LayerRouting& routing, float times = 1) const;
 
   std::shared_ptr<const DeviceWeights> gate_up;
   std::shared_ptr<const DeviceWeights> down;

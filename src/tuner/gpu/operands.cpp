@@ -8,16 +8,27 @@ namespace chord {
 
 Operands::Operands(const DeviceWeights& device_weights, const Plan& largest, uint64_t seed)
     : weights(&device_weights),
-      x(largest.input_rows() * weights->packed().k * sizeof(Bf16)),
-      out(largest.output_rows() * weights->columns() * sizeof(Bf16)) {
+      x(largest.input_rows() * weights->packed().k * sizeof(Bits16)),
+      out(largest.output_rows() * weights->columns() * sizeof(Bits16)) {
   size_t bytes = 0;
   check(chord_workspace_bytes(largest.input_rows(), largest.top_k, &bytes));
   workspace = DeviceBuffer(bytes);
-  fill_activations(x.data<Bf16>(), x.bytes() / sizeof(Bf16), seed);
+  fill_activations(x.data<Bits16>(), x.bytes() / sizeof(Bits16), seed, weights->recipe().coding().type);
+  if (weights->recipe().has_fp8_rows()) {
+    fp8_x = DeviceBuffer(x.bytes() / sizeof(Bits16));
+    x_scale = DeviceBuffer(largest.input_rows() * sizeof(float));
+  }
+  update_rows();
+}
+
+void Operands::update_rows() {
+  make_fp8_rows(x.data<Bits16>(), static_cast<int>(x_scale.bytes() / sizeof(float)), weights->packed().k,
+                fp8_x.data<uint8_t>(), x_scale.data<float>());
 }
 
 GemmCall Operands::gemm(const chord_options& options) const {
-  return {weights->packed(), x.data(), out.data(), context_of(options, workspace)};
+  return {weights->packed(), (weights->recipe().has_fp8_rows() ? fp8_x : x).data(), out.data(),
+          context_of(options, workspace), x_scale.data<float>()};
 }
 
 chord_options timed_options(const chord_schedule* schedule) {

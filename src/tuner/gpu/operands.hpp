@@ -12,10 +12,15 @@ struct Operands {
   /// Random activations, and buffers of exactly the size that the plan needs.
   Operands(const DeviceWeights& device_weights, const Plan& largest, uint64_t seed = 7);
 
+  /// After a change to `x`. For FP8 it rounds them, and makes the rows that the GEMM takes.
+  void update_rows();
+
   [[nodiscard]] GemmCall gemm(const chord_options& options = {}) const;
 
   const DeviceWeights* weights;
-  DeviceBuffer x;
+  DeviceBuffer x;      // in the type of the output
+  DeviceBuffer fp8_x;  // with the next, the same values; both are empty for 16-bit rows
+  DeviceBuffer x_scale;
   DeviceBuffer out;
   DeviceBuffer workspace;
 };

@@ -11,6 +11,7 @@ DeviceWeights::DeviceWeights(int experts, int n, int k, uint64_t seed, const Rec
   const size_t channels = static_cast<size_t>(experts) * n;
   words = DeviceBuffer(channels * k / 2);
   scales = DeviceBuffer(channels * k / recipe.group_size() * format.scale_bytes);
+  if (format.has_zeros) zeros = DeviceBuffer(channels * k / recipe.group_size());
   if (format.has_global_scale) global_scale = DeviceBuffer(channels * sizeof(float));
   if (recipe.has_bias) bias = DeviceBuffer(channels * sizeof(float));
   packed_bytes = DeviceBuffer(view_.bytes);
@@ -29,7 +30,8 @@ void DeviceWeights::pack() {
 }
 
 CheckpointArrays DeviceWeights::arrays() const {
-  return {words.data<uint32_t>(), scales.data(), global_scale.data<float>(), bias.data<float>()};
+  return {words.data<uint32_t>(), scales.data(), global_scale.data<float>(), bias.data<float>(),
+          zeros.data<uint8_t>()};
 }
 
 chord_source DeviceWeights::source() const {
@@ -41,7 +43,9 @@ chord_source DeviceWeights::source() const {
           .bias = bias.data<float>(),
           .global_scale = global_scale.data<float>(),
           .global_scale_per_channel = 1,
-          .interleaved = recipe_.interleaved ? 1 : 0};
+          .interleaved = recipe_.interleaved ? 1 : 0,
+          .zeros = zeros.data<uint8_t>(),
+          .rounded_groups = nullptr};
 }
 
 int DeviceWeights::columns() const { return output_columns(view_); }
@@ -51,8 +55,14 @@ HostExpert DeviceWeights::download(int expert) const {
     const size_t count = buffer.bytes() / sizeof(T) / view_.experts;
     return count == 0 ? std::vector<T>{} : buffer.download<T>(expert * count, count);
   };
-  HostExpert host{view_.n,         view_.k, part(words, uint32_t{}), {}, recipe_, part(global_scale, 0.0F),
-                  part(bias, 0.0F)};
+  HostExpert host{view_.n,
+                  view_.k,
+                  part(words, uint32_t{}),
+                  {},
+                  recipe_,
+                  part(global_scale, 0.0F),
+                  part(bias, 0.0F),
+                  part(zeros, uint8_t{})};
   if (kFormats.at(recipe_.format).scale_bytes == 1) {
     const std::vector<uint8_t> bytes = part(scales, uint8_t{});
     host.scales.assign(bytes.begin(), bytes.end());

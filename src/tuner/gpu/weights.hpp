@@ -32,6 +32,7 @@ class DeviceWeights {
   DeviceBuffer scales;
   DeviceBuffer global_scale;  // these two have a value for each channel, or are empty
   DeviceBuffer bias;
+  DeviceBuffer zeros;  // one for each scale, or empty
   DeviceBuffer packed_bytes;
 
  private:

@@ -11,8 +11,10 @@
 namespace chord {
 namespace {
 
+constexpr int kSms = 132;
+
 struct MachineCode {
-  std::string_view part;  // a kernel set's name, or "layer"
+  std::string_view part;  // a kernel set's name, "layer", or the type of a layer's rows
   int arch;
   std::string_view hash;
 };
@@ -45,7 +47,6 @@ int next_count(int count) { return count + (count < 128 ? 1 : count / 32); }
 
 /// The host's machine code differs between compilers, so what it decides is hashed in its place.
 void add_launches(Hash& hash, const Schedule& schedule, const Problem& problem, int arch, bool is_layer) {
-  constexpr int kSms = 132;
   constexpr int32_t kSlots = 0;
   for (int rows = 1; rows <= 1 << 16; rows = next_count(rows)) {
     GemmParams p{};
@@ -63,7 +64,7 @@ void add_launches(Hash& hash, const Schedule& schedule, const Problem& problem, 
 }
 
 /// INT4's entries stand for its plain kernels, whatever activation they were timed with.
-std::string part_of(int format) { return format == 0 ? "0" : fmt::format("{}_general", format); }
+std::string_view part_of(int format) { return format == 0 ? "plain" : kFormats.at(format).name; }
 
 std::string compute_hash(int arch, int format, bool is_layer) {
   Hash hash;
@@ -79,7 +80,13 @@ std::string compute_hash(int arch, int format, bool is_layer) {
     }
   }
   if (is_layer) {
+    const RowType rows = kFormats.at(format).rows;
     hash.add_machine_code("layer", arch);
+    hash.add_machine_code(name_of(output_type(rows)), arch);
+    if (rows == RowType::kFp8) {
+      hash.add_machine_code(name_of(rows), arch);
+      hash.add({quantize_blocks(CHORD_MAX_ROWS, kSms)});
+    }
     for (int routes = 1; routes <= CHORD_MAX_ROWS; routes = next_count(routes))
       hash.add({sort_grid(routes).blocks, sort_grid(routes).warp_shift});
   }

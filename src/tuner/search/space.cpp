@@ -31,7 +31,7 @@ std::vector<Schedule> every_shape(const Problem& problem, int64_t rows, int arch
   const int evict_first = prefers_evict_first(problem, rows) ? 1 : 0;
   std::vector<Schedule> schedules;
   for (const Variant& variant : kVariants) {
-    if (!runs_on(variant.math, arch)) continue;
+    if (!runs_on(variant, problem.format, arch)) continue;
     for (const int block_m : block_ms(variant, heights)) {
       for (const int panels : item_sizes(problem)) {
         for (const int stream_k : {0, 1}) {

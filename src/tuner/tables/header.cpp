@@ -17,10 +17,8 @@ std::string upper(std::string text) {
 std::string format_entry(const Entry& e) {
   const Problem& p = e.problem;
   const Schedule& s = e.schedule;
-  const FormatInfo& info = kFormats.at(p.format);
   const std::string format =
-      p.format == 0 ? ""
-                    : fmt::format(R"(, .format = find_format("{}", "{}"))", info.weights, info.activations);
+      p.format == 0 ? "" : fmt::format(R"(, .format = format_named("{}"))", kFormats.at(p.format).name);
   return fmt::format(
       "  {{.card = \"{}\", .problem = {{.layout = CHORD_LAYOUT_{}, .experts = {}, .n = {}, .k = {}{}}}, "
       ".rows_min = {}, .rows_max = {},\n"

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "api/kernel_sets.hpp"
+#include "api/support.hpp"
 #include "gpu/layer_operands.hpp"
 
 namespace chord {
@@ -75,10 +76,11 @@ class Checker {
   Launcher launcher_;
 };
 
-// One K is split by stream-K and ends in a quarter of a step; the other keeps its activations in place.
+// One K is split by stream-K and ends in a quarter of a step, if its groups allow; the other keeps its
+// activations in place.
 void check_small_shapes(Checker& checker, int format, const std::vector<Schedule>& schedules) {
   const Routing routing = routing_of_counts({0, 1, 9, 33, 70, 130, 0, 185});
-  for (const int k : {2080, 256}) {
+  for (const int k : {Recipe{format}.whole_groups(2080), 256}) {
     const DeviceWeights weights(routing.experts, 520, k, kSeed, {format});
     for (const Encoding encoding : kEncodings)
       checker.run(weights, make_plan(routing, encoding), schedules, {});
@@ -125,14 +127,14 @@ void check_one_format(Checker& checker, const std::vector<Entry>& entries, const
                                                         : by_problem[entry.problem],
              schedule);
   }
-  progress << fmt::format("small shapes in {}: {} schedules\n", kFormats.at(recipe.format).weights,
-                          all.size());
+  progress << fmt::format("small shapes in {}: {} schedules\n", kFormats.at(recipe.format).name, all.size());
   check_small_shapes(checker, recipe.format, all);
   for (const auto& [problem, schedules] : by_problem) {
     progress << fmt::format("{}: {} schedules\n", name_of(problem), schedules.size());
     check_own_shape(checker, problem, schedules);
   }
-  if (!by_layer.empty()) check_layer(checker, {6, 1056, 288}, recipe, all, 16);
+  if (!by_layer.empty())
+    check_layer(checker, {6, recipe.whole_groups(1056), recipe.whole_groups(288)}, recipe, all, 16);
   for (const auto& [shape, schedules] : by_layer) {
     progress << fmt::format("layer of {} experts, {} x {}: {} schedules\n", shape.experts, shape.hidden,
                             shape.width, schedules.size());
@@ -151,9 +153,8 @@ Findings check_kernels(const std::vector<Entry>& entries, const chord_activation
     if (has_kernels(format)) {
       check_one_format(checker, own, Recipe::with_activation(format, activation), arch, progress);
     } else {
-      checker.findings.warnings.push_back(
-          fmt::format("this build leaves out {}, so its {} entries did not run",
-                      kFormats.at(format).description, own.size()));
+      checker.findings.warnings.push_back(fmt::format(
+          "this build leaves out {}, so its {} entries did not run", described(format), own.size()));
     }
   }
   return checker.findings;

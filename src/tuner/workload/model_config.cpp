@@ -99,16 +99,6 @@ void read_shapes(const Json& model, const Sharding& sharding, Profile& p) {
     p.expert_width = std::max(p.expert_width, p.tp * model.value("min_moe_intermediate_per_partition", 256));
 }
 
-int with_activations(const ExpertFormat& format, const char* activations) {
-  chord_model model{};
-  model.size = sizeof(model);
-  model.weights = kFormats.at(format.number).weights;
-  model.activations = activations;
-  int number = 0;
-  check(chord_check_model(&model, &number));
-  return number;
-}
-
 ExpertFormat read_format(const Json& root, const Json& model, const Json& side_file) {
   ExpertFormat format{.notes = {"it names no quantisation, so chord takes only its shapes from it"}};
   const Keys keys{"quantization_config", "compression_config"};
@@ -122,7 +112,7 @@ ExpertFormat read_format(const Json& root, const Json& model, const Json& side_f
   }
   for (const Json* part : {&model, &root}) {
     if (const char* key = first_key(*part, {"dtype", "torch_dtype"})) {
-      if ((*part)[key] == "float16") format.number = with_activations(format, "FP16");
+      if ((*part)[key] == "float16") format = with_activations(format, "FP16");
       break;
     }
   }
@@ -146,7 +136,7 @@ std::vector<std::string> read_model_config(const fs::path& path, const Sharding&
       format.group /= 2;
     if (const auto fault = sharding_fault(p, format.group)) refuse("{}: {}", fault->key, fault->reason);
     p.format = format.number;
-    p.group_size = format.group;
+    set_format(p, "", "", format.group);
     return format.notes;
   } catch (const std::exception& error) {
     refuse("{}: {}", file.string(), error.what());

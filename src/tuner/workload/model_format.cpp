@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "api/kernel_sets.hpp"
+#include "api/support.hpp"
 #include "base/error.hpp"
 #include "workload/expert_groups.hpp"
 
@@ -19,12 +21,11 @@ std::string upper_text(const Json& object, const char* key) {
   return text;
 }
 
-/// The library says whether it serves such experts.
+/// The library says whether it knows such experts.
 ExpertFormat checked(const std::string& weights, chord_model model = {}) {
   model.size = sizeof(model);
   model.weights = weights.c_str();
-  ExpertFormat format{.group = model.group_size};
-  check(chord_check_model(&model, &format.number));
+  ExpertFormat format{known_format(model), model.group_size};
   if (format.group == 0) format.group = kFormats.at(format.number).group_sizes[0];
   return format;
 }
@@ -90,13 +91,19 @@ ExpertFormat of_gptq(const Json& quantisation, const char* overrides) {
   return format;
 }
 
+/// AutoAWQ's own files have other names for two keys.
+ExpertFormat of_awq(Json quantisation) {
+  if (!has(quantisation, "group_size"))
+    quantisation["group_size"] = quantisation.value("q_group_size", Json());
+  const char* bits = has(quantisation, "w_bit") ? "w_bit" : "bits";
+  return integers(quantisation, bits, is(quantisation, "zero_point", false), false);
+}
+
 ExpertFormat of_auto_round(const Json& quantisation) {
   const std::string type = upper_text(quantisation, "data_type");
   if (type.starts_with("MX_FP")) return checked("MXFP" + field(quantisation, "bits").dump());
   if (type.starts_with("NV_FP")) return checked("NVFP4");
   if (!type.empty() && !type.starts_with("INT")) return checked(type);
-  if (upper_text(quantisation, "packing_format").find("AWQ") != std::string::npos)
-    return checked("in AWQ's layout");
   return of_gptq(quantisation, "extra_config");
 }
 
@@ -119,7 +126,23 @@ std::string name_under_fp8(const Json& quantisation, const Json& model) {
   return type == "FP4" || (type.empty() && is_v4) ? "MXFP4" : "FP8";
 }
 
+/// vLLM gives such MXFP4 experts FP8 activations.
+ExpertFormat of_fp8(const Json& quantisation, const Json& model) {
+  ExpertFormat format = checked(name_under_fp8(quantisation, model));
+  const int in_fp8 = find_format(kFormats.at(format.number).weights, "fp8");
+  if (in_fp8 >= 0 && has_kernels(in_fp8)) format.number = in_fp8;
+  return format;
+}
+
 }  // namespace
+
+ExpertFormat with_activations(ExpertFormat format, const char* activations) {
+  chord_model model{};
+  model.activations = activations;
+  model.group_size = format.group;
+  format.number = checked(kFormats.at(format.number).weights, model).number;
+  return format;
+}
 
 bool has(const Json& object, const char* key) { return object.contains(key) && !object[key].is_null(); }
 
@@ -129,17 +152,13 @@ ExpertFormat expert_format(const Json& quantisation, const Json& model) {
   if (method == "COMPRESSED-TENSORS") return of_compressed_tensors(quantisation, model);
   if (method == "GPTQ") return of_gptq(quantisation, "dynamic");
   if (method == "AUTO-ROUND") return of_auto_round(quantisation);
-  if (method == "AWQ") {
-    ExpertFormat format = integers(quantisation, "bits", is(quantisation, "zero_point", false), false);
-    format.notes.emplace_back("vLLM does not give AWQ layers to chord");
-    return format;
-  }
+  if (method == "AWQ") return of_awq(quantisation);
   if (method.starts_with("MODELOPT") || has(quantisation, "quantization") ||
       has(quantisation, "quant_algo")) {
     const std::string name = name_in_modelopt(quantisation);
     return checked(name == "W4A16_NVFP4" ? "NVFP4" : name);
   }
-  if (method == "FP8") return checked(name_under_fp8(quantisation, model));
+  if (method == "FP8") return of_fp8(quantisation, model);
   if (method.ends_with("MXFP4")) return checked("MXFP4");
   refuse("its quant_method is {}, which chord does not know", field(quantisation, "quant_method").dump());
 }

@@ -20,6 +20,10 @@ struct ExpertFormat {
 bool has(const Json& object, const char* key);
 
 /// `model` is the part of the config with the language model's keys. Any other format is refused by its name.
+/// The activations are BF16 unless the quantisation says otherwise.
 ExpertFormat expert_format(const Json& quantisation, const Json& model);
+
+/// The same weights with other activations.
+ExpertFormat with_activations(ExpertFormat format, const char* activations);
 
 }  // namespace chord

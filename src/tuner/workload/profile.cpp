@@ -24,9 +24,10 @@ void read_format(const YamlMap& model, Profile& p) {
   if (model.has("weights")) model.read("weights", [&](const std::string& text) { set_format(p, text, ""); });
   if (model.has("activations"))
     model.read("activations", [&](const std::string& text) { set_format(p, "", text); });
-  if (model.has("group_size")) p.group_size = model.integer("group_size", 1, CHORD_MAX_DIMENSION);
-  if (!takes_group(p.format, p.group_size))
-    model.fail("group_size", fmt::format("{} takes {}", kFormats.at(p.format).weights, groups_of(p.format)));
+  if (model.has("group_size")) {
+    const int group_size = model.integer("group_size", 1, CHORD_MAX_DIMENSION);
+    model.read("group_size", [&](const std::string& /*text*/) { set_format(p, "", "", group_size); });
+  }
   if (model.has("activation"))
     model.read("activation", [&](const std::string& text) { p.activation = parse_activation(text); });
   p.gated = has_gate(p.activation);
@@ -94,19 +95,26 @@ Draw Profile::draw(Traffic traffic, int token_count, uint64_t seed) const {
 
 std::vector<int> default_tokens() { return {kDefaultTokens.begin(), kDefaultTokens.end()}; }
 
-void set_format(Profile& p, const std::string& weights, const std::string& activations) {
+void set_format(Profile& p, const std::string& weights, const std::string& activations, int group_size) {
   const FormatInfo& old = kFormats.at(p.format);
   const std::string new_weights = weights.empty() ? old.weights : in_lower_case(weights);
-  const std::string new_activations = activations.empty() ? old.activations : in_lower_case(activations);
+  const std::string new_activations = activations.empty() ? old.activations() : in_lower_case(activations);
   const int format = find_format(new_weights, new_activations);
   if (format < 0) {
     std::vector<std::string> known;
-    for (const FormatInfo& info : kFormats)
-      known.push_back(fmt::format("{} with {}", info.weights, info.activations));
+    for (int other = 0; other < kFormatCount; ++other) {
+      const FormatInfo& info = kFormats.at(other);
+      if (has_finest_groups(other))
+        known.push_back(fmt::format("{} with {}", info.weights, info.activations()));
+    }
     refuse("chord has no format of {} weights with {} activations: use {}", new_weights, new_activations,
            fmt::join(known, ", "));
   }
-  if (std::exchange(p.format, format) != format) p.group_size = kFormats.at(format).group_sizes[0];
+  if (group_size == 0)
+    group_size = takes_group(format, p.group_size) ? p.group_size : kFormats.at(format).group_sizes[0];
+  if (!takes_group(format, group_size)) refuse("{} takes groups of {}", new_weights, groups_of(format));
+  p.group_size = group_size;
+  p.format = format_for(new_weights, new_activations, group_size);
 }
 
 std::optional<ShardingFault> sharding_fault(const Profile& p, int scale_group) {

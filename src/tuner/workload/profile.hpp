@@ -55,8 +55,10 @@ struct Profile {
 
 std::vector<int> default_tokens();
 
-/// Sets the format by its names, of which an empty one stays as it is. A new format gets its usual group.
-void set_format(Profile& profile, const std::string& weights, const std::string& activations);
+/// Sets the format by its names and its group. An empty name or a group of 0 stays as it is, except that
+/// weights which cannot keep their group get their usual one.
+void set_format(Profile& profile, const std::string& weights, const std::string& activations,
+                int group_size = 0);
 
 struct ShardingFault {
   std::string key;  // of a profile

@@ -1,6 +1,7 @@
 // All that sets weights apart, beside their shape and their values.
 #pragma once
 
+#include <stdexcept>
 #include <tuple>
 
 #include "api/activation.hpp"
@@ -8,12 +9,27 @@
 
 namespace chord {
 
-// The references decode each format on their own.
 constexpr int kInt4 = find_format("int4", "bf16");
 constexpr int kMxfp4 = find_format("mxfp4", "bf16");
 constexpr int kNvfp4 = find_format("nvfp4", "bf16");
-static_assert(kFormatCount == 3,
-              "a new format needs a decoder in workload/reference.cpp and in gpu/decode.cuh");
+
+/// How a checkpoint's codes stand for weights. The references decode each kind on their own.
+struct Coding {
+  enum class Kind { kIntegers, kE8m0Scales, kE4m3Scales };  // the last two scale E2M1 codes
+
+  Kind kind;
+  int group_size;  // the fewest that the format takes
+  RowType type;    // of an integer's scale and of its value, and of a GEMM's output
+
+  static constexpr Coding of(const FormatInfo& format) {
+    const std::string_view weights = format.weights;
+    if (weights.substr(0, 4) == "int4") return {Kind::kIntegers, format.group_sizes[0], format.rows};
+    if (weights != "mxfp4" && weights != "nvfp4")
+      throw std::logic_error("new weights need a decoder in workload/reference.cpp and in gpu/decode.cuh");
+    return {weights == "mxfp4" ? Kind::kE8m0Scales : Kind::kE4m3Scales, format.group_sizes[0],
+            output_type(format.rows)};
+  }
+};
 
 struct Recipe {
   int format = kInt4;
@@ -30,8 +46,12 @@ struct Recipe {
   /// With no activation, as a layer's second projection is.
   [[nodiscard]] Recipe bare() const { return {format, false, {}, has_bias}; }
 
-  /// Weights that share a scale: the fewest that the format takes.
-  [[nodiscard]] int group_size() const { return kFormats.at(format).group_sizes[0]; }
+  [[nodiscard]] Coding coding() const { return Coding::of(kFormats.at(format)); }
+  [[nodiscard]] int group_size() const { return coding().group_size; }
+  [[nodiscard]] bool has_fp8_rows() const { return kFormats.at(format).rows == RowType::kFp8; }
+
+  /// The least K from this one on that the format takes.
+  [[nodiscard]] int whole_groups(int k) const { return round_up(k, group_size()); }
 
   /// A packed weight of this kind, with no memory yet.
   [[nodiscard]] chord_packed packed(int experts, int n, int k) const {

@@ -3,9 +3,9 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <array>
+#include <cfloat>
 
 #include "workload/formulas.hpp"
-#include "workload/tolerance.hpp"
 
 namespace chord {
 namespace {
@@ -29,35 +29,58 @@ double e4m3(int bits) {
   return bits < 128 ? size : -size;
 }
 
-CodeValues values_of_codes(int format, uint16_t scale) {
-  if (format == kMxfp4) return e2m1_times(std::ldexp(1.0, scale - 127));
-  if (format == kNvfp4) return e2m1_times(e4m3(scale));
+CodeValues values_of_codes(const Coding& coding, uint16_t scale, int zero) {
+  if (coding.kind == Coding::Kind::kE8m0Scales) return e2m1_times(std::ldexp(1.0, scale - 127));
+  if (coding.kind == Coding::Kind::kE4m3Scales) return e2m1_times(e4m3(scale));
   CodeValues values{};
   for (int code = 0; code < 16; ++code)
-    values.at(code) = from_bf16(to_bf16(static_cast<float>(code - 8) * from_bf16(scale)));
+    values.at(code) = from_bits(
+        to_bits(static_cast<float>(code - zero) * from_bits(scale, coding.type), coding.type), coding.type);
   return values;
 }
 
 }  // namespace
 
-Bf16 to_bf16(float value) { return Eigen::numext::bit_cast<Bf16>(Eigen::bfloat16(value)); }
-float from_bf16(Bf16 value) { return Eigen::numext::bit_cast<Eigen::bfloat16>(value); }
+Bits16 to_bits(float value, RowType type) {
+  using Eigen::numext::bit_cast;
+  return type == RowType::kFp16 ? bit_cast<Bits16>(Eigen::half(value))
+                                : bit_cast<Bits16>(Eigen::bfloat16(value));
+}
+
+float from_bits(Bits16 value, RowType type) {
+  if (type == RowType::kFp16) return Eigen::numext::bit_cast<Eigen::half>(value);
+  return Eigen::numext::bit_cast<Eigen::bfloat16>(value);
+}
+
+std::vector<float> through_fp8(std::span<const float> row) {
+  const auto size = [](float value) { return std::fabs(value); };
+  const float scale = std::max(size(std::ranges::max(row, {}, size)) / 448, FLT_MIN);
+  std::vector<float> rounded(row.size());
+  std::ranges::transform(row, rounded.begin(), [&](float value) {
+    const float step = std::ldexp(1.0F, std::clamp(std::ilogb(value / scale), -6, 8) - 3);
+    return std::nearbyint(value / scale / step) * step * scale;
+  });
+  return rounded;
+}
 
 std::vector<double> decoded_channel(const HostExpert& expert, int64_t channel) {
-  const int group = expert.recipe.group_size();
+  const Coding coding = expert.recipe.coding();
+  const int group = coding.group_size;
   std::vector<double> weights(expert.k);
   for (int first = 0; first < expert.k; first += group) {
+    const int64_t index = (channel * expert.k + first) / group;
     const CodeValues values =
-        values_of_codes(expert.recipe.format, expert.scales[(channel * expert.k + first) / group]);
+        values_of_codes(coding, expert.scales[index], expert.zeros.empty() ? 8 : expert.zeros[index]);
     for (int k = first; k < first + group; ++k)
       weights[k] = values.at(expert.words[(channel * expert.k + k) / 8] >> k % 8 * 4 & 15);
   }
   return weights;
 }
 
-std::vector<float> reference_rows(const HostExpert& expert, std::span<const Bf16> x) {
+std::vector<float> reference_rows(const HostExpert& expert, std::span<const Bits16> x) {
   Matrix input(std::ssize(x) / expert.k, expert.k);
-  std::ranges::transform(x, input.data(), from_bf16);
+  std::ranges::transform(x, input.data(),
+                         [type = expert.recipe.coding().type](Bits16 bits) { return from_bits(bits, type); });
   Matrix output(input.rows(), expert.n);
   for (int channel = 0; channel < expert.n; ++channel) {
     const std::vector<double> weights = decoded_channel(expert, channel);
@@ -80,24 +103,30 @@ std::vector<float> activated(std::span<const float> rows, int n, const Recipe& r
   return values;
 }
 
-std::vector<Bf16> reference_route(const HostExpert& gate_up, const HostExpert& down,
-                                  std::span<const Bf16> x) {
-  const auto rounded = [](const std::vector<float>& values) {
-    std::vector<Bf16> bits(values.size());
-    std::ranges::transform(values, bits.begin(), to_bf16);
+std::vector<Bits16> reference_route(const HostExpert& gate_up, const HostExpert& down,
+                                    std::span<const Bits16> x) {
+  const RowType type = down.recipe.coding().type;
+  const auto rounded = [&](const std::vector<float>& values) {
+    std::vector<Bits16> bits(values.size());
+    std::ranges::transform(values, bits.begin(), [&](float value) { return to_bits(value, type); });
     return bits;
   };
-  return rounded(
-      reference_rows(down, rounded(activated(reference_rows(gate_up, x), gate_up.n, gate_up.recipe))));
+  const auto multiplied = [&](const HostExpert& expert, std::span<const Bits16> row) {
+    if (!expert.recipe.has_fp8_rows()) return reference_rows(expert, row);
+    std::vector<float> values(row.size());
+    std::ranges::transform(row, values.begin(), [&](Bits16 bits) { return from_bits(bits, type); });
+    return reference_rows(expert, rounded(through_fp8(values)));
+  };
+  return rounded(multiplied(down, rounded(activated(multiplied(gate_up, x), gate_up.n, gate_up.recipe))));
 }
 
-float row_error(std::span<const Bf16> row, std::span<const float> reference, float slack) {
+float row_error(std::span<const Bits16> row, std::span<const float> reference, Tolerance tolerance) {
   double squares = 0;
   for (const double value : reference) squares += std::isfinite(value) ? value * value : 0;
-  const auto rms = slack * static_cast<float>(std::sqrt(squares / static_cast<double>(reference.size())));
+  const auto rms = static_cast<float>(std::sqrt(squares / static_cast<double>(reference.size())));
   float worst = 0;
   for (size_t i = 0; i < row.size(); ++i)
-    worst = std::max(worst, element_error(from_bf16(row[i]), reference[i], rms));
+    worst = std::max(worst, tolerance.error(from_bits(row[i], tolerance.type), reference[i], rms));
   return worst;
 }
 

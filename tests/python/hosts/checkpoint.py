@@ -1,4 +1,4 @@
-"""A generated MoE layer in Kimi's format, and batches for it."""
+"""A generated MoE layer in INT4, and batches for it."""
 
 import torch
 
@@ -34,38 +34,85 @@ def gptq_config(**changes):
     return {"quant_method": "gptq", "bits": 4, "group_size": 128, "sym": True, "desc_act": False} | changes
 
 
+def awq_config(**changes):
+    return {
+        "quant_method": "awq",
+        "bits": 4,
+        "group_size": 128,
+        "zero_point": True,
+        "version": "gemm",
+    } | changes
+
+
+def _awq_words(values):
+    """[N, X] to [X, N / 8]."""
+    return reference.words_of(values.T.unflatten(1, (-1, 8))[..., [0, 2, 4, 6, 1, 3, 5, 7]].flatten(1))
+
+
 class Checkpoint:
     """The experts of one expert-parallel rank: Kimi's at EP8 on a GPU, and small ones on a CPU."""
 
-    def __init__(self, device, least_code=0, shape=None, group=32, seed=0, ranks=8, rank=1):
-        self.device, self.ranks, self.rank = device, ranks, rank
+    def __init__(
+        self,
+        device,
+        least_code=0,
+        shape=None,
+        group=32,
+        seed=0,
+        ranks=8,
+        rank=1,
+        dtype=torch.bfloat16,
+        zeros=False,
+    ):
+        self.device, self.ranks, self.rank, self.dtype = device, ranks, rank, dtype
         usual = (384, 7168, 2048) if device == "cuda" else (32, 256, 128)
         self.experts, self.hidden, self.width = shape or usual
         self.local = self.experts // self.ranks
         self.w13, self.w2 = (
-            reference.random_weights(self.local, n, k, device, seed + offset, group, least_code)
+            reference.random_weights(self.local, n, k, device, seed + offset, group, least_code, dtype, zeros)
             for offset, n, k in ((1, 2 * self.width, self.hidden), (2, self.hidden, self.width))
         )
 
-    def tensors(self):
-        """(parameter, shard, global expert, tensor), as a model's loader meets them."""
+    def _stored(self, **forms):
+        """(parameter, shard, global expert, tensor), as a model's loader meets them.
+
+        `forms` names the words, the scales and the zero points, and says how each is stored.
+        """
         for expert in range(self.local):
-            for name, w13, w2 in zip(("weight_packed", "weight_scale"), self.w13, self.w2, strict=True):
+            for (name, store), w13, w2 in zip(forms.items(), self.w13, self.w2, strict=False):
                 gate, up = w13[expert].chunk(2)
                 for sublayer, shard, tensor in (
                     ("w13", "w1", gate),
                     ("w13", "w3", up),
                     ("w2", "w2", w2[expert]),
                 ):
-                    yield f"{sublayer}_{name}", shard, self.rank * self.local + expert, tensor
+                    yield (
+                        f"{sublayer}_{name}",
+                        shard,
+                        self.rank * self.local + expert,
+                        store(tensor).contiguous(),
+                    )
+
+    def tensors(self):
+        return self._stored(
+            weight_packed=torch.asarray,
+            weight_scale=torch.asarray,
+            weight_zero_point=lambda zeros: reference.words_of(zeros.T).T,
+        )
 
     def gptq_tensors(self):
-        for name, shard, expert, tensor in self.tensors():
-            name = name.replace("weight_packed", "qweight").replace("weight_scale", "scales")
-            yield name, shard, expert, tensor.T.contiguous()
+        """The zero points are one less, so they must not be 0."""
+        return self._stored(
+            qweight=torch.t, scales=torch.t, qzeros=lambda zeros: reference.words_of(zeros.T - 1)
+        )
+
+    def awq_tensors(self):
+        return self._stored(
+            qweight=lambda words: _awq_words(reference.codes_of(words)), scales=torch.t, qzeros=_awq_words
+        )
 
     def batch(self, tokens):
-        x = torch.randn(tokens, self.hidden, device=self.device).bfloat16()
+        x = torch.randn(tokens, self.hidden, device=self.device).to(self.dtype)
         weights, ids = torch.rand(tokens, self.experts, device=self.device).topk(TOP_K)
         ids[0] = torch.arange(TOP_K) + self.rank * self.local  # never a batch with nothing to do
         return x, weights.softmax(-1), ids.int()

@@ -29,14 +29,14 @@ FORMS = {
 
 
 class Fp4Checkpoint(Checkpoint):
-    """`activation` has the fields of chord_activation."""
+    """`activation` has the fields of chord_activation. With `fp8`, the reference quantises its rows."""
 
     biases = (None, None)
 
-    def __init__(self, form, device, activation=(), shape=(32, 256, 128), seed=0, **ranks):
+    def __init__(self, form, device, activation=(), shape=(32, 256, 128), seed=0, fp8=False, **ranks):
         super().__init__(device, shape=shape, **ranks)
         self.config, self.format, self.names = FORMS[form]
-        self.activation, self.gated = activation, activation[:1] != (3,)
+        self.activation, self.gated, self.fp8 = activation, activation[:1] != (3,), fp8
         self.w13, self.w2 = (
             reference.random_fp4_weights(self.format, self.local, n, k, device, seed + n)
             for n, k in (((1 + self.gated) * self.width, self.hidden), (self.hidden, self.width))
@@ -63,9 +63,10 @@ class Fp4Checkpoint(Checkpoint):
 
     def check(self, out, x, weights, ids):
         want = reference.general_moe(
-            x, self.w13, self.w2, self.local_ids(ids), weights, self.activation, self.biases
+            x, self.w13, self.w2, self.local_ids(ids), weights, self.activation, self.biases, self.fp8
         )
-        reference.assert_close(out, want, 2**-6)
+        # In FP8, a last bit of a row between the GEMMs may become a whole step.
+        reference.assert_close(out, want, 2**-4 if self.fp8 else 2**-6)
 
 
 class GptOssCheckpoint(Fp4Checkpoint):

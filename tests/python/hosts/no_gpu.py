@@ -7,17 +7,30 @@ import reference
 from chord_kernels import _launch, _native
 
 
-def _unpacked(data, n, k, traits):
-    """Views of the words, the scales and NVFP4's global scales, which here lie one after the other in each
-    expert's slice."""
-    words, rest = data[:, : n * k // 2].view(torch.int32).unflatten(1, (n, -1)), data[:, n * k // 2 :]
-    weights = _native.formats()[int(traits[0]) if traits else 0]
-    if weights == "mxfp4":
+def _format(traits):
+    return _native.formats()[int(traits[0]) if traits else 0]
+
+
+def _places(data, n, k, traits):
+    """Views of the words, the scales, and any zero points or global scales, which here lie one after the
+    other in each expert's slice. Zero points are in words too, across the whole expert."""
+    format, rest = _format(traits), data[:, n * k // 2 :]
+    words = data[:, : n * k // 2].view(torch.int32).unflatten(1, (n, -1))
+    if format.startswith("mxfp4"):
         return words, rest[:, : n * k // 32].unflatten(1, (n, -1))
-    scale, global_scale = rest[:, : n * k // 16], rest[:, n * k // 16 :][:, : 4 * n]
-    if weights == "int4":
-        return words, scale.view(torch.bfloat16).unflatten(1, (n, -1))
-    return words, scale.view(torch.float8_e4m3fn).unflatten(1, (n, -1)), global_scale.view(torch.float32)
+    size = n * k // (64 if "-g128" in format else 16)
+    scale, rest = rest[:, :size].unflatten(1, (n, -1)), rest[:, size:]
+    if format == "nvfp4":
+        return words, scale.view(torch.float8_e4m3fn), rest[:, : 4 * n].view(torch.float32)
+    zeros = [rest[:, : size // 4].view(torch.int32)] if "-zeros" in format else []
+    return words, scale.view(torch.float16 if format.endswith("-fp16") else torch.bfloat16), *zeros
+
+
+def _unpacked(data, n, k, traits):
+    words, scale, *third = _places(data, n, k, traits)
+    if "-zeros" in _format(traits):
+        return words, scale, reference.codes_of(*third).view(scale.shape)
+    return words, scale, *third
 
 
 def _bias(data, n, traits):
@@ -29,13 +42,19 @@ def _activation(traits):
     return traits[2:] if traits else ()
 
 
-def pack(out, words, scale, n, k, gated, traits, is_words, group, bias, global_scale, interleaved):
+def pack(out, words, scale, n, k, gated, traits, is_words, group, bias, global_scale, interleaved, zeros):
     if len(faults := (scale == 255 if scale.dtype == torch.uint8 else ~scale.isfinite()).nonzero()):
         raise ValueError(f"scales{faults[0].tolist()} is {scale[tuple(faults[0])].item()}")
     rows = torch.arange(n).view(-1, 2).T.flatten() if interleaved else torch.arange(n)
-    sources = words, scale.repeat_interleave(max(group // 32, 1), -1), global_scale
-    for place, values in zip(_unpacked(out, n, k, traits), sources, strict=False):
-        place.copy_(values[:, rows].view(place.dtype))
+    places = _places(out, n, k, traits)
+    repeats = places[1].shape[-1] // scale.shape[-1]
+    sources = [words[:, rows], scale[:, rows].repeat_interleave(repeats, -1)]
+    if global_scale is not None:
+        sources.append(global_scale[:, rows])
+    if zeros is not None:
+        sources.append(reference.words_of(zeros[:, rows].repeat_interleave(repeats, -1).flatten(1)))
+    for place, values in zip(places, sources, strict=True):
+        place.copy_(values.view(place.dtype))
     if bias is not None:
         _bias(out, n, traits).copy_(bias[:, rows])
 
@@ -47,7 +66,7 @@ def _multiply(out, x, data, n, k, gated, traits, experts):
         sums += 0 if bias is None else bias[expert]
         if gated or any(_activation(traits)):
             sums = reference.activated(sums, *_activation(traits))
-        out.view(len(x), -1)[experts == expert] = sums.bfloat16()
+        out.view(len(x), -1)[experts == expert] = sums.to(out.dtype)
 
 
 def indexed(
@@ -56,13 +75,14 @@ def indexed(
     ids = sorted_ids[: num_tokens_padded.item()].long()
     experts = torch.full((len(out) + 1,), -1)
     experts[ids] = expert_ids.repeat_interleave(block_m)[: len(ids)].long()
+    x = reference.values_of(x, options[-1])
     _multiply(out, x.repeat_interleave(top_k, 0), data, n, k, gated, traits, experts[:-1])
 
 
 def contiguous(out, x, data, n, k, gated, traits, m_indices, offsets, *options):
     rows = torch.arange(len(x))
     experts = torch.where(rows < offsets[-1], torch.searchsorted(offsets, rows, right=True) - 1, -1)
-    _multiply(out, x, data, n, k, gated, traits, experts)
+    _multiply(out, reference.values_of(x, options[-1]), data, n, k, gated, traits, experts)
 
 
 def _masked_experts(rows, masked_m):
@@ -71,6 +91,7 @@ def _masked_experts(rows, masked_m):
 
 
 def masked(out, x, data, n, k, gated, traits, masked_m, *options):
+    x = reference.values_of(x, options[-1])
     _multiply(out, x, data, n, k, gated, traits, _masked_experts(x.numel() // k, masked_m))
 
 
@@ -83,7 +104,17 @@ def moe(
         out.copy_(reference.moe(x, *weights, local_ids, topk_weights))
         return
     biases = _bias(w13, n, w13_traits), _bias(w2, hidden, w2_traits)
-    out.copy_(reference.general_moe(x, *weights, local_ids, topk_weights, _activation(w13_traits), biases))
+    settings = _activation(w13_traits), biases, _format(w13_traits).endswith("-fp8")
+    x = reference.values_of(x, options[-1])
+    out.copy_(reference.general_moe(x, *weights, local_ids, topk_weights, *settings))
+
+
+def quantize_rows(out, out_scale, x, x_scale, masked_m):
+    rows, scale = reference.quantised(reference.values_of(x, x_scale))
+    if masked_m is not None:
+        scale.view(-1)[_masked_experts(scale.numel(), masked_m) < 0] = torch.nan
+    out.copy_(rows)
+    out_scale.copy_(scale)
 
 
 def map_rows(out, x, silu_mul, scatter, masked_m, valid_rows):
@@ -104,7 +135,7 @@ def _after_the_checks(substitute):
 
 
 def install():
-    for substitute in (pack, indexed, contiguous, masked, moe, map_rows):
+    for substitute in (pack, indexed, contiguous, masked, moe, quantize_rows, map_rows):
         setattr(_launch, substitute.__name__, _after_the_checks(substitute))
     _native.describe_device = lambda: ("CPU", "sm90", True)
     _native.entry_of = lambda *problem: ("", False)

@@ -127,7 +127,7 @@ def test_deterministic_inference_is_batch_invariant(deterministic, runners, monk
     monkeypatch.setattr(batch_invariant_ops, "_batch_invariant_MODE", deterministic)  # as the flag sets it
     checkpoint, layer = load()
     calls = launches(runners, monkeypatch, checkpoint, layer, *checkpoint.batch(7))
-    assert [call[-2] for call in calls] == [deterministic] * 2
+    assert [call[-3] for call in calls] == [deterministic] * 2
 
 
 @pytest.fixture
@@ -154,7 +154,7 @@ def test_the_row_estimate_is_true(ranks, all_to_all, runners, monkeypatch, reque
     if all_to_all:
         batch = [tensor[is_local.any(1)] for tensor in batch]
     for call in launches(runners, monkeypatch, checkpoint, layer, *batch):
-        assert call[-3] == pytest.approx(is_local.sum().item(), rel=0.15)
+        assert call[-4] == pytest.approx(is_local.sum().item(), rel=0.15)
 
 
 @pytest.mark.usefixtures("deepep")

@@ -39,7 +39,7 @@ def server(model, tp=(1, 0), **flags):
         yield
 
 
-def config_of(config):
+def config_of(config, method):
     from sglang.srt.layers.quantization import QUANTIZATION_METHODS, mxfp4
 
     if config is None:
@@ -49,17 +49,17 @@ def config_of(config):
         "mxfp4": mxfp4.Mxfp4Config,
         "modelopt": QUANTIZATION_METHODS["modelopt_fp4"],
     }
-    parsed = classes[config["quant_method"]].from_config({"ignore": []} | config)
+    parsed = classes[method or config["quant_method"]].from_config({"ignore": []} | config)
     if config.get("expert_dtype") == "fp4":
         parsed.is_fp4_experts = True  # as the model's loader sets it
     return parsed
 
 
-def create_layer(model, **options):
+def create_layer(model, method=None, **options):
     from sglang.srt.layers.moe.ep_moe.layer import get_moe_impl_class
 
-    config = config_of(options.pop("config", getattr(model, "config", quantization_config())))
-    options = {"top_k": TOP_K, "params_dtype": torch.bfloat16, "num_experts": model.experts} | options
+    config = config_of(options.pop("config", getattr(model, "config", quantization_config())), method)
+    options = {"top_k": TOP_K, "params_dtype": model.dtype, "num_experts": model.experts} | options
     with torch.device(DEVICE):
         return get_moe_impl_class(config)(
             hidden_size=model.hidden,

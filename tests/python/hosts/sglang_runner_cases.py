@@ -3,6 +3,7 @@
 import argparse
 import re
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,11 +11,11 @@ import torch
 import reference
 from chord_kernels import _launch
 from chord_kernels.serving import plugins
-from hosts.checkpoint import Checkpoint, quantization_config
+from hosts.checkpoint import Checkpoint, awq_config, gptq_config, quantization_config
 from hosts.environment import DEVICE
 from hosts.fp4_checkpoint import FORMS, Fp4Checkpoint, GptOssCheckpoint
 from hosts.sglang_layers import check, create_layer, fill, forward, load_layer, server
-from installed import has_general_kernels, skip_unless_served
+from installed import has_general_kernels, is_served, skip_unless_served
 
 SMALL = (32, 256, 128)
 
@@ -167,14 +168,17 @@ def test_the_launch_gets_this_ranks_share_and_the_deterministic_flag(determinist
     model = model_of("int4", ranks=4)
     with server(model):
         forward(load_layer(model), *model.batch(40))
-    assert [call[-3:-1] for call in calls] == [(40 * 8 // 4, deterministic)]
+    assert [call[-4:-2] for call in calls] == [(40 * 8 // 4, deterministic)]
 
 
 class LocalDeepEp:
     """Stands for the network: it delivers the rank's own tokens, in DeepEP's two layouts."""
 
-    def __init__(self, model, low_latency):
-        self.model, self.low_latency = model, low_latency
+    def __init__(self, model, low_latency, fp8=False):
+        self.model, self.low_latency, self.fp8 = model, low_latency, fp8
+
+    def sent(self, rows):
+        return reference.quantised(rows, 128) if self.fp8 else (rows, None)
 
     def set_quant_config(self, config):
         self.quant_config = config
@@ -182,16 +186,18 @@ class LocalDeepEp:
     def dispatch(self, hidden_states, topk_output):
         from sglang.srt.layers.moe import token_dispatcher, utils
 
-        assert utils.get_deepep_output_dtype(self) == utils.DispatcherOutputDtype.BF16
+        assert utils.get_deepep_output_dtype(self).name == ("FP8" if self.fp8 else "BF16")
         weights, ids = topk_output.topk_weights, self.model.local_ids(topk_output.topk_ids).long()
         if not self.low_latency:
-            return token_dispatcher.DeepEPNormalDispatchOutput(hidden_states, None, ids, weights, [])
+            return token_dispatcher.DeepEPNormalDispatchOutput(*self.sent(hidden_states), ids, weights, [])
         chosen = (ids == torch.arange(self.model.local, device=DEVICE)[:, None, None]).any(-1)
         self.rows = chosen.cumsum(1) - 1
         blocks = hidden_states.new_full((self.model.local, *hidden_states.shape), torch.nan)
         experts, tokens = chosen.nonzero().T
         blocks[experts, self.rows[chosen]] = hidden_states[tokens]
-        return token_dispatcher.DeepEPLLDispatchOutput(blocks, None, ids, weights, chosen.sum(1).int(), 2)
+        return token_dispatcher.DeepEPLLDispatchOutput(
+            *self.sent(blocks), ids, weights, chosen.sum(1).int(), 2
+        )
 
     def combine(self, combine_input):
         out, ids, weights = combine_input
@@ -218,6 +224,70 @@ def test_deepep_gets_bf16_and_leaves_the_scaling_factor_to_the_model(name, low_l
         check(layer, model)
 
 
+@pytest.mark.parametrize("low_latency", [False, True])
+def test_mxfp4_runs_in_fp8_when_deepep_is_told_to_send_it(low_latency, monkeypatch, log):
+    from sglang.srt.layers import deep_gemm_wrapper
+    from sglang.srt.layers.moe.fused_moe_triton import layer as layers
+
+    skip_unless_served("mxfp4", activations="fp8")
+    model = model_of("mxfp4", fp8=True)
+    monkeypatch.setattr(deep_gemm_wrapper, "ENABLE_JIT_DEEPGEMM", True)
+    monkeypatch.setattr(
+        layers, "create_moe_dispatcher", lambda *_, **__: LocalDeepEp(model, low_latency, True)
+    )
+    x, *routes = model.batch(19)
+    with server(model, moe_a2a_backend="deepep", deepep_dispatcher_output_dtype="fp8"):
+        out = forward(load_layer(model), x, *routes)
+    assert "with FP8 activations" in log()[0]
+    model.check(out, reference.values_of(*reference.quantised(x, 128)), *routes)
+
+
+def test_mxfp4_runs_in_fp8_when_asked(monkeypatch, log):
+    skip_unless_served("mxfp4", activations="fp8")
+    monkeypatch.setenv("CHORD_FP8_ACTIVATIONS", "1")
+    model = model_of("mxfp4", fp8=True)
+    with server(model):
+        check(load_layer(model), model)
+    assert "with FP8 activations" in log()[0]
+
+
+ZEROS_IN_FP16 = {"dtype": torch.float16, "zeros": True}
+
+# The config, SGLang's name for its method, the tensors and the checkpoint's settings.
+INTEGERS = {
+    "AWQ": (awq_config(), "awq_marlin", Checkpoint.awq_tensors, ZEROS_IN_FP16),
+    "AWQ as WNA16": (awq_config(), "moe_wna16", Checkpoint.awq_tensors, ZEROS_IN_FP16),
+    "GPTQ": (gptq_config(), "gptq_marlin", Checkpoint.gptq_tensors, {}),
+}
+
+
+@pytest.fixture
+def awq_allowed(monkeypatch):
+    """SGLang's AWQ configs ask for the GPU."""
+    if DEVICE == "cpu":
+        folder = "sglang.srt.layers.quantization"
+        monkeypatch.setattr(f"{folder}.marlin_utils._check_marlin_supported", lambda *_: (True, None))
+        monkeypatch.setattr(f"{folder}.moe_wna16.get_device_capability", lambda: (9, 0))
+
+
+@pytest.mark.parametrize("form", INTEGERS)
+def test_other_int4_checkpoints_are_served_fused(form, log, awq_allowed):
+    from sglang.srt.runtime_context import get_parallel
+
+    config, method, tensors, settings = INTEGERS[form]
+    if settings:
+        skip_unless_served(activations="fp16", zero_points=True, group_size=128)
+    model = model_of("int4", shape=(32, 512, 256), group=128, **settings)
+    with server(model):
+        layer = create_layer(model, config=config, method=method)
+        with get_parallel().override(tp_group=SimpleNamespace(device=DEVICE)):
+            fill(layer, tensors(model))
+        layer.quant_method.process_weights_after_loading(layer)
+        (line,) = log()
+        assert "is serving fused" in line
+        check(layer, model)
+
+
 def described(layer):
     parameters = {name: (p.shape, p.dtype, p.device) for name, p in layer.named_parameters()}
     return type(layer.quant_method), layer.runner_backend, layer.weight_load_method, parameters
@@ -226,10 +296,9 @@ def described(layer):
 # The reason, the layer's settings and the server's.
 LEFT = [
     ("not in a format", {"config": None}, {}),
-    ("zero points", {"config": quantization_config(symmetric=False)}, {}),
     ("INT8|int8", {"config": quantization_config(num_bits=8)}, {}),
     ("group", {"config": quantization_config(strategy="channel", group_size=None)}, {}),
-    ("FP16|fp16", {"params_dtype": torch.float16}, {}),
+    ("takes them for AWQ's", {"config": quantization_config(symmetric=False)}, {}),
     ("top_k is 22", {"top_k": 22}, {}),
     ("a bias", {"with_bias": True}, {}),
     (r"activation \(gelu\)", {"activation": "gelu"}, {}),
@@ -239,6 +308,8 @@ LEFT = [
     ("LoRA", {}, {"enable_lora": True}),
     ("offloaded", {}, {"offload_group_size": 4}),
 ]
+if not is_served(activations="fp16"):
+    LEFT.append(("add int4-fp16 to", {"params_dtype": torch.float16}, {}))
 
 
 @pytest.mark.parametrize(("reason", "settings", "flags"), LEFT)

@@ -65,3 +65,12 @@ def fp4_engine(monkeypatch):
     monkeypatch.setattr(current, "_current_vllm_config", config)
     monkeypatch.setattr(parallel_state, "_TP", SimpleNamespace(rank_in_group=0, world_size=1))
     return config
+
+
+@pytest.fixture
+def wna16_rank(monkeypatch):
+    """The loader of `moe_wna16` asks the engine for its rank."""
+    from vllm.model_executor.layers.quantization import moe_wna16
+
+    monkeypatch.setattr(moe_wna16, "get_tp_group", lambda: SimpleNamespace(device=DEVICE), raising=False)
+    monkeypatch.setattr(moe_wna16, "get_tensor_model_parallel_rank", lambda: 0, raising=False)

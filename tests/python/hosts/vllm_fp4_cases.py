@@ -14,9 +14,10 @@ from hosts.checkpoint import PREFIX, Checkpoint
 from hosts.environment import DEVICE, REAL_HUMMING
 from hosts.fp4_checkpoint import FORMS, Fp4Checkpoint
 from hosts.vllm_layers import all_to_all, check, create_layer, fill, forward, held_bytes, load_layer
-from hosts.vllm_life_cases import MODEL_CONFIG, HandedBack, addresses, refuse_to_process
+from hosts.vllm_life_cases import HandedBack, addresses, check_reload, refuse_to_process
 from hosts.vllm_selection_cases import assert_declined
 from hosts.vllm_serving_cases import spy
+from installed import skip_unless_served
 
 pytestmark = pytest.mark.usefixtures("fp4_engine")
 
@@ -36,25 +37,27 @@ def test_each_form_is_served_fused_in_its_checkpoints_memory(form, log):
 
 @pytest.mark.parametrize("weights", FORMATS)
 def test_the_engine_checks_files_load_by_their_names(weights, tmp_path):
+    skip_unless_served(**FORMATS[weights].served_as)
     model = reduced.Model(experts=8, width=128, layers=1, hidden=256, weights=weights)
     reduced.write(model, tmp_path, device=DEVICE)
     file = load_file(tmp_path / "model-1.safetensors", device=DEVICE)
     tensors = {name.removeprefix(f"{PREFIX}."): t for name, t in file.items() if name.startswith(PREFIX)}
 
     def stored(*projections):
+        n = int(weights == "awq")  # the dimension
         rows = [[f"{expert}.{projection}_proj" for projection in projections] for expert in range(8)]
         stacks = {
-            name: torch.stack([torch.cat([tensors[f"{prefix}.{name}"] for prefix in row]) for row in rows])
+            name: torch.stack([torch.cat([tensors[f"{prefix}.{name}"] for prefix in row], n) for row in rows])
             for name in {name.split(".")[-1] for name in tensors}
         }
-        words, scale, *factor = reference.stored_weights(stacks)
-        return words, scale, *(each[:, :1] for each in factor)
+        parts = reference.stored_weights(stacks)
+        return (*parts[:2], parts[2][:, :1]) if weights == "nvfp4" else parts
 
-    sizes = Checkpoint(DEVICE, shape=(8, 256, 128), ranks=1, rank=0)
+    sizes = Checkpoint(DEVICE, shape=(8, 256, 128), ranks=1, rank=0, dtype=model.dtype)
     layer = create_layer(sizes, FORMATS[weights].config)
     list(layer.load_weights(tensors.items()))
     layer.quant_method.process_weights_after_loading(layer)
-    assert layer.quant_method.checkpoint.format == weights
+    assert layer.quant_method.checkpoint.packed_format == _native.check_model(**FORMATS[weights].served_as)
     x, routes, ids = sizes.batch(7)
     want = reference.general_moe(x, stored("gate", "up"), stored("down"), ids, routes)
     reference.assert_close(forward(layer, x, routes, ids), want, 2**-6)
@@ -100,6 +103,28 @@ def test_each_models_activation_is_fused(model, layout, monkeypatch):
     check(layer, checkpoint)
 
 
+@pytest.mark.parametrize(
+    ("backend", "launch", "sent"),
+    [
+        (None, "moe", torch.bfloat16),
+        ("deepep_high_throughput", "moe", torch.float8_e4m3fn),
+        ("deepep_low_latency", "quantize_rows", torch.float8_e4m3fn),
+    ],
+)
+def test_k3_runs_in_fp8_when_asked_and_deepep_then_sends_fp8(backend, launch, sent, log, monkeypatch):
+    skip_unless_served("mxfp4", activations="fp8")
+    monkeypatch.setenv("CHORD_FP8_ACTIVATIONS", "1")
+    form, activation, options = MODELS["Kimi K3"]
+    checkpoint, calls = Fp4Checkpoint(form, DEVICE, activation, fp8=True), spy(monkeypatch, launch)
+    parallel = all_to_all(backend) if backend else {}
+    layer = load_layer(checkpoint, config=checkpoint.config, parallel=parallel, **options)
+    assert "MXFP4 MoE layers with FP8 activations" in log()[0]
+    x, *routes = checkpoint.batch(19)
+    arrived = reference.values_of(*reference.quantised(x, 128)) if backend else x
+    checkpoint.check(forward(layer, x, *routes), arrived, *routes)
+    assert calls[0][1 if launch == "moe" else 2].dtype == sent
+
+
 def test_masked_gemms_get_the_row_estimate_and_batch_invariance(monkeypatch, log):
     from vllm.forward_context import override_forward_context
 
@@ -110,7 +135,7 @@ def test_masked_gemms_get_the_row_estimate_and_batch_invariance(monkeypatch, log
     ranks = SimpleNamespace(num_tokens_across_dp_cpu=torch.tensor([7, 34]))
     with override_forward_context(SimpleNamespace(dp_metadata=ranks)):
         check(layer, checkpoint, sizes=[7])
-    assert [call[-3:-1] for call in calls] == [(11, True)] * 2  # 41 tokens of 8 routes, over 32 experts
+    assert [call[-4:-2] for call in calls] == [(11, True)] * 2  # 41 tokens of 8 routes, over 32 experts
 
 
 def test_sizes_that_vllm_pads_give_the_same_result():
@@ -123,23 +148,8 @@ def test_sizes_that_vllm_pads_give_the_same_result():
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("mode", ["layerwise", "direct"])
 def test_a_reload_keeps_the_addresses(mode, form, monkeypatch):
-    from vllm.model_executor.model_loader import reload, utils
-
-    monkeypatch.setenv("VLLM_RELOAD_MODE", mode)
-    monkeypatch.setattr(utils, "maybe_retie_word_embeddings", lambda *_: None)
     old, new = (Fp4Checkpoint(form, DEVICE, seed=seed) for seed in (0, 5))
-    layer, device = create_layer(old, old.config), torch.device(DEVICE)
-    model = torch.nn.Sequential(layer)
-    with device:
-        reload.record_metadata_for_reloading(model)
-    fill(layer, old.tensors())
-    utils.process_weights_after_loading(model, MODEL_CONFIG, device)
-    before, batch = addresses(layer), old.batch(7)
-    reload.start_reload(model)
-    fill(layer, new.tensors())
-    reload.finish_reload(model, MODEL_CONFIG, device)
-    assert addresses(layer) == before
-    new.check(forward(layer, *batch), *batch)
+    check_reload(create_layer(old, old.config), Fp4Checkpoint.tensors, old, new, mode, monkeypatch)
 
 
 def test_a_nan_scale_gives_vllm_its_layer_back(log):

@@ -5,6 +5,7 @@ import functools
 import pytest
 import torch
 
+import reference
 from hosts.checkpoint import PREFIX, TOP_K, Checkpoint, quantization_config
 from hosts.environment import DEVICE, REAL_HUMMING
 
@@ -17,11 +18,19 @@ only_real = pytest.mark.skipif(not REAL_HUMMING, reason="for the real Humming")
 def config_class(name):
     """get_quantization_config() imports every method, and so more than the tests install."""
     from vllm.model_executor.layers import quantization
-    from vllm.model_executor.layers.quantization import auto_gptq, humming, modelopt, moe_wna16, mxfp4
+    from vllm.model_executor.layers.quantization import (
+        auto_awq,
+        auto_gptq,
+        humming,
+        modelopt,
+        moe_wna16,
+        mxfp4,
+    )
     from vllm.model_executor.layers.quantization.compressed_tensors import compressed_tensors
 
     return {
         "compressed-tensors": compressed_tensors.CompressedTensorsConfig,
+        "awq": auto_awq.AutoAWQConfig,
         "gptq": auto_gptq.AutoGPTQConfig,
         "humming": humming.HummingConfig,
         "modelopt": modelopt.ModelOptNvFp4Config,
@@ -52,8 +61,8 @@ def create_layer(model=None, config=None, quantization=None, parallel=(), moe=()
         "num_experts": model.experts, "num_logical_experts": model.experts, "num_local_experts": model.local,
         "experts_per_token": TOP_K, "hidden_dim": model.hidden, "intermediate_size": model.width,
         "activation": "silu", "routing_method": configs.RoutingMethodType.DeepSeekV3,
-        "moe_parallel_config": parallel, "in_dtype": torch.bfloat16, "device": DEVICE,
-        "max_num_tokens": MOST_TOKENS, **dict(moe),
+        "moe_parallel_config": parallel, "in_dtype": getattr(model, "dtype", torch.bfloat16),
+        "device": DEVICE, "max_num_tokens": MOST_TOKENS, **dict(moe),
     }  # fmt: skip
     moe = configs.FusedMoEConfig(**moe | {"activation": MoEActivation(moe["activation"])})
     quantization = quantization or config["quant_method"]
@@ -70,19 +79,28 @@ def all_to_all(backend):
 
 
 def local_dispatch(moe, **_):
-    """vLLM's dispatches for one GPU. The batched one is brought to DeepEP's contract."""
+    """vLLM's dispatches for one GPU, brought to DeepEP's contract."""
+    from vllm.model_executor.layers.fused_moe.config import FUSED_MOE_UNQUANTIZED_CONFIG as UNQUANTISED
     from vllm.model_executor.layers.fused_moe.prepare_finalize import batched, no_dp_ep
 
-    if moe.moe_parallel_config.all2all_backend != "deepep_low_latency":
-        return no_dp_ep.MoEPrepareAndFinalizeNoDPEPModular()
+    def sent(x, config):
+        return reference.quantised(x, config.block_shape[1]) if config.quant_dtype else (x, None)
 
-    class Dispatch(batched.BatchedPrepareAndFinalize):
+    class Whole(no_dp_ep.MoEPrepareAndFinalizeNoDPEPModular):
         def prepare(self, *arguments, defer_input_quant):
-            x, scale, counts, *others = super().prepare(*arguments)
-            counts.expert_num_tokens = counts.expert_num_tokens[: moe.num_local_experts]
-            return torch.nn.functional.pad(x, (0, 0, 0, MOST_TOKENS - x.shape[1])), scale, counts, *others
+            x, _, *others = super().prepare(*arguments[:-1], UNQUANTISED, defer_input_quant)
+            return *sent(x, arguments[-1]), *others
 
-    return Dispatch(MOST_TOKENS, moe.num_local_experts, 1, moe.ep_rank)
+    class ByExpert(batched.BatchedPrepareAndFinalize):
+        def prepare(self, *arguments, defer_input_quant):
+            x, _, counts, *others = super().prepare(*arguments[:-1], UNQUANTISED)
+            counts.expert_num_tokens = counts.expert_num_tokens[: moe.num_local_experts]
+            x = torch.nn.functional.pad(x, (0, 0, 0, MOST_TOKENS - x.shape[1]))
+            return *sent(x, arguments[-1]), counts, *others
+
+    if moe.moe_parallel_config.all2all_backend != "deepep_low_latency":
+        return Whole()
+    return ByExpert(MOST_TOKENS, moe.num_local_experts, 1, moe.ep_rank)
 
 
 def fill(layer, tensors):

@@ -156,3 +156,22 @@ def test_eplb_moves_experts_within_and_between_ranks(quantization):
         for name, tensors in everything.items():
             setattr(share, name, [tensor[experts] for tensor in tensors])
         share.check(replay(), *batch)
+
+
+def check_reload(layer, tensors, old, new, mode, monkeypatch):
+    """Loads one checkpoint into a new layer, and then another. `tensors` gives a checkpoint's."""
+    from vllm.model_executor.model_loader import reload, utils
+
+    monkeypatch.setenv("VLLM_RELOAD_MODE", mode)
+    monkeypatch.setattr(utils, "maybe_retie_word_embeddings", lambda *_: None)
+    model, device = torch.nn.Sequential(layer), torch.device(DEVICE)
+    with device:
+        reload.record_metadata_for_reloading(model)
+    fill(layer, tensors(old))
+    utils.process_weights_after_loading(model, MODEL_CONFIG, device)
+    before, batch = addresses(layer), old.batch(7)
+    reload.start_reload(model)
+    fill(layer, tensors(new))
+    reload.finish_reload(model, MODEL_CONFIG, device)
+    assert addresses(layer) == before
+    new.check(forward(layer, *batch), *batch)

@@ -5,11 +5,13 @@ import importlib
 import pytest
 import torch
 
+from chord_kernels import _native
 from hosts.checkpoint import PREFIX
 from hosts.environment import DEVICE
 from hosts.fp4_checkpoint import Fp4Checkpoint, GptOssCheckpoint
 from hosts.vllm_layers import all_to_all, check, create_layer, forward, load_layer, only_real, only_stand_in
 from hosts.vllm_selection_cases import assert_declined
+from installed import skip_unless_served
 
 pytestmark = pytest.mark.usefixtures("fp4_engine")
 
@@ -22,8 +24,8 @@ def v4_options(model):
     return {"config": config, "quantization": quantization, "swiglu_limit": 0.5}
 
 
-def check_v4(model):
-    checkpoint = Fp4Checkpoint("mxfp4", DEVICE, (0, 0.5))
+def check_v4(model, fp8=False):
+    checkpoint = Fp4Checkpoint("mxfp4", DEVICE, (0, 0.5), fp8=fp8)
     layer = load_layer(checkpoint, **v4_options(model))
     assert layer.quant_method.layout == "layer"
     check(layer, checkpoint)
@@ -31,8 +33,24 @@ def check_v4(model):
 
 @only_real
 @pytest.mark.parametrize("model", V4S)
-def test_v4s_fp8_activations_are_left_to_humming(model, log, monkeypatch):
-    assert "Humming" in assert_declined(v4_options(model), "its activations are quantised", log, monkeypatch)
+def test_v4_is_served_in_fp8_as_it_asks(model, log):
+    skip_unless_served("mxfp4", activations="fp8")
+    check_v4(model, fp8=True)
+    assert "is serving fused MXFP4 MoE layers with FP8 activations" in log()[0]
+
+
+@only_real
+def test_a_build_with_no_fp8_kernels_leaves_v4_to_humming(log, monkeypatch):
+    check_model = _native.check_model
+
+    def without_fp8(**model):
+        if model.get("activations") == "fp8":
+            raise ValueError("this build of chord leaves out FP8")
+        return check_model(**model)
+
+    monkeypatch.setattr(_native, "check_model", without_fp8)
+    reason = "leaves out FP8; --quantization-config.moe.activation null keeps them in BF16"
+    assert "Humming" in assert_declined(v4_options(V4S[0]), reason, log, monkeypatch)
 
 
 @only_stand_in

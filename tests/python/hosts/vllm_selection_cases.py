@@ -14,6 +14,7 @@ from chord_kernels.serving import plugins
 from hosts.checkpoint import PREFIX, gptq_config, quantization_config
 from hosts.environment import REAL_HUMMING
 from hosts.vllm_layers import all_to_all, config_class, create_layer, only_real, only_stand_in
+from installed import is_served
 
 
 def model(experts=32, ranks=8, hidden=256, width=128):
@@ -69,14 +70,12 @@ DECLINED = {
     "top_k 22": ({"moe": {"experts_per_token": 22}}, "top_k is 22"),
     "2048 experts": ({"model": model(experts=2048, ranks=1)}, "experts is 2048"),
     "too many tokens": ({"moe": {"max_num_tokens": 1 << 21}}, "tokens is 2097152"),
-    "zero points": ({"config": quantization_config(symmetric=False)}, "zero points"),
     "INT8": ({"config": quantization_config(num_bits=8)}, "its experts are INT8"),
     "groups of 256": (
         {"config": quantization_config(group_size=256), "model": model(width=256)},
         "group_size is 256",
     ),
     "GPTQ INT8": ({"config": gptq_config(bits=8)}, "its experts are INT8"),
-    "FP16": ({"moe": {"in_dtype": torch.float16}}, "its activations are FP16"),
     "a bias": ({"moe": {"has_bias": True}}, "a bias"),
     "LoRA": ({"moe": {"is_lora_enabled": True}}, "LoRA"),
     "weighted inputs": ({"apply_router_weight_on_input": True}, "weights its inputs"),
@@ -84,6 +83,10 @@ DECLINED = {
     "Marlin by name": ({"moe": {"moe_backend": "marlin"}}, "backend marlin was asked for"),
     "Triton by name": ({"moe": {"moe_backend": "triton"}}, "backend triton was asked for"),
 }
+if not is_served(zero_points=True):
+    DECLINED["zero points"] = ({"config": quantization_config(symmetric=False)}, "add int4-zeros to")
+if not is_served(activations="fp16"):
+    DECLINED["FP16"] = ({"moe": {"in_dtype": torch.float16}}, "add int4-fp16 to")
 if REAL_HUMMING:
     DECLINED["Humming by name"] = ({"moe": {"moe_backend": "humming"}}, "backend humming was asked for")
     DECLINED["a shard that splits a group"] = (
@@ -125,7 +128,7 @@ def test_lora_under_the_chord_flag_goes_to_marlin(log, monkeypatch):
 
 
 @only_stand_in
-@pytest.mark.parametrize("case", ["zero points", "INT8"])
+@pytest.mark.parametrize("case", sorted({"zero points", "INT8"} & set(DECLINED)))
 def test_the_stand_in_does_not_keep_a_layer_from_marlin(case, log, monkeypatch):
     assert assert_declined(*DECLINED[case], log, monkeypatch) == "MarlinExperts"
 
@@ -197,7 +200,7 @@ def test_without_humming_its_name_as_a_backend_means_chord():
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ({"config": quantization_config(symmetric=False)}, "zero points"),
+        ({"config": gptq_config(sym=False)}, "cannot serve quant_method 'gptq'"),
         ({"config": quantization_config(actorder="group")}, "act-order 'group'"),
         ({"config": quantization_config(type="float", format="mxfp4-pack-quantized")}, "4-bit float weights"),
         ({"config": quantization_config(group_size=16)}, "group_size 16"),

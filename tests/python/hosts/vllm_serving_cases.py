@@ -61,11 +61,7 @@ def test_each_layout_matches_pytorch(layout, quantization, monkeypatch, log):
         pytest.param("humming", 256, "HummingMoEMethod", marks=only_real),
     ],
 )
-def test_gptq_matches_pytorch(quantization, width, loader, monkeypatch):
-    from vllm.model_executor.layers.quantization import moe_wna16
-
-    monkeypatch.setattr(moe_wna16, "get_tp_group", lambda: SimpleNamespace(device=DEVICE), raising=False)
-    monkeypatch.setattr(moe_wna16, "get_tensor_model_parallel_rank", lambda: 0, raising=False)
+def test_gptq_matches_pytorch(quantization, width, loader, wna16_rank):
     checkpoint = Checkpoint(DEVICE, shape=(32, 256, width), group=128)
     layer = create_layer(checkpoint, gptq_config(), quantization)
     assert type(layer.quant_method.loader).__name__ == loader
@@ -94,7 +90,7 @@ def test_after_an_all_to_all_the_row_estimate_counts_every_ranks_tokens(monkeypa
     ranks = SimpleNamespace(num_tokens_across_dp_cpu=torch.tensor([30, 10]))
     with override_forward_context(SimpleNamespace(dp_metadata=ranks)):
         check(layer, sizes=[MOST_TOKENS])
-    assert calls[0][-3] == 40  # of 8 routes each, an eighth is local
+    assert calls[0][-4] == 40  # of 8 routes each, an eighth is local
 
 
 @pytest.mark.parametrize(("layout", "launch", "count"), [("indexed", "indexed", 2), ("fused", "moe", 1)])
@@ -102,7 +98,7 @@ def test_vllm_batch_invariant_reaches_the_launch(layout, launch, count, monkeypa
     monkeypatch.setenv("VLLM_BATCH_INVARIANT", "1")
     layer, calls = load_in(layout, monkeypatch), spy(monkeypatch, launch)
     check(layer, sizes=[7])
-    assert [call[-2] for call in calls] == [True] * count
+    assert [call[-3] for call in calls] == [True] * count
 
 
 @pytest.mark.gpu

@@ -1,12 +1,13 @@
-/* chord: W4A16 Mixture-of-Experts GEMMs.
+/* chord: Mixture-of-Experts GEMMs with 4-bit weights.
  *
- *   out[row, n] = bf16(sum over k of x[source(row), k] * weight[e, n, k])
+ *   out[row, n] = sum over k of x[source(row), k] * weight[e, n, k]
  *
  * where e is the row's expert, and chord_source defines the weights. The sum is in FP32 and is rounded once.
- * Rows that belong to no local expert are not written. Buffers are dense, row-major and on the current
- * device. Zero-initialise every struct: zero is the default of each optional field. Where a struct starts
- * with `size`, set that to its sizeof. Such a struct may gain fields at its end, and a program that was built
- * without them keeps working. */
+ * x has the type that the weights' format names: BF16, FP16, or FP8 (E4M3) with a scale for each row. out is
+ * FP16 for FP16 and otherwise BF16. Rows that belong to no local expert are not written. Buffers are dense,
+ * row-major and on the current device. Zero-initialise every struct: zero is the default of each optional
+ * field. Where a struct starts with `size`, set that to its sizeof. Such a struct may gain fields at its end,
+ * and a program that was built without them keeps working. */
 #ifndef CHORD_CHORD_H_
 #define CHORD_CHORD_H_
 
@@ -66,7 +67,7 @@ typedef struct chord_activation {
 typedef struct chord_model {
   size_t size;
   const char* weights;     /* such as "int4", "int8" or "mxfp4" */
-  const char* activations; /* such as "bf16" or "fp8"; NULL: "bf16" */
+  const char* activations; /* "bf16", "fp16" or "fp8"; NULL: "bf16" */
   int32_t zero_points;
   int32_t group_size; /* weights that share a scale; -1: a whole channel or more */
   int32_t act_order;
@@ -83,7 +84,7 @@ typedef struct chord_model {
  * `format` may be NULL, or gets the number for chord_packed.format. */
 CHORD_API chord_status chord_check_model(const chord_model* model, int32_t* format);
 
-/* The `weights` of the format with this number, or NULL past the last. */
+/* The name of the format with this number, such as "int4-zeros-g128", or NULL past the last. */
 CHORD_API const char* chord_format_name(int32_t format);
 
 typedef struct chord_device {
@@ -121,11 +122,13 @@ CHORD_API chord_status chord_packed_size(const chord_packed* weights, size_t* by
 
 /* Weights as a checkpoint holds them.
  *
- *   Format   Weight                               Scale   group_size
- *   int4     bf16((code - 8) * scale)             BF16    32, 64 or 128
- *   mxfp4    e2m1(code) * scale                   E8M0    32
- *   nvfp4    e2m1(code) * scale * global_scale    E4M3    16
- */
+ *   Weights            Value                                Scale       group_size
+ *   int4               (code - 8) * scale                   type of x   32, 64 or 128
+ *   with zero points   (code - zero) * scale                type of x   32, 64 or 128
+ *   mxfp4              e2m1(code) * scale                   E8M0        32
+ *   nvfp4              e2m1(code) * scale * global_scale    E4M3        16
+ *
+ * An INT4 weight is rounded once, to the type of x. */
 typedef struct chord_source {
   size_t size;
   const void* codes;  /* uint8 [experts, n, k], from 0 to 15 */
@@ -136,11 +139,17 @@ typedef struct chord_source {
   const float* global_scale; /* [experts]; only for nvfp4, which needs it */
   int32_t global_scale_per_channel; /* global_scale is [experts, n] */
   int32_t interleaved;              /* of gated weights: gate and up rows alternate, gate first */
+  const uint8_t* zeros; /* shaped as the scales, from 0 to 15; only for a format with zero points */
+  /* For FP8 rows, a group whose scale is under 2^-11 of its channel's largest may be rounded, by at most
+   * 2^-13 of that scale. This number on the host gets the count of such groups. With NULL, weights that have
+   * any are refused. */
+  int64_t* rounded_groups;
 } chord_source;
 
 /* Fills weights->data. It synchronises `stream` to check the values first: a code over 15, or a number
  * that is not finite or is too large, is refused with its position, and weights->data is left as it was. Too
- * large is 2^27 or more for INT4's scales, 2^34 for MXFP4's, and 2^64 for a global scale. */
+ * large is 2^27 or more for INT4's scales in BF16, 2^12 in FP16, 2^34 for MXFP4's, and 2^64 for a global
+ * scale. */
 CHORD_API chord_status chord_pack(const chord_packed* weights, const chord_source* source,
                                   chord_stream stream);
 
@@ -246,11 +255,12 @@ typedef struct chord_masked_routing {
 
 typedef struct chord_gemm_args {
   size_t size;
-  const void* x;                        /* BF16, 16-byte aligned */
+  const void* x;                        /* 16-byte aligned */
   void* out;                            /* likewise */
   const chord_indexed_routing* indexed; /* give exactly one of these three */
   const chord_contiguous_routing* contiguous;
   const chord_masked_routing* masked;
+  const float* x_scale; /* one for each row of x; only for FP8, which needs it */
 } chord_gemm_args;
 
 CHORD_API chord_status chord_run_gemm(const chord_packed* weights, const chord_gemm_args* args,
@@ -276,14 +286,15 @@ typedef struct chord_router {
   double scale;         /* 0: 1 */
 } chord_router;
 
-/*   out[t] = bf16(add[t] + sum over j of topk_weights[t, j] * down_e(activation(gate_up_e(x[t]))))
+/*   out[t] = add[t] + sum over j of topk_weights[t, j] * down_e(activation(gate_up_e(x[t])))
  *
  * where e is the local expert of topk_ids[t, j]. The sum is in FP32, in the order of j. A route that is
  * remote, negative or out of range adds nothing, and every row of out is written. A call is three to five
- * launches, which a CUDA graph can capture. */
+ * launches, which a CUDA graph can capture. Weights for FP8 take a BF16 x too: two more launches then
+ * quantize the rows of both GEMMs. */
 typedef struct chord_layer_args {
   size_t size;
-  const void* x; /* BF16 [tokens, hidden], 16-byte aligned */
+  const void* x; /* [tokens, hidden], 16-byte aligned */
   void* out;     /* likewise; it may be x */
   int64_t tokens;
   const int32_t* topk_ids; /* [tokens, top_k]; give this or the next */
@@ -294,7 +305,9 @@ typedef struct chord_layer_args {
   int32_t global_experts;
   int64_t expected_rows;      /* local routed rows, for speed only; 0: this GPU's even share of the routes */
   const chord_router* router; /* in place of the ids and their weights, which must then be NULL */
-  const void* add;            /* like x, such as a shared expert's output; it may be out. Or NULL */
+  const void* add;            /* like out, such as a shared expert's output; it may be out. Or NULL */
+  const float* x_scale; /* with this, x is FP8 already: [tokens], or [tokens, ceil(hidden / x_scale_group)] */
+  int64_t x_scale_group; /* 128; or 0 for one scale in each row */
 } chord_layer_args;
 
 /* gate_up is [experts, 2 * width, hidden] and gated, or [experts, width, hidden] with ReLU squared. down is
@@ -302,7 +315,12 @@ typedef struct chord_layer_args {
 CHORD_API chord_status chord_run_layer(const chord_packed* gate_up, const chord_packed* down,
                                        const chord_layer_args* args, const chord_context* context);
 
-/* The workspace for layers of this shape and up to max_tokens. Zero it once; it also serves the GEMMs. */
+/* The workspace for layers of up to max_tokens. Zero it once; it also serves the GEMMs. Only the shape and
+ * the format of `down` are read. */
+CHORD_API chord_status chord_layer_workspace_bytes(const chord_packed* down, int64_t max_tokens,
+                                                   int32_t top_k, size_t* bytes);
+
+/* The same, for any format with 16-bit rows. */
 CHORD_API chord_status chord_moe_workspace_bytes(int64_t max_tokens, int32_t top_k, int32_t hidden,
                                                  int32_t width, size_t* bytes);
 
@@ -325,9 +343,27 @@ typedef struct chord_row_args {
   const int64_t* valid_rows; /* on the device: no row of out from this one on is written; NULL: out_rows */
   chord_activation activation;
   int32_t interleaved; /* with silu_mul: gates and ups alternate, gate first */
+  int64_t in_fp16;     /* x and out are FP16 */
 } chord_row_args;
 
 CHORD_API chord_status chord_run_rows(const chord_row_args* args, chord_stream stream);
+
+/* Makes FP8 rows with one scale each, so that x[r] is close to out[r] * out_scale[r]. A row's largest size
+ * becomes 448. A row that holds an infinity or a NaN gets a scale that is not finite. It is one launch. */
+typedef struct chord_quantize_args {
+  size_t size;
+  const void* x;        /* BF16 [rows, width], 16-byte aligned */
+  const float* x_scale; /* with this, x is FP8 with a scale for each 128: [rows, ceil(width / 128)] */
+  void* out;            /* FP8 [rows, width]; 16-byte aligned, and apart from x */
+  float* out_scale;     /* [rows] */
+  int64_t rows;
+  int32_t width; /* a multiple of 8 */
+  int32_t max_m;
+  const int32_t* masked_m; /* [rows / max_m]: only each expert's first rows are read and written; NULL: all */
+  const int64_t* valid_rows; /* on the device: nor is any row from this one on; NULL: rows */
+} chord_quantize_args;
+
+CHORD_API chord_status chord_quantize_rows(const chord_quantize_args* args, chord_stream stream);
 
 /* ---- Frozen calls ----
  * These serve INT4 weights with BF16 activations, and will not change. Each field means what the field of the

@@ -30,10 +30,16 @@ class Model:
     top_k: int = 8
     weights: str = "int4"
 
+    @property
+    def dtype(self) -> torch.dtype:
+        dtype: torch.dtype = getattr(torch, FORMATS[self.weights].dtype)
+        return dtype
+
 
 def config_of(model: Model) -> dict[str, Any]:
     return {
-        "architectures": ["DeepseekV3ForCausalLM"], "model_type": "deepseek_v3", "dtype": "bfloat16",
+        "architectures": ["DeepseekV3ForCausalLM"], "model_type": "deepseek_v3",
+        "dtype": FORMATS[model.weights].dtype,
         "hidden_size": model.hidden, "vocab_size": VOCABULARY, "intermediate_size": _DENSE_WIDTH,
         "num_hidden_layers": 1 + model.layers, "first_k_dense_replace": 1, "moe_layer_freq": 1,
         "num_nextn_predict_layers": 0, "hidden_act": "silu", "rms_norm_eps": 1e-5,
@@ -84,7 +90,7 @@ def _ends(model: Model) -> dict[str, Tensor]:
         "model.norm.weight": torch.ones(model.hidden),
         "lm_head.weight": _normal(VOCABULARY, model.hidden, gain=2),
     }
-    return {name: value.bfloat16().cpu() for name, value in tensors.items()}
+    return {name: value.to(model.dtype).cpu() for name, value in tensors.items()}
 
 
 def _layer(model: Model, has_experts: bool) -> Iterator[tuple[str, Tensor]]:
@@ -114,7 +120,7 @@ def _layer(model: Model, has_experts: bool) -> Iterator[tuple[str, Tensor]]:
         ):
             yield from _experts(model, *projection)
     for name, value in plain.items():
-        yield f"{name}.weight", value.bfloat16().cpu()
+        yield f"{name}.weight", value.to(model.dtype).cpu()
 
 
 def _experts(model: Model, projection: str, n: int, k: int) -> Iterator[tuple[str, Tensor]]:

@@ -47,7 +47,7 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     if options.json and not options.json.parent.is_dir():
         parser.error(f"--json: the folder {options.json.parent} does not exist")
     try:
-        _native.check_model(options.weights)
+        _native.check_model(**FORMATS[options.weights].served_as)
     except ValueError as error:
         parser.error(f"--weights: {error}")
     return options

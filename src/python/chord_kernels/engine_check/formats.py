@@ -13,6 +13,8 @@ _FP4_MAX, _FP4_SIGN = 6, 8
 class Format(NamedTuple):
     config: dict[str, Any]
     quantise: Callable[[Tensor], dict[str, Tensor]]  # from [E, N, K], to each tensor's name and its stack
+    served_as: dict[str, Any]  # for `_native.check_model`
+    dtype: str = "bfloat16"
 
 
 def _compressed_tensors(packing: str, **weights: Any) -> dict[str, Any]:
@@ -49,6 +51,21 @@ def _int4(weights: Tensor) -> dict[str, Tensor]:
     }
 
 
+def _awq_words(codes: Tensor) -> Tensor:
+    """[E, N, X] to [E, X, N / 8], with each word's even rows first."""
+    by_nibble = torch.unflatten(codes.mT, 2, (-1, 4, 2)).mT
+    return _bytes(by_nibble.contiguous()).view(torch.int32)
+
+
+def _awq(weights: Tensor) -> dict[str, Tensor]:
+    groups = torch.unflatten(weights, 2, (-1, 128))
+    least, most = groups.aminmax(dim=-1)
+    scale = ((most - least) / 15).half()
+    zeros = (-least / scale).round_().clamp_(0, 15)
+    codes = groups.div_(scale[..., None]).round_().add_(zeros[..., None]).clamp_(0, 15).flatten(2)
+    return {"qweight": _awq_words(codes.byte()), "qzeros": _awq_words(zeros), "scales": scale.mT.contiguous()}
+
+
 def _mxfp4(weights: Tensor) -> dict[str, Tensor]:
     groups = torch.unflatten(weights, 2, (-1, 32))
     exponent = (groups.abs().amax(-1) / _FP4_MAX).log2().ceil()
@@ -71,10 +88,27 @@ def _nvfp4(weights: Tensor) -> dict[str, Tensor]:
 
 
 FORMATS = {
-    "int4": Format(_compressed_tensors("pack-quantized", type="int", strategy="group", group_size=32), _int4),
-    "mxfp4": Format({"quant_method": "mxfp4"}, _mxfp4),  # vLLM runs compressed-tensors' form on Marlin only
+    "int4": Format(
+        _compressed_tensors("pack-quantized", type="int", strategy="group", group_size=32), _int4, {}
+    ),
+    # vLLM runs compressed-tensors' form of MXFP4 on Marlin only.
+    "mxfp4": Format({"quant_method": "mxfp4"}, _mxfp4, {"weights": "mxfp4"}),
     "nvfp4": Format(
         _compressed_tensors("nvfp4-pack-quantized", type="float", strategy="tensor_group", group_size=16),
         _nvfp4,
+        {"weights": "nvfp4"},
+    ),
+    "awq": Format(
+        {
+            "quant_method": "awq",
+            "bits": 4,
+            "group_size": 128,
+            "zero_point": True,
+            "version": "gemm",
+            "modules_to_not_convert": ["self_attn", "shared_experts", "layers.0.mlp", "mlp.gate"],
+        },
+        _awq,
+        {"activations": "fp16", "zero_points": True, "group_size": 128},
+        "float16",
     ),
 }

@@ -1,6 +1,12 @@
 """How an engine's MoE layer holds a checkpoint. vLLM and SGLang name most of the parameters alike."""
 
+import functools
 from dataclasses import dataclass, replace
+from typing import Any
+
+from chord_kernels import _native
+from chord_kernels.serving.support import require, require_served, type_name
+from chord_kernels.weights import GROUP_SIZES
 
 
 @dataclass(frozen=True)
@@ -9,16 +15,79 @@ class Checkpoint:
 
     codes: str
     scales: str
+    zeros: str | None = None  # shaped as the scales, but packed along N
     k_first: bool = False  # the shape is [E, K, N]
+    awq: bool = False  # the codes are packed along N too, and both are in AWQ's order
     format: str = "int4"
+    group: int = 0  # of integers; -1 for a whole channel
+    activations: str = "bf16"
     global_scale: str | None = None  # [E], or [E, 2] for the gate and the up
     divides: bool = False  # by the global scale
     bias: str | None = None
     interleaved: bool = False  # the gate and up rows alternate
 
+    @property
+    def model(self) -> dict[str, Any]:
+        """As `_native.check_model` takes it."""
+        group = {"group_size": self.group} if self.group else {}
+        return dict(weights=self.format, activations=self.activations, zero_points=bool(self.zeros), **group)
 
-COMPRESSED_INT4 = Checkpoint("weight_packed", "weight_scale")
-COMPRESSED_MXFP4 = replace(COMPRESSED_INT4, format="mxfp4")
-COMPRESSED_NVFP4 = replace(COMPRESSED_INT4, format="nvfp4", global_scale="weight_global_scale", divides=True)
+    @functools.cached_property
+    def packed_format(self) -> str:
+        return _native.check_model(**self.model)
+
+    @property
+    def is_like_kimis(self) -> bool:
+        """Symmetric INT4 in BF16, which alone can also run behind Humming's interface."""
+        return self.format == "int4" and self.activations == "bf16" and not self.zeros
+
+    def of_integers(
+        self,
+        dtype: object,
+        bits: int,
+        symmetric: bool,
+        group: int | None,
+        act_order: object = False,
+        kind: str = "int",
+    ) -> "Checkpoint":
+        """With the settings of a quantiser and the model's type. Raises Declined unless chord serves them."""
+        checkpoint = replace(
+            self,
+            format=f"{'fp' if kind == 'float' else kind}{bits}",
+            zeros=None if symmetric else self.zeros,
+            group=group or -1,
+            activations=type_name(dtype),
+        )
+        require_served(**checkpoint.model, act_order=bool(act_order))
+        return checkpoint
+
+    def require_served_in(self, dtype: object, has_bias: bool) -> None:
+        """In a model of this type. FP8 rows are made from BF16 ones."""
+        activations = self.activations if type_name(dtype) == "bf16" else type_name(dtype)
+        require_served(**self.model | {"activations": activations}, bias=has_bias and not self.bias)
+
+
+COMPRESSED_INT4 = Checkpoint("weight_packed", "weight_scale", "weight_zero_point")
+GPTQ = Checkpoint("qweight", "scales", "qzeros", k_first=True)
+AWQ = replace(GPTQ, awq=True)
+COMPRESSED_MXFP4 = Checkpoint("weight_packed", "weight_scale", format="mxfp4")
+COMPRESSED_NVFP4 = replace(COMPRESSED_MXFP4, format="nvfp4", global_scale="weight_global_scale", divides=True)
 MXFP4 = Checkpoint("weight", "weight_scale", format="mxfp4")
 MODELOPT_NVFP4 = Checkpoint("weight", "weight_scale", format="nvfp4", global_scale="weight_scale_2")
+
+
+def of_wna16_config(config: Any, dtype: object, hidden: int, width: int) -> Checkpoint:
+    """Both engines' last resort for AWQ and GPTQ. It halves the group until that divides the shard, and
+    repeats the scales. Its loader has undone AWQ's order and GPTQ's offset of the zero points."""
+    group = config.group_size
+    while group > min(GROUP_SIZES) and (width % group or hidden % group):
+        group //= 2
+    return replace(GPTQ, k_first=False).of_integers(
+        dtype, config.weight_bits, not config.has_zp, group, config.full_config.get("desc_act")
+    )
+
+
+def of_gptq_settings(dtype: object, bits: int, symmetric: bool, group: int, act_order: object) -> Checkpoint:
+    """Some quantisers store a zero point, and others one less. chord does not guess which."""
+    require(symmetric, "its zero points are as GPTQ stores them; --quantization moe_wna16 converts them")
+    return GPTQ.of_integers(dtype, bits, symmetric, group, act_order)

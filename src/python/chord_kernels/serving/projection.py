@@ -13,6 +13,7 @@ from torch import Tensor
 
 from chord_kernels import _native
 from chord_kernels.activations import Activation
+from chord_kernels.serving import nibbles
 from chord_kernels.serving.checkpoint import Checkpoint
 from chord_kernels.serving.support import require
 from chord_kernels.weights import (
@@ -26,7 +27,7 @@ from chord_kernels.weights import (
 )
 
 _SCALES = {
-    "int4": ((torch.bfloat16,), GROUP_SIZES),
+    "int4": ((torch.bfloat16, torch.float16), GROUP_SIZES),
     "mxfp4": ((torch.uint8, torch.float8_e8m0fnu), (32,)),
     "nvfp4": ((torch.float8_e4m3fn,), (16,)),
 }
@@ -43,48 +44,58 @@ class Projection:
 
     def packed_weight(self, data: Tensor) -> PackedWeight:
         has_bias = self.checkpoint.bias is not None
-        return weight_over(data, self.n, self.k, self.checkpoint.format, self.activation, has_bias)
+        return weight_over(data, self.n, self.k, self.checkpoint.packed_format, self.activation, has_bias)
 
     def weight(self, layer: Any) -> Any:
         """The parameter that holds the codes, and later the packed weight."""
         return self._parameter(layer, self.checkpoint.codes)
 
-    def scales(self, layer: Any) -> Any:
-        return self._parameter(layer, self.checkpoint.scales)
+    def parts(self, layer: Any) -> dict[str, Any]:
+        """What the packed weight replaces, by name: the codes, the scales and any zero points."""
+        names = filter(None, (self.checkpoint.codes, self.checkpoint.scales, self.checkpoint.zeros))
+        return {f"{self.prefix}_{name}": self._parameter(layer, name) for name in names}
 
     def allocate(self, layer: Any) -> dict[str, Tensor]:
-        """Zeroed memory for the two parameters, by name, which the engine has only described so far."""
-        codes, scales = self.weight(layer), self.scales(layer)
+        """Zeroed memory for the parts, which the engine has only described so far."""
+        parts = self.parts(layer)
+        codes, scales, *zeros = parts.values()
         words, scale = self._by_rows(codes), self._by_rows(scales)
         scale_types, groups = _SCALES[self.checkpoint.format]
         require(
             codes.nbytes == self.experts * self.n * self.k // 2
-            and words.shape[:2] == (self.experts, self.n)
+            and words.shape[:2] == (self.experts, self.n // CODES_PER_WORD if self.checkpoint.awq else self.n)
             and scale.dtype in scale_types
             and scale.shape in [(self.experts, self.n, self.k / group) for group in groups],
             f"its codes of {list(codes.shape)} and scales of {list(scales.shape)} are not whole scale groups",
         )
-        memory = torch.zeros(self._packed_bytes, dtype=torch.uint8)
-        places = {self.checkpoint.codes: (codes, 0), self.checkpoint.scales: (scales, codes.nbytes)}
+        for packed in map(self._by_rows, zeros):
+            require(
+                not packed.is_floating_point()
+                and 2 * packed.nbytes == scale.numel()
+                and packed.shape[2] == scale.shape[2],
+                f"its zero points of {list(packed.shape)} are not one for each scale",
+            )
+        sizes = [like.nbytes for like in parts.values()]
+        places = torch.zeros(self._packed_bytes, dtype=torch.uint8)[: sum(sizes)].split_with_sizes(sizes)
         return {
-            f"{self.prefix}_{name}": memory[start : start + like.nbytes].view(like.dtype).view(like.shape)
-            for name, (like, start) in places.items()
+            name: place.view(like.dtype).view(like.shape)
+            for (name, like), place in zip(parts.items(), places, strict=True)
         }
 
-    def copy_checkpoint(self, layer: Any) -> tuple[Tensor, Tensor]:
-        """Words and scales in GPU memory, even where the engine has offloaded them."""
-        words, scale = (
-            self._by_rows(parameter).clone(memory_format=torch.contiguous_format)
-            for parameter in (self.weight(layer), self.scales(layer))
-        )
-        return words.view(torch.int32).view(self.experts, self.n, self.k // CODES_PER_WORD), scale
+    def copy_checkpoint(self, layer: Any) -> list[Tensor]:
+        """The parts in GPU memory, even where the engine has offloaded them."""
+        return [
+            self._by_rows(part).clone(memory_format=torch.contiguous_format)
+            for part in self.parts(layer).values()
+        ]
 
-    def restore_checkpoint(self, layer: Any, words: Tensor, scale: Tensor) -> None:
-        for parameter, copy in ((self.weight(layer), words), (self.scales(layer), scale)):
-            self._by_rows(parameter).copy_(copy.view(parameter.dtype))
+    def restore_checkpoint(self, layer: Any, *copies: Tensor) -> None:
+        for part, copy in zip(self.parts(layer).values(), copies, strict=True):
+            self._by_rows(part).copy_(copy)
 
-    def pack(self, layer: Any, words: Tensor, scale: Tensor) -> Tensor:
-        """Overwrites the checkpoint, unless offloading or a reload has parted its two parameters."""
+    def pack(self, layer: Any, codes: Tensor, scale: Tensor, zeros: Tensor | None = None) -> Tensor:
+        """Overwrites the checkpoint, unless offloading or a reload has moved its parts."""
+        words = nibbles.words_of_awq(codes) if self.checkpoint.awq else codes.view(torch.int32)
         place = None
         if self._is_whole(layer):
             place = words.new_empty(0, dtype=torch.uint8).set_(self.weight(layer).untyped_storage())
@@ -96,21 +107,29 @@ class Projection:
             "outputs": place,
         }
         if self.checkpoint.format == "mxfp4":
-            return pack_mxfp4(words.view(torch.uint8), scale, **options).data
+            return pack_mxfp4(
+                words.view(torch.uint8), scale, fp8=self.checkpoint.activations == "fp8", **options
+            ).data
         if self.checkpoint.format == "nvfp4":
             return pack_nvfp4(words.view(torch.uint8), scale, self._global_scale(layer), **options).data
-        return pack_w4a16(words, scale, packed=True, **options).data
+        if zeros is not None:
+            zeros = nibbles.unpacked_rows(zeros, self.checkpoint.awq)
+        return pack_w4a16(words, scale, packed=True, zeros=zeros, **options).data
 
     def adopt(self, layer: Any, packed: Tensor) -> None:
-        """The scales' parameter keeps an empty view, through which vLLM's direct reload finds its memory. An
+        """Each other part keeps an empty view, through which vLLM's direct reload finds its memory. An
         offloaded one gets a stub, since empty memory cannot be pinned."""
-        codes, scales = self.weight(layer), self.scales(layer)
-        scales.data = packed[:, :0] if self._is_whole(layer) else packed.new_zeros(self.experts, 1)
+        codes, *others = self.parts(layer).values()
+        is_whole = self._is_whole(layer)
+        for part in others:
+            part.data = packed[:, :0] if is_whole else packed.new_zeros(self.experts, 1)
         codes.data = packed
 
     def _is_whole(self, layer: Any) -> bool:
-        codes, scales = (p.untyped_storage() for p in (self.weight(layer), self.scales(layer)))
-        return bool(codes.data_ptr() == scales.data_ptr() and codes.nbytes() == self._packed_bytes)
+        storages = [part.untyped_storage() for part in self.parts(layer).values()]
+        return len({each.data_ptr() for each in storages}) == 1 and bool(
+            storages[0].nbytes() == self._packed_bytes
+        )
 
     @property
     def _packed_bytes(self) -> int:

@@ -16,12 +16,12 @@ def _say_once(message: str, level: int = logging.INFO) -> None:
     logging.getLogger("vllm.chord" if "vllm" in sys.modules else "chord_kernels").log(level, message)
 
 
-def serving(layout: str, *shapes: "_native.Shape", weights: str = "int4") -> None:
+def serving(layout: str, *shapes: "_native.Shape", format: str = "int4") -> None:
     name, arch, _ = _native.describe_device()
     sources = set()
     for shape in shapes:
         for rows in _TYPICAL_ROWS:
-            card, from_environment = _native.entry_of(layout, shape, rows, weights)
+            card, from_environment = _native.entry_of(layout, shape, rows, format)
             table = (
                 os.path.join(os.environ["CHORD_TABLES"], f"{arch}.json")
                 if from_environment
@@ -30,9 +30,11 @@ def serving(layout: str, *shapes: "_native.Shape", weights: str = "int4") -> Non
             sources.add(f"{table} ({card})" if card else "the heuristic")
     tables = " and ".join(sorted(sources))
     kind = "fused" if layout == "layer" else layout
+    weights = format.removesuffix("-fp8")
     if weights != "int4":
         kind += f" {weights.upper()}"
-    _say_once(f"chord {__version__} is serving {kind} MoE layers on the {name}, from {tables}")
+    rows_in = "" if weights == format else " with FP8 activations"
+    _say_once(f"chord {__version__} is serving {kind} MoE layers{rows_in} on the {name}, from {tables}")
 
 
 def left_to(other: str, reason: str) -> None:

@@ -17,6 +17,8 @@ OFFSET_CODES, SIGN_MAGNITUDE = "uint4", "float4e0m3"
 # The library takes up to 32, but no INT4 layer with more than this has been timed.
 _MAX_INT4_TOP_K = 16
 
+_NOT_BEHIND_HUMMING = "which chord does not take through Humming's interface"
+
 _TYPE_NAMES = {OFFSET_CODES: "int4", SIGN_MAGNITUDE: "int4", "bfloat16": "bf16", "float16": "fp16"}
 
 
@@ -40,6 +42,11 @@ def decline(reason: Declined, other: str, last_resort: bool) -> None:
 
 def switched_on(variable: str) -> bool:
     return os.environ.get(variable, "0") not in ("", "0")
+
+
+def fp8_is_asked_for() -> bool:
+    """For MXFP4 layers that the engine would run in BF16."""
+    return switched_on("CHORD_FP8_ACTIVATIONS")
 
 
 @functools.cache
@@ -76,13 +83,14 @@ def require_served(**model: Any) -> None:
         raise Declined(str(error)) from error
 
 
-def require_general_kernels(weights: str) -> None:
+def require_general_kernels(**model: Any) -> None:
     """For any activation but the plain SiLU. The library is asked about a bias, which needs the same ones."""
     try:
-        _native.check_model(weights, bias=True)
+        _native.check_model(**model, bias=True)
     except ValueError as error:
+        format = _native.check_model(**model)
         raise Declined(
-            f"its activation needs general kernels: add {weights} to CHORD_GENERAL_KERNELS"
+            f"its activation needs general kernels: add {format} to CHORD_GENERAL_KERNELS"
         ) from error
 
 
@@ -92,11 +100,12 @@ def type_name(dtype: object) -> str:
     return _TYPE_NAMES.get(name, name)
 
 
-def require_device(allow_unmeasured: bool) -> None:
+def require_device(allow_unmeasured: bool, activations: str = "bf16") -> None:
     try:
         name, arch, measured = _native.describe_device()
     except _native.UnsupportedDevice as error:
         raise Declined(str(error)) from error
+    require(activations != "fp8" or arch == "sm90", f"chord has FP8 kernels for sm90, but not for {arch}")
     require(
         measured or allow_unmeasured or switched_on("CHORD_ALLOW_UNMEASURED"),
         f"no table was measured on {arch}, the {name}'s architecture; "
@@ -119,14 +128,10 @@ def require_schemas(
     activations = getattr(input_schema, "a_dtype", None)
     second_scale = getattr(weights, "weight_scale_2_type", None)
     require(num_experts, "it is dense, not a Mixture-of-Experts layer")
-    for dtype in (torch_dtype, activations):
-        require_served(
-            weights=type_name(weights.b_dtype),
-            activations=type_name(dtype),
-            zero_points=bool(weights.has_zero_point),
-            group_size=group,
-            bias=bool(has_bias),
-        )
+    for name in map(type_name, (torch_dtype, activations)):
+        require(name == "bf16", f"its activations are {name.upper()}, {_NOT_BEHIND_HUMMING}")
+    require(not weights.has_zero_point, f"it has zero points, {_NOT_BEHIND_HUMMING}")
+    require_served(weights=type_name(weights.b_dtype), group_size=group, bias=bool(has_bias))
     require(
         weights.weight_scale_type.value == "group" and (second_scale is None or second_scale.value == "none"),
         "its scales are not one for each group",

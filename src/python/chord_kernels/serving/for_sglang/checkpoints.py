@@ -5,12 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from chord_kernels.serving.checkpoint import (
+    AWQ,
     COMPRESSED_INT4,
     COMPRESSED_MXFP4,
     COMPRESSED_NVFP4,
     MODELOPT_NVFP4,
     MXFP4,
     Checkpoint,
+    of_gptq_settings,
+    of_wna16_config,
 )
 from chord_kernels.serving.support import Declined, require, require_served
 
@@ -19,13 +22,32 @@ MXFP4_IN_FP8 = replace(MXFP4, scales="weight_scale_inv")
 
 
 def _of_int4_scheme(scheme: Any, layer: Any) -> Checkpoint:
-    require_served(
-        weights=f"int{scheme.num_bits}",
-        zero_points=not scheme.sym,
-        group_size=scheme.group_size,
-        act_order=scheme.actorder not in (None, "static"),
+    # SGLang reads these in AWQ's shape and order, which are not those that compressed-tensors writes.
+    require(
+        scheme.sym, "its zero points are from compressed-tensors, and SGLang's loader takes them for AWQ's"
     )
-    return replace(COMPRESSED_INT4, k_first=True)
+    act_order = scheme.actorder not in (None, "static")
+    return replace(COMPRESSED_INT4, k_first=True).of_integers(
+        layer.params_dtype, scheme.num_bits, scheme.sym, scheme.group_size, act_order
+    )
+
+
+def _of_awq_scheme(scheme: Any, layer: Any) -> Checkpoint:
+    config = scheme.quant_config
+    return AWQ.of_integers(layer.params_dtype, config.weight_bits, not config.zero_point, config.group_size)
+
+
+def _of_gptq_method(method: Any, layer: Any) -> Checkpoint:
+    config = method.quant_config
+    return of_gptq_settings(
+        layer.params_dtype, config.weight_bits, config.is_sym, config.group_size, config.desc_act
+    )
+
+
+def _of_wna16_method(method: Any, layer: Any) -> Checkpoint:
+    return of_wna16_config(
+        method.quant_config, layer.params_dtype, layer.hidden_size, layer.intermediate_size_per_partition
+    )
 
 
 def _of_mxfp4_method(method: Any, layer: Any) -> Checkpoint:
@@ -53,6 +75,9 @@ def _of_modelopt_method(method: Any, layer: Any) -> Checkpoint:
 # By the exact class, since a subclass may keep its tensors in another way.
 _READERS: dict[str, Callable[[Any, Any], Checkpoint]] = {
     "CompressedTensorsWNA16MoE": _of_int4_scheme,
+    "AWQMoEScheme": _of_awq_scheme,
+    "GPTQMarlinMoEMethod": _of_gptq_method,
+    "MoeWNA16Method": _of_wna16_method,
     "CompressedTensorsW4A16Mxfp4MoE": lambda scheme, layer: COMPRESSED_MXFP4,
     "CompressedTensorsW4A16Nvfp4MoE": lambda scheme, layer: COMPRESSED_NVFP4,
     "Mxfp4MoEMethod": _of_mxfp4_method,
@@ -63,6 +88,7 @@ _READERS: dict[str, Callable[[Any, Any], Checkpoint]] = {
 # These run on Triton or Marlin whichever runner was named. Other methods would fail, or run differently.
 _WITH_A_RUNNER_OF_THEIR_OWN = (
     "UnquantizedFusedMoEMethod",
+    "MoeWNA16Method",
     "CompressedTensorsWNA16MoE",
     "CompressedTensorsW4A16Mxfp4MoE",
     "CompressedTensorsW4A16Nvfp4MoE",

@@ -1,5 +1,6 @@
 """Whether chord takes a layer. All of this is known before any weight is loaded."""
 
+from dataclasses import replace
 from typing import Any
 
 from sglang.srt.layers.moe.utils import get_moe_a2a_backend
@@ -15,31 +16,36 @@ from chord_kernels.serving.support import require
 _LAYER_CLASSES = ("FusedMoE", "DeepEPMoE")
 
 
+def sends_fp8() -> bool:
+    return bool(get_moe_a2a_backend().is_deepep() and get_exec().moe.deepep_dispatcher_output_dtype == "fp8")
+
+
+def with_activations_asked_for(checkpoint: Checkpoint) -> Checkpoint:
+    in_fp8 = checkpoint.format == "mxfp4" and (sends_fp8() or support.fp8_is_asked_for())
+    return replace(checkpoint, activations="fp8") if in_fp8 else checkpoint
+
+
 def require_features(layer: Any, checkpoint: Checkpoint, activation: Activation) -> None:
     config = layer.moe_runner_config
     require(type(layer).__name__ in _LAYER_CLASSES, f"its class is {type(layer).__name__}")
-    support.require_served(
-        weights=checkpoint.format,
-        activations=support.type_name(layer.params_dtype),
-        bias=layer.with_bias and checkpoint.bias is None,
-    )
+    checkpoint.require_served_in(layer.params_dtype, layer.with_bias)
     if activation != activations.silu():
-        support.require_general_kernels(checkpoint.format)
+        support.require_general_kernels(**checkpoint.model)
     require(not config.apply_router_weight_on_input, "it weights its inputs")
     require(not config.no_combine, "the model sums its routes itself")
     require(not (get_lora().enable_lora or get_lora().lora_paths), "it has LoRA adapters")
     require(get_parallel().dwdp_size <= 1, "it borrows other GPUs' experts, under DWDP")
     require(get_exec().offload.offload_group_size <= 0, "its weights are offloaded in groups")
-    _require_all_to_all()
-    support.require_device(allow_unmeasured=False)
+    _require_all_to_all(checkpoint)
+    support.require_device(allow_unmeasured=False, activations=checkpoint.activations)
 
 
-def _require_all_to_all() -> None:
+def _require_all_to_all(checkpoint: Checkpoint) -> None:
     all_to_all, sent = get_moe_a2a_backend(), get_exec().moe.deepep_dispatcher_output_dtype
     require(all_to_all.is_none() or all_to_all.is_deepep(), f"its all-to-all is {all_to_all.value}")
     require(
-        all_to_all.is_none() or sent in ("auto", "bf16"),
-        f"--deepep-dispatcher-output-dtype is {sent}, but chord takes bf16",
+        all_to_all.is_none() or sent in ("auto", "bf16", checkpoint.activations),
+        f"--deepep-dispatcher-output-dtype is {sent}, but chord takes bf16, or fp8 for MXFP4",
     )
 
 

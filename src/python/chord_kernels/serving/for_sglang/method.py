@@ -61,9 +61,11 @@ class ChordMoEMethod(FusedMoEMethodBase):
         # EPLB moves every parameter that is left, expert by expert.
         packed = [f"{p.prefix}_{p.checkpoint.codes}" for p in self.projections]
         parameters.remove(layer, [name for name in self.described if name not in packed])
-        layer.dispatcher.set_quant_config({"dispatcher_output_dtype": "bf16"})
+        layer.dispatcher.set_quant_config(
+            {"dispatcher_output_dtype": "fp8" if choice.sends_fp8() else "bf16"}
+        )
         shapes = ((p.experts, p.n, p.k) for p in self.projections)
-        report.serving("layer", *shapes, weights=self.projections[0].checkpoint.format)
+        report.serving("layer", *shapes, format=self.projections[0].checkpoint.packed_format)
 
     def apply(self, layer: Any, dispatch_output: Any) -> Any:
         """Offloading replaces the weights between calls, so each call looks them up."""
@@ -73,9 +75,10 @@ class ChordMoEMethod(FusedMoEMethodBase):
         checkpoint = checkpoints.checkpoint_of(self.loader, layer)
         choice.refuse_fused_shared_experts(layer, checkpoint)
         activation = activation_of(layer.moe_runner_config)
-        choice.require_features(layer, checkpoint, activation)
         if checkpoint == checkpoints.MXFP4_IN_FP8:
             options = options | {"fp4_scale_dtype": torch.float8_e8m0fnu}  # or it widens them to FP32
+        checkpoint = choice.with_activations_asked_for(checkpoint)
+        choice.require_features(layer, checkpoint, activation)
         self.described = parameters.describe(
             layer, functools.partial(self.loader.create_weights, layer=layer, **options)
         )
@@ -92,7 +95,7 @@ def _projections(layer: Any, checkpoint: Checkpoint, activation: Activation) -> 
     experts, hidden = layer.num_local_experts, layer.hidden_size
     width = 2 * getattr(layer, f"w2_{checkpoint.codes}").nbytes // (experts * hidden)
     support.require_served(
-        weights=checkpoint.format,
+        **checkpoint.model,
         experts=experts,
         hidden=hidden,
         width=width,

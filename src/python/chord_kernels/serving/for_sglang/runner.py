@@ -15,7 +15,7 @@ from sglang.srt.layers.moe.utils import resolve_moe_runner_backend
 from torch import Tensor
 
 from chord_kernels import operator
-from chord_kernels.serving import sglang_layer
+from chord_kernels.serving import blocks, sglang_layer
 from chord_kernels.weights import PackedWeight
 
 NAME = "chord"
@@ -41,13 +41,29 @@ class ChordRunnerCore(DispatchMoeRunnerCore):
             out = zero_copy_context.get_moe_output(rows)
             return StandardCombineInput(self._fused(rows, quant_info, routes.topk_ids, weights, out))
         ids, weights = dispatch_output.topk_ids, dispatch_output.topk_weights
+        scales = dispatch_output.hidden_states_scale
         if form.is_deepep_normal():
-            return DeepEPNormalCombineInput(self._fused(rows, quant_info, ids, weights, None), ids, weights)
-        out = _by_expert(rows, quant_info, dispatch_output.masked_m, dispatch_output.expected_m)
-        return DeepEPLLCombineInput(out, ids, weights)
+            return DeepEPNormalCombineInput(
+                self._fused(rows, quant_info, ids, weights, x_scale=scales), ids, weights
+            )
+        out = blocks.through_experts(
+            rows,
+            scales,
+            quant_info,
+            dispatch_output.masked_m,
+            expected_m=dispatch_output.expected_m,
+            batch_invariant=sglang_layer.is_deterministic(),
+        )
+        return DeepEPLLCombineInput(out.view(rows.shape), ids, weights)
 
     def _fused(
-        self, x: Tensor, projections: Sequence[PackedWeight], ids: Tensor, weights: Tensor, out: Tensor | None
+        self,
+        x: Tensor,
+        projections: Sequence[PackedWeight],
+        ids: Tensor,
+        weights: Tensor,
+        out: Tensor | None = None,
+        x_scale: Tensor | None = None,
     ) -> Tensor:
         """Every dispatcher gives local ids, and -1 for the experts of other GPUs."""
         gate_up, down = projections
@@ -59,15 +75,6 @@ class ChordRunnerCore(DispatchMoeRunnerCore):
             weights.contiguous(),
             expected_rows=math.ceil(ids.numel() * self.local_share),
             outputs=out,
+            x_scale=None if x_scale is None else x_scale.contiguous(),
             batch_invariant=sglang_layer.is_deterministic(),
         )
-
-
-def _by_expert(x: Tensor, projections: Sequence[PackedWeight], counts: Tensor, expected: int) -> Tensor:
-    """[E, max_m, hidden] to the same, with no weighting, which DeepEP's combine does."""
-    rows = x
-    for weight in projections:
-        rows = operator.masked(
-            rows, weight, counts, expected, batch_invariant=sglang_layer.is_deterministic()
-        )
-    return rows.view(x.shape)

@@ -4,92 +4,106 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import torch
 from vllm.config import get_current_vllm_config_or_none
 
 from chord_kernels.serving.checkpoint import (
+    AWQ,
     COMPRESSED_INT4,
     COMPRESSED_MXFP4,
     COMPRESSED_NVFP4,
     MODELOPT_NVFP4,
     MXFP4,
     Checkpoint,
+    of_gptq_settings,
+    of_wna16_config,
 )
-from chord_kernels.serving.support import Declined, require, require_served, switched_on
-from chord_kernels.weights import GROUP_SIZES
-
-_GPTQ = Checkpoint("qweight", "scales", k_first=True)
-_WNA16 = Checkpoint("qweight", "scales")
+from chord_kernels.serving.support import (
+    Declined,
+    fp8_is_asked_for,
+    require,
+    require_served,
+    switched_on,
+    type_name,
+)
 
 _MARLINS = ("MARLIN", "BATCHED_MARLIN")  # they leave the activations in BF16, whatever the checkpoint says
-
-
-def _require_weights(kind: str, bits: int, symmetric: bool, group: int | None, act_order: bool) -> None:
-    name = f"{'fp' if kind == 'float' else kind}{bits}"
-    require_served(weights=name, zero_points=not symmetric, group_size=group, act_order=bool(act_order))
 
 
 def _value(option: Any) -> Any:
     return getattr(option, "value", option)
 
 
-def _compressed_tensors(weights: Any) -> Checkpoint:
+def _compressed_tensors(weights: Any, dtype: torch.dtype) -> Checkpoint:
     # The other two orders only guided the quantiser, and leave each group's weights adjacent.
     act_order = bool(weights.actorder) and _value(weights.actorder) not in ("weight", "static")
-    _require_weights(_value(weights.type), weights.num_bits, weights.symmetric, weights.group_size, act_order)
-    return COMPRESSED_INT4
+    return COMPRESSED_INT4.of_integers(
+        dtype, weights.num_bits, weights.symmetric, weights.group_size, act_order, _value(weights.type)
+    )
 
 
 def _of_compressed_tensors_method(method: Any) -> Checkpoint:
     require(method.input_quant is None, "its activations are quantised")
-    return replace(_compressed_tensors(method.weight_quant), k_first=method.is_transposed)
+    return replace(
+        _compressed_tensors(method.weight_quant, method.moe.in_dtype), k_first=method.is_transposed
+    )
 
 
 def _of_gptq_method(method: Any) -> Checkpoint:
     config = method.quant_config
-    _require_weights("int", config.weight_bits, config.is_sym, config.group_size, config.desc_act)
-    return _GPTQ
+    return of_gptq_settings(
+        method.moe.in_dtype, config.weight_bits, config.is_sym, config.group_size, config.desc_act
+    )
+
+
+def _of_awq_method(method: Any) -> Checkpoint:
+    config = method.quant_config
+    return AWQ.of_integers(method.moe.in_dtype, config.weight_bits, not config.zero_point, config.group_size)
 
 
 def _of_wna16_method(method: Any) -> Checkpoint:
-    """vLLM halves this method's group until it divides the shard, and repeats the scales."""
-    config, moe = method.quant_config, method.moe
-    group = config.group_size
-    while group > min(GROUP_SIZES) and (
-        moe.intermediate_size_per_partition % group or moe.hidden_dim % group
-    ):
-        group //= 2
-    act_order = bool(config.full_config.get("desc_act"))
-    _require_weights("int", config.weight_bits, not config.has_zp, group, act_order)
-    return _WNA16
+    moe = method.moe
+    return of_wna16_config(
+        method.quant_config, moe.in_dtype, moe.hidden_dim, moe.intermediate_size_per_partition
+    )
 
 
 def _of_humming_method(method: Any) -> Checkpoint:
     require(method.force_weight_schema is None, "it is to be requantised")
-    inputs = (method.force_input_schema or method.input_schema).to_humming_schema(method.moe.in_dtype)
-    require(str(inputs.a_dtype or "bfloat16") == "bfloat16", "its activations are quantised")
-    weights = method.weight_schema
+    weights, dtype = method.weight_schema, method.moe.in_dtype
+    inputs = (method.force_input_schema or method.input_schema).to_humming_schema(dtype)
+    require(type_name(inputs.a_dtype or dtype) == type_name(dtype), "its activations are quantised")
     if weights.quant_method == "gptq":
-        _require_weights("int", weights.bits, weights.sym, weights.group_size, weights.desc_act)
-        return _GPTQ
+        return of_gptq_settings(dtype, weights.bits, weights.sym, weights.group_size, weights.desc_act)
+    if weights.quant_method == "awq":
+        return AWQ.of_integers(dtype, weights.bits, not weights.zero_point, weights.group_size)
     require(weights.quant_method == "compressed-tensors", f"its format is {weights.quant_method}")
     require(weights.format == "pack-quantized", f"its format is {weights.format}")
-    return _compressed_tensors(weights)
+    return _compressed_tensors(weights, dtype)
 
 
 def _of_mxfp4_method(method: Any) -> Checkpoint:
+    """In FP8 where the user asks for it, or where the model does and vLLM's backend would obey."""
     from vllm.config.quantization import user_activation_override
 
-    require_served(weights="mxfp4")
-    asked, is_set = user_activation_override("moe", get_current_vllm_config_or_none())
+    key, is_asked = user_activation_override("moe", get_current_vllm_config_or_none())
+    if not is_asked and method.mxfp4_backend.name not in _MARLINS:
+        key = method.activation_key
+    if key is None:
+        return MXFP4
+    remedy = "--quantization-config.moe.activation null keeps them in BF16"
     require(
-        (asked if is_set else method.activation_key) is None or method.mxfp4_backend.name in _MARLINS,
-        "its activations are quantised; --quantization-config.moe.activation null keeps them in BF16",
+        key.dtype == torch.float8_e4m3fn and not key.scale.static,
+        f"its activations are quantised, but not to FP8 with scales of their own; {remedy}",
     )
-    return MXFP4
+    try:
+        require_served(weights="mxfp4", activations="fp8")
+    except Declined as reason:
+        raise Declined(f"{reason}; {remedy}") from reason
+    return replace(MXFP4, activations="fp8")
 
 
 def _of_gpt_oss_method(method: Any) -> Checkpoint:
-    require_served(weights="mxfp4")
     backend = method.mxfp4_backend.name
     require(
         backend in ("HUMMING", *_MARLINS) or switched_on("CHORD_ALLOW_UNMEASURED"),
@@ -99,7 +113,7 @@ def _of_gpt_oss_method(method: Any) -> Checkpoint:
 
 
 def _of_compressed_mxfp4_method(method: Any) -> Checkpoint:
-    require_served(weights="mxfp4", group_size=method.group_size)
+    require(method.group_size == 32, f"its group_size is {method.group_size}, but MXFP4's is 32")
     require(not method.use_cutlass_mxfp4, "its activations are quantised")
     return COMPRESSED_MXFP4
 
@@ -131,6 +145,7 @@ def _of_compressed_nvfp4_method(method: Any) -> Checkpoint:
 _READERS: dict[str, Callable[[Any], Checkpoint]] = {
     "CompressedTensorsWNA16MoEMethod": _of_compressed_tensors_method,
     "AutoGPTQMoEMethod": _of_gptq_method,
+    "AutoAWQMoEMethod": _of_awq_method,
     "MoeWNA16Method": _of_wna16_method,
     "HummingMoEMethod": _of_humming_method,
     "Mxfp4MoEMethod": _of_mxfp4_method,
@@ -148,4 +163,9 @@ def checkpoint_of(method: Any) -> Checkpoint:
         raise Declined(f"it is not in a format that chord reads ({name})")
     # For that, vLLM changes the object itself, with checks after loading that chord would skip.
     require("create_weights" not in vars(method), "it is quantised as it loads")
-    return _READERS[name](method)
+    checkpoint = _READERS[name](method)
+    return (
+        replace(checkpoint, activations="fp8")
+        if checkpoint.format == "mxfp4" and fp8_is_asked_for()
+        else checkpoint
+    )

@@ -34,13 +34,13 @@ _NAMED_LAYOUTS = {"indexed": "indexed", "grouped": "contiguous", "grouped_contig
 def choose_layout(layer: Any, method: Any, checkpoint: Checkpoint, last_resort: bool) -> str:
     """Raises Declined if chord should not serve the layer. As the last resort, it serves any GPU it can."""
     moe = layer.moe_config
-    _require_consent(moe)
+    _require_consent(moe, checkpoint)
     _require_features(layer, moe, checkpoint)
-    _require_sizes(moe, method, checkpoint.format)
+    _require_sizes(moe, method, checkpoint)
     require(current_platform.is_cuda(), f"vLLM's platform is {current_platform.device_name}, not CUDA")
-    support.require_device(allow_unmeasured=last_resort)
+    support.require_device(last_resort, checkpoint.activations)
 
-    if checkpoint.format != "int4":
+    if not checkpoint.is_like_kimis:
         activation = activation_of(layer, checkpoint.interleaved)
         require(activation, f"chord does not have its activation, {moe.activation.value}")
         return "masked" if is_batched(moe) else "layer"
@@ -61,7 +61,7 @@ def choose_layout(layer: Any, method: Any, checkpoint: Checkpoint, last_resort: 
     return named or "indexed"
 
 
-def _require_consent(moe: Any) -> None:
+def _require_consent(moe: Any, checkpoint: Checkpoint) -> None:
     """The user has asked for nothing else. Where Humming is not installed, its name means chord."""
     names = ("auto",) if support.has_real_humming() else ("auto", "humming")
     require(moe.moe_backend in names, f"the backend {moe.moe_backend} was asked for")
@@ -74,8 +74,10 @@ def _require_consent(moe: Any) -> None:
     model = getattr(engine, "model_config", None)
     options = getattr(model, "quantization_config", None)
     specs = [getattr(options, "moe", None), *(getattr(options, "targets", None) or {}).values()]
+    asked = {key.dtype for spec in specs if (key := getattr(spec, "activation", None))}
+    served = {torch.float8_e4m3fn} if checkpoint.activations == "fp8" else set()
     require(
-        not envs.VLLM_HUMMING_INPUT_QUANT_CONFIG and not any(getattr(s, "activation", None) for s in specs),
+        not envs.VLLM_HUMMING_INPUT_QUANT_CONFIG and asked <= served,
         "quantised activations were asked for",
     )
 
@@ -83,10 +85,8 @@ def _require_consent(moe: Any) -> None:
 def _require_features(layer: Any, moe: Any, checkpoint: Checkpoint) -> None:
     parallel = moe.moe_parallel_config
     require(type(layer).__name__ in _LAYER_CLASSES, f"its class is {type(layer).__name__}")
-    support.require_served(
-        activations=support.type_name(moe.in_dtype), bias=moe.has_bias and not checkpoint.bias
-    )
-    require(layer.params_dtype == torch.bfloat16, f"its scales are {layer.params_dtype}, not BF16")
+    checkpoint.require_served_in(moe.in_dtype, moe.has_bias)
+    require(layer.params_dtype == moe.in_dtype, f"its scales are {layer.params_dtype}, not {moe.in_dtype}")
     require(not moe.is_lora_enabled, "it has LoRA adapters")
     require(not layer.apply_router_weight_on_input, "it weights its inputs")
     require(not layer.expert_map_manager.num_fused_shared_experts, "it holds the shared experts too")
@@ -95,12 +95,12 @@ def _require_features(layer: Any, moe: Any, checkpoint: Checkpoint) -> None:
     require(not has_all_to_all or backend in _ALL_TO_ALLS, f"its all-to-all is {backend}")
 
 
-def _require_sizes(moe: Any, method: Any, weights: str) -> None:
+def _require_sizes(moe: Any, method: Any, checkpoint: Checkpoint) -> None:
     """As `method` will pad them, and for the largest batch, so that no limit first shows while serving."""
     hidden, width = method.maybe_roundup_sizes(
         moe.hidden_dim, moe.intermediate_size_per_partition, moe.in_dtype, moe.moe_parallel_config
     )
-    shape = dict(weights=weights, experts=moe.num_local_experts, hidden=hidden, width=width)
+    shape = dict(checkpoint.model, experts=moe.num_local_experts, hidden=hidden, width=width)
     tokens = moe.dp_size * moe.pcp_size * moe.max_num_tokens
     support.require_served(**shape, top_k=moe.experts_per_token, max_tokens=tokens)
     if is_batched(moe):

@@ -1,6 +1,5 @@
 """chord's own experts for vLLM's modular kernel, which adds the all-to-all around them."""
 
-import functools
 from typing import Any
 
 import torch
@@ -14,6 +13,7 @@ from vllm.model_executor.layers.fused_moe.topk_weight_and_reduce import (
 )
 
 from chord_kernels import operator
+from chord_kernels.serving import blocks
 from chord_kernels.serving.projection import Projection
 
 
@@ -66,7 +66,7 @@ class ChordFusedExperts(ChordExperts):
         activation: Any,
         global_num_experts: int,
         expert_map: Tensor | None,
-        a1q_scale: None,
+        a1q_scale: Tensor | None,
         a2_scale: None,
         workspace13: Tensor,
         workspace2: Tensor,
@@ -83,6 +83,7 @@ class ChordFusedExperts(ChordExperts):
             expert_map,
             expected_rows=self._expected_rows(expert_tokens_meta),
             outputs=output,
+            x_scale=None if a1q_scale is None else a1q_scale.contiguous(),
             batch_invariant=bool(envs.VLLM_BATCH_INVARIANT),
         )
 
@@ -124,7 +125,7 @@ class ChordMaskedExperts(ChordExperts):
         activation: Any,
         global_num_experts: int,
         expert_map: Tensor | None,
-        a1q_scale: None,
+        a1q_scale: Tensor | None,
         a2_scale: None,
         workspace13: Tensor,
         workspace2: Tensor,
@@ -132,12 +133,13 @@ class ChordMaskedExperts(ChordExperts):
         apply_router_weight_on_input: bool,
     ) -> None:
         routes = self._routes_of_all_ranks() or topk_ids.numel()
-        multiply = functools.partial(
-            operator.masked,
-            masked_m=expert_tokens_meta.expert_num_tokens.int(),
+        gate_up, down = self.projections
+        blocks.through_experts(
+            hidden_states.contiguous(),
+            a1q_scale,
+            [gate_up.packed_weight(w1), down.packed_weight(w2)],
+            expert_tokens_meta.expert_num_tokens.int(),
+            [workspace2, output.view(-1, down.n)],
             expected_m=-(-routes // self.moe_config.num_experts),
             batch_invariant=bool(envs.VLLM_BATCH_INVARIANT),
         )
-        gate_up, down = self.projections
-        multiply(hidden_states.contiguous(), gate_up.packed_weight(w1), outputs=workspace2)
-        multiply(workspace2, down.packed_weight(w2), outputs=output.view(-1, down.n))

@@ -10,11 +10,13 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from vllm.model_executor.layers.fused_moe.config import FusedMoEQuantConfig
 from vllm.model_executor.layers.fused_moe.experts import fused_humming_moe
 from vllm.model_executor.layers.quantization.humming import make_humming_moe_kernel
 
 from chord_kernels.serving import forward, inputs, loading
+from chord_kernels.serving.checkpoint import Checkpoint
 from chord_kernels.serving.for_vllm.experts import ChordExperts, ChordFusedExperts, ChordMaskedExperts
 from chord_kernels.serving.layer_config import LayerConfig
 from chord_kernels.serving.projection import Projection
@@ -26,6 +28,8 @@ _INT4_EXPERTS = {
     "contiguous": fused_humming_moe.HummingGroupedExperts,
     "masked": fused_humming_moe.BatchedHummingGroupedExperts,
 }
+_FP8_ALL_TO_ALLS = ("deepep_high_throughput", "deepep_low_latency")
+_FP8_GROUP = 128
 _FACADE = {
     "get_heuristics_config": loading,
     "humming_forward": forward,
@@ -34,21 +38,33 @@ _FACADE = {
 }
 
 
-def experts_for(weights: str, layout: str) -> Any:
-    return (_INT4_EXPERTS if weights == "int4" else _OWN_EXPERTS)[layout]
+def experts_for(checkpoint: Checkpoint, layout: str) -> Any:
+    return (_INT4_EXPERTS if checkpoint.is_like_kimis else _OWN_EXPERTS)[layout]
 
 
 def make_kernel(layer: Any, experts: Any, projections: list[Projection]) -> Any:
     """It holds no weights, so it outlives a reload."""
     is_own = issubclass(experts, ChordExperts)
-    # In any format, the first config says only that the rows stay in BF16.
-    config = FusedMoEQuantConfig.make(weight_dtype="int4") if is_own else _config_of_gemms(layer, projections)
+    config = (
+        _config_of_rows(layer.moe_config, projections[0]) if is_own else _config_of_gemms(layer, projections)
+    )
     kernel = make_humming_moe_kernel(
         config, layer.moe_config, experts, routing_tables=layer._expert_routing_tables()
     )
     if is_own:
         kernel.fused_experts.projections = projections
     return kernel
+
+
+def _config_of_rows(moe: Any, gate_up: Projection) -> Any:
+    """In any format, it says only what the all-to-all sends. DeepEP sends FP8 rows in half the time."""
+    parallel = moe.moe_parallel_config
+    is_deepep = parallel.use_all2all_kernels and parallel.all2all_backend in _FP8_ALL_TO_ALLS
+    if is_deepep and gate_up.checkpoint.activations == "fp8" and gate_up.k % _FP8_GROUP == 0:
+        return FusedMoEQuantConfig.make(
+            torch.float8_e4m3fn, block_shape=[_FP8_GROUP] * 2, weight_dtype="int4"
+        )
+    return FusedMoEQuantConfig.make(weight_dtype="int4")
 
 
 def _config_of_gemms(layer: Any, projections: list[Projection]) -> Any:

@@ -27,7 +27,7 @@ class ChordMoEMethod(FusedMoEMethodBase):
     def __init__(self, loader: Any, checkpoint: Checkpoint, layout: str, last_resort: bool) -> None:
         super().__init__(loader.moe)
         self.loader, self.checkpoint, self.layout, self.last_resort = loader, checkpoint, layout, last_resort
-        self.experts_cls = kernels.experts_for(checkpoint.format, layout)
+        self.experts_cls = kernels.experts_for(checkpoint, layout)
 
     @property
     def weight_dtype(self) -> Any:
@@ -75,7 +75,9 @@ class ChordMoEMethod(FusedMoEMethodBase):
             return
         self.moe_kernel, self.moe_quant_config = kernel, kernel.fused_experts.quant_config
         report.serving(
-            self.layout, *((p.experts, p.n, p.k) for p in self.projections), weights=self.checkpoint.format
+            self.layout,
+            *((p.experts, p.n, p.k) for p in self.projections),
+            format=self.checkpoint.packed_format,
         )
 
     def get_fused_moe_quant_config(self, layer: Any) -> Any:
@@ -111,7 +113,7 @@ class ChordMoEMethod(FusedMoEMethodBase):
         require(self.checkpoint.bias or not any(b is not None and b.any() for b in biases), "it has a bias")
         parameters.pack(layer, self.projections)
         for projection in self.projections:
-            for parameter in (projection.weight(layer), projection.scales(layer)):
+            for parameter in projection.parts(layer).values():
                 parameter.__dict__.pop(_OFFLOADED, None)  # vLLM then offloads it again
 
     def _hand_back(self, layer: Any, reason: Declined) -> None:

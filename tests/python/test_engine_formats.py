@@ -1,4 +1,4 @@
-"""The whole vLLM engine, on a GPU, with a reduced checkpoint in each FP4 format."""
+"""The whole vLLM engine, on a GPU, with a reduced checkpoint in each format other than Kimi's."""
 
 import json
 
@@ -6,14 +6,15 @@ import pytest
 
 import test_engine
 from chord_kernels.engine_check import command
+from chord_kernels.engine_check.formats import FORMATS
 from installed import skip_unless_served
 
 pytestmark = test_engine.pytestmark
 
 
-@pytest.mark.parametrize("weights", ["mxfp4", "nvfp4"])
+@pytest.mark.parametrize("weights", ["mxfp4", "nvfp4", "awq"])
 def test_with_no_flag_chord_serves_and_agrees_with_humming(weights, tmp_path):
-    skip_unless_served(weights)
+    skip_unless_served(**FORMATS[weights].served_as)
     report = tmp_path / "report.json"
     arguments = f"--weights {weights} --backends humming chord --layers 2 --rounds 1 --no-compile".split()
     assert command.main([*arguments, "--logs", str(tmp_path), "--json", str(report)]) == 0

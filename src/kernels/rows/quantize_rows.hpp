@@ -1,0 +1,26 @@
+// The kernel that makes FP8 rows with one scale each.
+#pragma once
+
+#include <cstdint>
+
+namespace chord {
+
+/// As chord_quantize_args. A block takes one row at a time, and any grid gives the same result.
+struct QuantizeParams {
+  static constexpr int kThreads = 128;
+  static constexpr int kGroup = 128;  // values that share one of `group_scales`
+
+  const void* x;
+  const float* group_scales;  // with them, x is FP8
+  void* out;
+  float* out_scales;
+  const int32_t* masked_m;    // or null
+  const int64_t* valid_rows;  // or null
+  int rows;
+  int width;
+  int max_m;
+};
+
+const void* quantize_rows_entry(bool has_groups);
+
+}  // namespace chord

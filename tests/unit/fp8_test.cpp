@@ -1,0 +1,127 @@
+// FP8 weights and rows, with the kernels' own code run on the CPU.
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <random>
+
+#include "support/host_weights.hpp"
+#include "support/on_host.hpp"
+
+namespace chord {
+namespace {
+
+constexpr int kFp8 = format_named("mxfp4-fp8");
+constexpr int kTopScale = 130;
+
+/// Group 0 of channel c has kTopScale, and its other three have scales that are c lower.
+HostWeights with_falling_scales() {
+  HostWeights weights = with_every_code(kFp8, std::vector<uint16_t>(32, kTopScale));
+  for (size_t i = 0; i < weights.scales.size(); ++i) weights.scales[i] -= i % 4 == 0 ? 0 : i / 4;
+  return weights;
+}
+
+TEST(Fp8Weights, AreExactOverTwelveScalesAndThenRoundedWithinTheBoundAndCounted) {
+  HostWeights weights = with_falling_scales();
+  weights.pack();
+  const auto channels = weights.as_multiplied(0);
+  for (int drop = 0; drop < 32; ++drop) {
+    const std::vector<double> wanted = decoded_channel(weights.expert(0), drop);
+    double worst = 0;
+    for (int k = 0; k < 128; ++k) worst = std::max(worst, std::abs(channels[drop][k] - wanted[k]));
+    EXPECT_EQ(worst > 0, drop > 11) << drop;
+    EXPECT_LE(worst, std::ldexp(1.0, kTopScale - 127 - 13)) << drop;
+    EXPECT_EQ(Mxfp4Fp8::rounded_groups(weights.source(), drop), drop > 11 ? 3 : 0) << drop;
+  }
+}
+
+TEST(Fp8Weights, ALowGroupThatLosesNothingIsNotCounted) {
+  HostWeights weights = with_falling_scales();
+  std::ranges::fill(weights.words, 0xe64c02a6);  // sizes of 0, 1, 2 and 4
+  weights.pack();
+  EXPECT_EQ(weights.as_multiplied(0)[12], decoded_channel(weights.expert(0), 12));
+  EXPECT_EQ(Mxfp4Fp8::rounded_groups(weights.source(), 12), 0);
+  EXPECT_EQ(Mxfp4Fp8::rounded_groups(weights.source(), 13), 3);
+}
+
+TEST(Fp8Weights, TheScaleOfAnEmptyGroupCostsTheOthersNothing) {
+  HostWeights weights = with_falling_scales();
+  for (size_t i = 0; i < weights.words.size(); ++i) {
+    if (i % 16 < 4) weights.words[i] = 0x80808080;
+  }
+  weights.pack();
+  EXPECT_EQ(weights.as_multiplied(0)[31], decoded_channel(weights.expert(0), 31));
+  EXPECT_EQ(Mxfp4Fp8::rounded_groups(weights.source(), 31), 0);
+}
+
+constexpr int kWidth = 320;  // two groups and a half
+
+struct Quantized {
+  Quantized(const void* x, const float* group_scales, int rows) : codes(size_t{kWidth} * rows), scales(rows) {
+    on_host::quantize({x, group_scales, codes.data(), scales.data(), nullptr, nullptr, rows, kWidth, 0});
+  }
+
+  [[nodiscard]] std::vector<float> row(int index) const {
+    std::vector<float> values(kWidth);
+    for (int i = 0; i < kWidth; ++i)
+      values[i] = on_host::fp8_value(codes[index * kWidth + i]) * scales[index];
+    return values;
+  }
+
+  std::vector<uint8_t> codes;
+  std::vector<float> scales;
+};
+
+std::vector<Bits16> normal_rows(int rows, float deviation) {
+  std::mt19937 random(3);
+  std::vector<Bits16> x(size_t{kWidth} * rows);
+  std::ranges::generate(x, [&] { return to_bits(std::normal_distribution<float>(0, deviation)(random)); });
+  return x;
+}
+
+TEST(Fp8Rows, EachValueGetsTheNearestCodeAndTheLargestGets448) {
+  for (const float deviation : {1e-30F, 1.0F, 1e30F}) {
+    for (const float outlier : {-5.0F, 1e4F}) {
+      std::vector<Bits16> x = normal_rows(1, deviation);
+      x[77] = to_bits(outlier * deviation);
+      std::vector<float> values(kWidth);
+      std::ranges::transform(x, values.begin(), [](Bits16 bits) { return from_bits(bits); });
+      const Quantized quantized(x.data(), nullptr, 1);
+      EXPECT_EQ(on_host::fp8_value(quantized.codes[77]), std::copysign(448, outlier));
+      const std::vector<float> got = quantized.row(0);
+      const std::vector<float> nearest = through_fp8(values);
+      for (int i = 0; i < kWidth; ++i)
+        ASSERT_LE(std::abs(got[i] - values[i]),
+                  std::abs(nearest[i] - values[i]) + 1e-6 * std::abs(values[i]));
+    }
+  }
+}
+
+TEST(Fp8Rows, AZeroRowStaysZeroAndOneThatIsNotFiniteSaysSoInItsScale) {
+  std::vector<Bits16> x = normal_rows(4, 1);
+  const Quantized clean(x.data(), nullptr, 4);
+  std::fill_n(x.begin(), kWidth, 0);
+  x[kWidth + 9] = to_bits(-INFINITY);
+  x[2 * kWidth + 200] = to_bits(NAN);
+  const Quantized odd(x.data(), nullptr, 4);
+  EXPECT_THAT(odd.row(0), testing::Each(0));
+  EXPECT_FALSE(std::isfinite(odd.scales[1]));
+  EXPECT_TRUE(std::isnan(odd.scales[2]));
+  EXPECT_EQ(odd.row(3), clean.row(3));
+}
+
+TEST(Fp8Rows, OfRowsWithAScaleForEach128TheLargestGroupKeepsItsCodes) {
+  std::vector<uint8_t> codes(size_t{2} * kWidth);
+  for (size_t i = 0; i < codes.size(); ++i) codes[i] = i % 127 | i % 2 << 7;
+  const std::vector<float> scales{0.3F, 7.1F, 7.1F / 4, 1, NAN, 1};
+  const Quantized quantized(codes.data(), scales.data(), 2);
+  EXPECT_EQ(quantized.scales[0], 7.1F);
+  EXPECT_TRUE(std::isnan(quantized.scales[1]));
+  const std::vector<float> got = quantized.row(0);
+  for (int i = 0; i < kWidth; ++i) {
+    const float wanted = on_host::fp8_value(codes[i]) * scales[i / 128];
+    ASSERT_NEAR(got[i], wanted, i / 128 == 1 ? 0 : std::max(std::abs(wanted) / 16, 7.11F / 1024)) << i;
+  }
+}
+
+}  // namespace
+}  // namespace chord
