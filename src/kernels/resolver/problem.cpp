@@ -23,7 +23,7 @@ chord_layout parse_layout(std::string_view name) {
 }
 
 std::string name_of(const Problem& p) {
-  const std::string shape = fmt::format("{}-e{}-n{}-k{}", name_of(p.layout), p.experts, p.n, p.k);
+  std::string shape = fmt::format("{}-e{}-n{}-k{}", name_of(p.layout), p.experts, p.n, p.k);
   if (p.format == 0) return shape;
   const FormatInfo& format = kFormats.at(p.format);
   const std::string group = has_finest_groups(p.format) ? "" : fmt::format("-g{}", format.group_sizes[0]);
