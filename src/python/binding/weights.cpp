@@ -11,12 +11,6 @@ std::string_view format_name(const chord_packed& weights) {
   return chord_format_name(static_cast<int>(weights.format));
 }
 
-int64_t packed_size(const chord_packed& weights) {
-  size_t bytes = 0;
-  check(chord_packed_size(&weights, &bytes));
-  return static_cast<int64_t>(bytes);
-}
-
 }  // namespace
 
 int format_named(std::string_view name) {
@@ -25,14 +19,12 @@ int format_named(std::string_view name) {
   return number;
 }
 
-bool has_fp8_rows(const chord_packed& weights) { return format_name(weights).ends_with("-fp8"); }
-
 Dtype output_dtype(const chord_packed& weights) {
   return format_name(weights).ends_with("-fp16") ? kFloat16 : kBfloat16;
 }
 
 Dtype row_dtype(const chord_packed& weights) {
-  return has_fp8_rows(weights) ? kFloat8 : output_dtype(weights);
+  return format_name(weights).ends_with("-fp8") ? kFloat8 : output_dtype(weights);
 }
 
 Dtype scale_dtype(const chord_packed& weights) {
@@ -55,14 +47,10 @@ chord_packed weights_of(const Tensor& packed, int n, int k, bool gated, nb::hand
   chord_packed weights = described(experts, n, k, gated, traits);
   weights.data = packed.data();
   weights.bytes = packed.elements();
-  const int64_t bytes = packed_size(weights);
-  if (weights.format == 0 && packed.elements() < bytes) {
-    // PackedWeight(data, n, k) names no group size, but the size of its data tells.
-    chord_packed coarse = weights;
-    coarse.format = format_named("int4-g128");
-    if (packed.elements() == packed_size(coarse)) return coarse;
-  }
-  if (experts > 1 || packed.elements() < bytes) packed.require_shape({experts, bytes / experts});
+  size_t bytes = 0;
+  check(chord_packed_size(&weights, &bytes));
+  if (experts > 1 || weights.bytes < bytes)
+    packed.require_shape({experts, static_cast<int64_t>(bytes) / experts});
   return weights;
 }
 

@@ -21,8 +21,6 @@ Dtype row_dtype(const chord_packed& weights);
 Dtype output_dtype(const chord_packed& weights);
 Dtype scale_dtype(const chord_packed& weights);
 
-bool has_fp8_rows(const chord_packed& weights);
-
 constexpr int output_columns(const chord_packed& weights) {
   return weights.gated != 0 ? weights.n / 2 : weights.n;
 }

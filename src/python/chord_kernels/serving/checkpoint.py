@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from chord_kernels import _native
-from chord_kernels.serving.support import require, require_served, type_name
+from chord_kernels.serving.support import require, require_served, switched_on, type_name
 from chord_kernels.weights import GROUP_SIZES
 
 
@@ -60,6 +60,11 @@ class Checkpoint:
         )
         require_served(**checkpoint.model, act_order=bool(act_order))
         return checkpoint
+
+    def in_fp8_if_asked(self, by_engine: bool = False) -> "Checkpoint":
+        """Only MXFP4 runs with FP8 rows."""
+        in_fp8 = self.format == "mxfp4" and (by_engine or switched_on("CHORD_FP8_ACTIVATIONS"))
+        return replace(self, activations="fp8") if in_fp8 else self
 
     def require_served_in(self, dtype: object, has_bias: bool) -> None:
         """In a model of this type. FP8 rows are made from BF16 ones."""

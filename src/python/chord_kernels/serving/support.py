@@ -44,11 +44,6 @@ def switched_on(variable: str) -> bool:
     return os.environ.get(variable, "0") not in ("", "0")
 
 
-def fp8_is_asked_for() -> bool:
-    """For MXFP4 layers that the engine would run in BF16."""
-    return switched_on("CHORD_FP8_ACTIVATIONS")
-
-
 @functools.cache
 def has_real_humming() -> bool:
     spec = importlib.util.find_spec("humming")

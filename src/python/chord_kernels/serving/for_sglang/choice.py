@@ -1,6 +1,5 @@
 """Whether chord takes a layer. All of this is known before any weight is loaded."""
 
-from dataclasses import replace
 from typing import Any
 
 from sglang.srt.layers.moe.utils import get_moe_a2a_backend
@@ -18,11 +17,6 @@ _LAYER_CLASSES = ("FusedMoE", "DeepEPMoE")
 
 def sends_fp8() -> bool:
     return bool(get_moe_a2a_backend().is_deepep() and get_exec().moe.deepep_dispatcher_output_dtype == "fp8")
-
-
-def with_activations_asked_for(checkpoint: Checkpoint) -> Checkpoint:
-    in_fp8 = checkpoint.format == "mxfp4" and (sends_fp8() or support.fp8_is_asked_for())
-    return replace(checkpoint, activations="fp8") if in_fp8 else checkpoint
 
 
 def require_features(layer: Any, checkpoint: Checkpoint, activation: Activation) -> None:

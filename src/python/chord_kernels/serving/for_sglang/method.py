@@ -77,7 +77,7 @@ class ChordMoEMethod(FusedMoEMethodBase):
         activation = activation_of(layer.moe_runner_config)
         if checkpoint == checkpoints.MXFP4_IN_FP8:
             options = options | {"fp4_scale_dtype": torch.float8_e8m0fnu}  # or it widens them to FP32
-        checkpoint = choice.with_activations_asked_for(checkpoint)
+        checkpoint = checkpoint.in_fp8_if_asked(by_engine=choice.sends_fp8())
         choice.require_features(layer, checkpoint, activation)
         self.described = parameters.describe(
             layer, functools.partial(self.loader.create_weights, layer=layer, **options)

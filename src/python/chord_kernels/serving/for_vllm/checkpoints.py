@@ -18,14 +18,7 @@ from chord_kernels.serving.checkpoint import (
     of_gptq_settings,
     of_wna16_config,
 )
-from chord_kernels.serving.support import (
-    Declined,
-    fp8_is_asked_for,
-    require,
-    require_served,
-    switched_on,
-    type_name,
-)
+from chord_kernels.serving.support import Declined, require, require_served, switched_on, type_name
 
 _MARLINS = ("MARLIN", "BATCHED_MARLIN")  # they leave the activations in BF16, whatever the checkpoint says
 
@@ -163,9 +156,4 @@ def checkpoint_of(method: Any) -> Checkpoint:
         raise Declined(f"it is not in a format that chord reads ({name})")
     # For that, vLLM changes the object itself, with checks after loading that chord would skip.
     require("create_weights" not in vars(method), "it is quantised as it loads")
-    checkpoint = _READERS[name](method)
-    return (
-        replace(checkpoint, activations="fp8")
-        if checkpoint.format == "mxfp4" and fp8_is_asked_for()
-        else checkpoint
-    )
+    return _READERS[name](method).in_fp8_if_asked()
