@@ -19,6 +19,7 @@ float input_at(int row, int column) { return static_cast<float>((row * 7 + colum
 /// `sources` has the row of x that each row of out must get, or -1.
 void expect_rows(chord_row_args args, const std::vector<int>& sources) {
   const RowType type = args.in_fp16 != 0 ? RowType::kFp16 : RowType::kBf16;
+  const double subnormal_step = type == RowType::kFp16 ? 0x1p-24 : 0;
   const int columns = args.silu_mul != 0 ? 2 * kWidth : kWidth;
   std::vector<float> values;
   for (int row = 0; row < kRows; ++row) {
@@ -46,7 +47,8 @@ void expect_rows(chord_row_args args, const std::vector<int>& sources) {
       continue;
     }
     const float wanted = results[source * kWidth + i % kWidth];
-    ASSERT_NEAR(from_bits(output[i], type), wanted, std::abs(wanted) / 128 + 0x1p-24) << "row " << i / kWidth;
+    ASSERT_NEAR(from_bits(output[i], type), wanted, std::abs(wanted) / 128 + subnormal_step)
+        << "row " << i / kWidth;
   }
   EXPECT_TRUE(out.guards_intact());
 }

@@ -169,8 +169,8 @@ def test_other_forms_are_accepted(call, change):
         ("mxfp4", "scale", [(E, N, K // 16), (E, N, K // 64)]),
         ("nvfp4", "scale", [(E, N, K // 32)]),
         ("nvfp4", "global_scale", [(), (1,), (E, 2), (E, N, 1)]),
-        ("fp8 gemm", "x_scale", [(ROWS - 1,), (ROWS, 2)]),
-        ("fp8 moe", "x_scale", [(ROWS - 1,), (ROWS, 2)]),
+        ("fp8 gemm", "x_scale", [(ROWS, 2)]),
+        ("fp8 moe", "x_scale", [(ROWS, 2)]),
         ("quantize", "x", [(K,)]),
         ("requantize", "x_scale", [(ROWS,), (ROWS, 2)]),
         ("map_rows", "inputs", [(ROWS, K)]),
@@ -180,12 +180,7 @@ def test_other_forms_are_accepted(call, change):
 )
 def test_a_wrong_shape_is_named(call, name, shapes):
     for shape in shapes:
-        refused(
-            call,
-            {name: CALLS[call][1][name].new_zeros(shape)},
-            ValueError,
-            f"{name} has (shape|[0-9]+ elements)",
-        )
+        refused(call, {name: CALLS[call][1][name].new_zeros(shape)}, ValueError, f"{name} has shape")
 
 
 @pytest.mark.parametrize(
@@ -221,6 +216,8 @@ def test_a_wrong_shape_is_named(call, name, shapes):
             r"needs \[4, 64, 128",
         ),
         ("masked", {"weight": replace(packed(N, K), format="mxfp4")}, ValueError, "weight has shape"),
+        ("fp8 gemm", {"x_scale": torch.ones(ROWS - 1)}, ValueError, "x_scale has 11 elements"),
+        ("fp8 moe", {"x_scale": torch.ones(ROWS - 1)}, ValueError, "x_scale has 11 elements"),
         ("fp8 gemm", {"x_scale": None}, ValueError, "x is FP8, and so needs an x_scale"),
         ("fp8 gemm", {"x": rows(ROWS, K)}, TypeError, "x must be torch.float8_e4m3fn"),
         ("masked", {"x_scale": torch.ones(ROWS)}, ValueError, "weight is not packed for FP8"),

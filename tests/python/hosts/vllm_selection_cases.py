@@ -200,6 +200,7 @@ def test_without_humming_its_name_as_a_backend_means_chord():
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
+        ({"config": quantization_config(symmetric=False)}, "zero points"),
         ({"config": gptq_config(sym=False)}, "cannot serve quant_method 'gptq'"),
         ({"config": quantization_config(actorder="group")}, "act-order 'group'"),
         ({"config": quantization_config(type="float", format="mxfp4-pack-quantized")}, "4-bit float weights"),
