@@ -17,8 +17,9 @@ __device__ float uniform(uint64_t seed, uint64_t position) {
 __device__ float normal(uint64_t seed, uint64_t position) { return normcdfinvf(uniform(seed, position)); }
 
 __global__ void activations(uint16_t* x, size_t count, uint64_t seed, RowType type) {
+  constexpr uint64_t kApart = 1ULL << 32;  // or weights of the same seed would be copies of the rows
   for (size_t i = blockIdx.x * kThreads + threadIdx.x; i < count; i += kBlocks * kThreads) {
-    x[i] = narrow(normal(seed, i), type);
+    x[i] = narrow(normal(seed + kApart, i), type);
   }
 }
 
