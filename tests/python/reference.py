@@ -154,6 +154,13 @@ def assert_close(got, want, tolerance=2**-7):
     )
 
 
+def assert_rows_close(got, want, tolerance):
+    """Each row as a whole. In an FP8 layer, a last bit between the GEMMs can move one value by an eighth."""
+    assert got.shape == want.shape
+    error, allowed = (got.float() - want.float()).norm(dim=-1), tolerance * want.float().norm(dim=-1)
+    assert (error <= allowed).all(), f"off by {(error / allowed).nan_to_num().max()}"
+
+
 def sort_routes(local_ids, experts):
     """The routes in order of their experts, remote ones last; and where each expert starts.
 

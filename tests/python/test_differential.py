@@ -48,7 +48,7 @@ class Weights:
 
 
 def draw_case(draw, weights):
-    """Gives a call, its zeroed output, what that should become, and the tolerance."""
+    """Gives a call, the output that it should give, and how to compare the two."""
     experts, tokens = weights.experts, int(2 ** draw.uniform(0, 12.3))
     top_k, layout = draw.randint(1, 8), draw.choice(["indexed", "m_indices", "offsets", "masked", "moe"])
     if layout != "indexed":
@@ -74,13 +74,13 @@ def draw_case(draw, weights):
         chosen = torch.randint(2 * experts, ids.shape, device="cuda")
         want = reference.moe(x, *weights.sources[:2], expert_map[chosen], shares.float(), weights.fp8)
         routes = (chosen, shares, expert_map) if draw.random() < 0.5 else (expert_map[chosen].int(), shares)
-        tolerance = (
-            2**-3 if weights.fp8 else 2**-4
-        )  # a last bit between the GEMMs can move an FP8 value a step
-        return lambda out: chord.moe(x, *weights.packed[:2], *routes, outputs=out, **options), want, tolerance
+        check = partial(reference.assert_close, tolerance=2**-4)
+        if weights.fp8:
+            check = partial(reference.assert_rows_close, tolerance=2**-3)
+        return lambda out: chord.moe(x, *weights.packed[:2], *routes, outputs=out, **options), want, check
 
     weight, source = weights.packed[2], weights.sources[2]
-    tolerance = 2**-6 if weights.fp8 else 2**-7
+    check = partial(reference.assert_close, tolerance=2**-6 if weights.fp8 else 2**-7)
     if layout == "indexed":
         (x, values), given = rows(tokens), draw.choice([None, None, 8 * draw.randint(1, 32)])
         routing = reference.align(
@@ -90,7 +90,7 @@ def draw_case(draw, weights):
         return (
             lambda out: chord.indexed(x, weight, *routing, top_k, block_m=given, outputs=out, **options),
             want,
-            tolerance,
+            check,
         )
     keys, _, offsets = reference.sort_routes(ids, experts)
     if layout == "masked":
@@ -100,13 +100,13 @@ def draw_case(draw, weights):
         want = reference.gemm(
             values, *source, torch.where(row % max_m < counts[row // max_m], row // max_m, -1)
         )
-        return lambda out: chord.masked(x, weight, counts, outputs=out, **options), want, tolerance
+        return lambda out: chord.masked(x, weight, counts, outputs=out, **options), want, check
     (x, values), labels = rows(len(keys)), torch.where(keys < experts, keys, -1).int()
     options[layout] = labels if layout == "m_indices" else offsets.to(draw.choice([torch.int32, torch.int64]))
     return (
         lambda out: chord.contiguous(x, weight, outputs=out, **options),
         reference.gemm(values, *source, labels),
-        tolerance,
+        check,
     )
 
 
@@ -149,6 +149,6 @@ def test_random_calls_match_pytorch(format, activations, zeros, least):
         with ThreadPoolExecutor(THREADS) as pool:
             list(pool.map(work, draw.choices(streams, k=THREADS), cases, outs))
         for own, results in zip(cases, outs, strict=True):
-            for (_, want, tolerance), out in zip(own, results, strict=True):
-                reference.assert_close(out, want, tolerance)
+            for (_, want, check), out in zip(own, results, strict=True):
+                check(out, want)
                 checked += 1

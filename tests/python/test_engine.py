@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -81,10 +82,10 @@ def server(folder):
 def run(folder):
     """Gives run(engine, step, *arguments). With no step, that names the engine's experts classes."""
     engines, starts = {}, {}
-    with contextlib.ExitStack() as stack:
+    with ThreadPoolExecutor(len(ENGINES)) as closers, contextlib.ExitStack() as stack:
         for name, (model, options, variables) in ENGINES.items():
             engines[name] = engine = Engine(folder / f"{name}.log", variables)
-            stack.callback(engine.close)
+            stack.callback(closers.submit, engine.close)
             if variables is NO_HUMMING:
                 engine.submit(engine_steps.remove_humming)
             engine.submit(engine_steps.watch_the_load)

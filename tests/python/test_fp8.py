@@ -40,7 +40,7 @@ def test_the_layer_takes_rows_that_are_already_fp8(group):
     x, x_scale = reference.quantised(torch.randn(70, 1024, device="cuda"), group)
     shares, ids = torch.rand(70, 8, device="cuda").topk(2)
     want = reference.moe(reference.values_of(x, x_scale), first, second, ids, shares, fp8=True)
-    reference.assert_close(chord.moe(x, w13, w2, ids, shares, x_scale=x_scale), want, 2**-3)
+    reference.assert_rows_close(chord.moe(x, w13, w2, ids, shares, x_scale=x_scale), want, 2**-4)
 
 
 @pytest.mark.parametrize("value", [0, math.inf, math.nan])

@@ -65,8 +65,10 @@ class Fp4Checkpoint(Checkpoint):
         want = reference.general_moe(
             x, self.w13, self.w2, self.local_ids(ids), weights, self.activation, self.biases, self.fp8
         )
-        # In FP8, a last bit of a row between the GEMMs may become a whole step.
-        reference.assert_close(out, want, 2**-4 if self.fp8 else 2**-6)
+        if self.fp8:
+            reference.assert_rows_close(out, want, 2**-4)
+        else:
+            reference.assert_close(out, want, 2**-6)
 
 
 class GptOssCheckpoint(Fp4Checkpoint):

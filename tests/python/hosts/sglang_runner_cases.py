@@ -263,10 +263,10 @@ INTEGERS = {
 
 @pytest.fixture
 def awq_allowed(monkeypatch):
-    """SGLang's AWQ configs ask for the GPU."""
+    """SGLang's AWQ configs ask for its compiled library, and for the GPU."""
+    folder = "sglang.srt.layers.quantization"
+    monkeypatch.setattr(f"{folder}.marlin_utils._check_marlin_supported", lambda *_: (True, None))
     if DEVICE == "cpu":
-        folder = "sglang.srt.layers.quantization"
-        monkeypatch.setattr(f"{folder}.marlin_utils._check_marlin_supported", lambda *_: (True, None))
         monkeypatch.setattr(f"{folder}.moe_wna16.get_device_capability", lambda: (9, 0))
 
 
