@@ -7,7 +7,7 @@ model:  # Kimi K2.x
   hidden_size: 7168
   expert_width: 2048
 ep: 8
-layouts: [indexed, contiguous, masked]
+layouts: [indexed, contiguous, masked, layer]
 bench:
   - {layout: indexed, phase: decode, sizes: [20, 30, 40, 50]}
   - {layout: indexed, phase: prefill, sizes: [1024, 2048, 4096, 8192, 16384]}
