@@ -33,6 +33,17 @@ def test_a_rows_error_against_fp64_is_small(rows, outlier):
     assert ((got - want).norm(dim=1) / want.norm(dim=1)).max() < 4e-3
 
 
+def test_a_sum_of_products_with_one_sign_loses_at_most_three_percent():
+    """The tensor cores' worst case: each row is a channel's own weights."""
+    w, source = weights(1, 256, 2048)
+    channels = reference.dequantised(*source)[0]
+    x, x_scale = chord.quantize_rows(channels.bfloat16())
+    counts = torch.tensor([256], dtype=torch.int32, device="cuda")
+    got = chord.masked(x, w, counts, x_scale=x_scale, batch_invariant=True).diagonal()
+    want = (reference.values_of(x, x_scale).double() * channels.double()).sum(1)
+    assert (got / want - 1).abs().max() < 0.03
+
+
 @pytest.mark.parametrize("group", [None, 128])
 def test_the_layer_takes_rows_that_are_already_fp8(group):
     torch.manual_seed(0)
