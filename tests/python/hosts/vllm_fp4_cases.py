@@ -1,5 +1,6 @@
 """vLLM's own FP4 loaders and layer on chord, with no flag, against PyTorch."""
 
+import copy
 from types import SimpleNamespace
 
 import pytest
@@ -123,6 +124,19 @@ def test_k3_runs_in_fp8_when_asked_and_deepep_then_sends_fp8(backend, launch, se
     arrived = reference.values_of(*reference.quantised(x, 128)) if backend else x
     checkpoint.check(forward(layer, x, *routes), arrived, *routes)
     assert calls[0][1 if launch == "moe" else 2].dtype == sent
+
+
+def test_compressed_tensors_gets_the_fp8_rows_that_it_asks_for(log):
+    """Without Humming, vLLM would run it in BF16."""
+    skip_unless_served("mxfp4", activations="fp8")
+    checkpoint = Fp4Checkpoint("compressed mxfp4", DEVICE, fp8=REAL_HUMMING)
+    config = copy.deepcopy(checkpoint.config)
+    rows = {"num_bits": 8, "type": "float", "strategy": "group", "group_size": 128, "dynamic": True}
+    config["config_groups"]["group_0"]["input_activations"] = rows
+    layer = load_layer(checkpoint, config=config)
+    assert type(layer.quant_method.loader).__name__ == "CompressedTensorsW4A8Mxfp4MoEMethod"
+    assert ("with FP8 activations" in log()[0]) == REAL_HUMMING
+    check(layer, checkpoint)
 
 
 def test_masked_gemms_get_the_row_estimate_and_batch_invariance(monkeypatch, log):

@@ -111,6 +111,10 @@ def _of_compressed_mxfp4_method(method: Any) -> Checkpoint:
     return COMPRESSED_MXFP4
 
 
+def _of_compressed_w4a8_method(method: Any) -> Checkpoint:
+    return replace(COMPRESSED_MXFP4, activations=_of_mxfp4_method(method).activations)
+
+
 def _require_nvfp4(method: Any, group: int) -> None:
     """Without FP4 instructions, vLLM too leaves the activations in BF16, whatever the checkpoint says."""
     require_served(weights="nvfp4", group_size=group)
@@ -145,6 +149,7 @@ _READERS: dict[str, Callable[[Any], Checkpoint]] = {
     "MarlinMxfp4MoEMethod": _of_mxfp4_method,
     "GptOssMxfp4MoEMethod": _of_gpt_oss_method,
     "CompressedTensorsW4A4Mxfp4MoEMethod": _of_compressed_mxfp4_method,
+    "CompressedTensorsW4A8Mxfp4MoEMethod": _of_compressed_w4a8_method,
     "ModelOptNvFp4FusedMoE": _of_modelopt_method,
     "CompressedTensorsW4A4Nvfp4MoEMethod": _of_compressed_nvfp4_method,
 }
