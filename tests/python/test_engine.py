@@ -138,10 +138,8 @@ def test_offloaded_experts_leave_the_gpu(run):
     assert run("offload", engine_steps.expert_bytes)["gpu"] == 0
 
 
-def test_a_top_k_over_the_limit_is_left_to_humming(run, folder):
-    assert run("top_k") == ["HummingIndexedExperts"]
-    (line,) = chord_lines(folder, "top_k")
-    assert "top_k is 22" in line
+def test_a_top_k_of_22_is_served(run):
+    assert run("top_k") == FUSED
     assert all(math.isfinite(logprob) for _, logprob in run("top_k", probes.logprobs)["decode"][0])
 
 

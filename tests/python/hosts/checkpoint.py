@@ -111,10 +111,10 @@ class Checkpoint:
             qweight=lambda words: _awq_words(reference.codes_of(words)), scales=torch.t, qzeros=_awq_words
         )
 
-    def batch(self, tokens):
+    def batch(self, tokens, top_k=TOP_K):
         x = torch.randn(tokens, self.hidden, device=self.device).to(self.dtype)
-        weights, ids = torch.rand(tokens, self.experts, device=self.device).topk(TOP_K)
-        ids[0] = torch.arange(TOP_K) + self.rank * self.local  # never a batch with nothing to do
+        weights, ids = torch.rand(tokens, self.experts, device=self.device).topk(top_k)
+        ids[0] = torch.arange(top_k) + self.rank * self.local  # never a batch with nothing to do
         return x, weights.softmax(-1), ids.int()
 
     def local_ids(self, ids):

@@ -191,8 +191,8 @@ def test_a_top_k_over_the_limit_is_decided_at_load(monkeypatch):
 
     if REAL_HUMMING:
         monkeypatch.setattr("humming.layer.prepare_layer_config", mock.Mock(side_effect=ReachedHumming))
-    with pytest.raises(ReachedHumming) if REAL_HUMMING else pytest.raises(ValueError, match="top_k is 22"):
-        load(top_k=22)
+    with pytest.raises(ReachedHumming) if REAL_HUMMING else pytest.raises(ValueError, match="top_k is 33"):
+        load(top_k=33)
 
 
 @pytest.mark.gpu

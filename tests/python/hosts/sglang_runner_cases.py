@@ -270,6 +270,18 @@ def awq_allowed(monkeypatch):
         monkeypatch.setattr(f"{folder}.moe_wna16.get_device_capability", lambda: (9, 0))
 
 
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_zero_points_from_compressed_tensors_load_as_its_scales_do(ranks):
+    """The gate's zero points are square, so no check of shapes would see them transposed."""
+    skip_unless_served(activations="fp16", zero_points=True, group_size=128)
+    model = model_of("int4", shape=(8, 4096, 256), group=128, ranks=1, rank=0, **ZEROS_IN_FP16)
+    config, batch, total = quantization_config(symmetric=False, group_size=128), model.batch(19), 0
+    for rank in range(ranks):
+        with server(model, tp=(ranks, rank)):
+            total += forward(load_layer(model, config=config), *batch).float()
+    model.check(total, *batch)
+
+
 @pytest.mark.parametrize("form", INTEGERS)
 def test_other_int4_checkpoints_are_served_fused(form, log, awq_allowed):
     from sglang.srt.runtime_context import get_parallel
@@ -298,8 +310,7 @@ LEFT = [
     ("not in a format", {"config": None}, {}),
     ("INT8|int8", {"config": quantization_config(num_bits=8)}, {}),
     ("group", {"config": quantization_config(strategy="channel", group_size=None)}, {}),
-    ("takes them for AWQ's", {"config": quantization_config(symmetric=False)}, {}),
-    ("top_k is 22", {"top_k": 22}, {}),
+    ("top_k is 33", {"top_k": 33}, {}),
     ("a bias", {"with_bias": True}, {}),
     (r"activation \(gelu\)", {"activation": "gelu"}, {}),
     (r"activation \(silu, gemm1_clamp_limit=7.0\)", {"gemm1_clamp_limit": 7.0}, {}),
@@ -308,6 +319,8 @@ LEFT = [
     ("LoRA", {}, {"enable_lora": True}),
     ("offloaded", {}, {"offload_group_size": 4}),
 ]
+if not is_served(zero_points=True):
+    LEFT.append(("add int4-zeros to", {"config": quantization_config(symmetric=False)}, {}))
 if not is_served(activations="fp16"):
     LEFT.append(("add int4-fp16 to", {"params_dtype": torch.float16}, {}))
 

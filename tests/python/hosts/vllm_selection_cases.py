@@ -38,7 +38,7 @@ TAKEN = {
     "DeepEP 2": ({"parallel": all_to_all("deepep_v2")}, "layer"),
     "NIXL": ({"parallel": all_to_all("nixl_ep")}, "masked"),
     "EPLB": ({"parallel": {"enable_eplb": True}}, "layer"),
-    "top_k 16": ({"moe": {"experts_per_token": 16}}, "layer"),
+    "top_k 32": ({"moe": {"experts_per_token": 32}}, "layer"),
     "groups of 128": ({"config": quantization_config(group_size=128)}, "layer"),
     "order by weight": ({"config": quantization_config(actorder="weight")}, "layer"),
     "targets as a regex": ({"config": quantization_config(targets=[r"re:.*experts\.\d+\..*"])}, "layer"),
@@ -67,7 +67,7 @@ def test_batch_invariant_mode_is_taken(monkeypatch):
 
 
 DECLINED = {
-    "top_k 22": ({"moe": {"experts_per_token": 22}}, "top_k is 22"),
+    "top_k 33": ({"moe": {"experts_per_token": 33}}, "top_k is 33"),
     "2048 experts": ({"model": model(experts=2048, ranks=1)}, "experts is 2048"),
     "too many tokens": ({"moe": {"max_num_tokens": 1 << 21}}, "tokens is 2097152"),
     "INT8": ({"config": quantization_config(num_bits=8)}, "its experts are INT8"),
@@ -205,7 +205,7 @@ def test_without_humming_its_name_as_a_backend_means_chord():
         ({"config": quantization_config(actorder="group")}, "act-order 'group'"),
         ({"config": quantization_config(type="float", format="mxfp4-pack-quantized")}, "4-bit float weights"),
         ({"config": quantization_config(group_size=16)}, "group_size 16"),
-        ({"moe": {"experts_per_token": 22}}, "top_k is 22"),
+        ({"moe": {"experts_per_token": 33}}, "top_k is 33"),
         ({"swiglu_limit": 7.0}, "not a plain SiLU"),
         ({"model": model(width=1408), "parallel": {"tp_size": 8}}, "width is 176"),
     ],

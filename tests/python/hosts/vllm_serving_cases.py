@@ -41,6 +41,15 @@ def load_in(layout, monkeypatch, **options):
     return load_layer(**options)
 
 
+@pytest.mark.parametrize("layout", CLASSES)
+def test_each_layout_takes_22_routes_for_a_token(layout, monkeypatch):
+    checkpoint = Checkpoint(DEVICE, shape=(64, 256, 128), ranks=2)
+    layer = load_in(layout, monkeypatch, checkpoint=checkpoint, moe={"experts_per_token": 22})
+    assert type(layer.quant_method.moe_kernel.fused_experts).__name__ == CLASSES[layout]
+    batch = checkpoint.batch(19, top_k=22)
+    checkpoint.check(forward(layer, *batch), *batch)
+
+
 @pytest.mark.parametrize("quantization", [None, "humming", "chord"])
 @pytest.mark.parametrize("layout", CLASSES)
 def test_each_layout_matches_pytorch(layout, quantization, monkeypatch, log):

@@ -14,9 +14,6 @@ from chord_kernels.serving import report
 # Humming recodes weights that never use code 0 into the second of these.
 OFFSET_CODES, SIGN_MAGNITUDE = "uint4", "float4e0m3"
 
-# The library takes up to 32, but no INT4 layer with more than this has been timed.
-_MAX_INT4_TOP_K = 16
-
 _NOT_BEHIND_HUMMING = "which chord does not take through Humming's interface"
 
 _TYPE_NAMES = {OFFSET_CODES: "int4", SIGN_MAGNITUDE: "int4", "bfloat16": "bf16", "float16": "fp16"}
@@ -65,11 +62,6 @@ def require_served(**model: Any) -> None:
     The plugins ask less of it than it can do: `bias` means one that they do not load.
     """
     require(not model.get("bias"), "it has a bias")
-    top_k = model.get("top_k", 0)
-    require(
-        top_k <= _MAX_INT4_TOP_K or model.get("weights", "int4") != "int4",
-        f"its top_k is {top_k}, but chord takes INT4 layers of up to {_MAX_INT4_TOP_K}",
-    )
     if "group_size" in model:
         model["group_size"] = model["group_size"] or -1
     try:

@@ -22,10 +22,6 @@ MXFP4_IN_FP8 = replace(MXFP4, scales="weight_scale_inv")
 
 
 def _of_int4_scheme(scheme: Any, layer: Any) -> Checkpoint:
-    # SGLang reads these in AWQ's shape and order, which are not those that compressed-tensors writes.
-    require(
-        scheme.sym, "its zero points are from compressed-tensors, and SGLang's loader takes them for AWQ's"
-    )
     act_order = scheme.actorder not in (None, "static")
     return replace(COMPRESSED_INT4, k_first=True).of_integers(
         layer.params_dtype, scheme.num_bits, scheme.sym, scheme.group_size, act_order
@@ -103,6 +99,17 @@ def checkpoint_of(method: Any, layer: Any) -> Checkpoint:
     if name not in _READERS:
         raise Declined(f"it is not in a format that chord reads ({name})")
     return _READERS[name](owner, layer)
+
+
+def load_zeros_as_scales(zeros: Any) -> None:
+    """compressed-tensors lays out its zero points as its scales. SGLang's loader would take them for AWQ's,
+    and goes by their name."""
+    load = zeros.weight_loader
+
+    def load_renamed(param: Any, loaded_weight: Any, weight_name: str, *args: Any, **options: Any) -> Any:
+        return load(param, loaded_weight, weight_name.replace("zero_point", "scale"), *args, **options)
+
+    zeros.weight_loader = load_renamed
 
 
 def has_its_own_runner(method: Any, layer: Any) -> bool:

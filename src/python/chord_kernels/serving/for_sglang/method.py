@@ -11,7 +11,7 @@ from sglang.srt.layers.quantization.unquant import UnquantizedFusedMoEMethod
 
 from chord_kernels.activations import Activation
 from chord_kernels.serving import parameters, report, support
-from chord_kernels.serving.checkpoint import Checkpoint
+from chord_kernels.serving.checkpoint import COMPRESSED_INT4, Checkpoint
 from chord_kernels.serving.for_sglang import checkpoints, choice
 from chord_kernels.serving.for_sglang.activation import activation_of
 from chord_kernels.serving.for_sglang.runner import NAME
@@ -84,6 +84,9 @@ class ChordMoEMethod(FusedMoEMethodBase):
         )
         self.projections = _projections(layer, checkpoint, activation)
         parameters.allocate(layer, self.described, self.projections)
+        if checkpoint.zeros == COMPRESSED_INT4.zeros:
+            for projection in self.projections:
+                checkpoints.load_zeros_as_scales(getattr(layer, f"{projection.prefix}_{checkpoint.zeros}"))
         layer.weight_load_method = self.loader
         layer._derived_weight_cache_error = (
             f"Weights cannot be updated in a running server under --moe-runner-backend {NAME}."
