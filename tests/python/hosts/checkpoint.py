@@ -44,6 +44,11 @@ def awq_config(**changes):
     } | changes
 
 
+def auto_round_config(packing, sym):
+    settings = {"bits": 4, "group_size": 128, "sym": sym}
+    return {"quant_method": "auto-round", "packing_format": f"auto_round:{packing}"} | settings
+
+
 def _awq_words(values):
     """[N, X] to [X, N / 8]."""
     return reference.words_of(values.T.unflatten(1, (-1, 8))[..., [0, 2, 4, 6, 1, 3, 5, 7]].flatten(1))

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import reference
-from hosts.checkpoint import Checkpoint, awq_config, gptq_config, quantization_config
+from hosts.checkpoint import Checkpoint, auto_round_config, awq_config, gptq_config, quantization_config
 from hosts.environment import DEVICE
 from hosts.vllm_layers import all_to_all, check, create_layer, fill, forward, held_bytes
 from hosts.vllm_life_cases import check_reload
@@ -17,6 +17,18 @@ FORMS = {
     "AWQ": (awq_config(), None, "AutoAWQMoEMethod", Checkpoint.awq_tensors),
     "AWQ as WNA16": (awq_config(), "moe_wna16", "MoeWNA16Method", Checkpoint.awq_tensors),
     "GPTQ as WNA16": (gptq_config(sym=False), "moe_wna16", "MoeWNA16Method", Checkpoint.gptq_tensors),
+    "AutoRound as AWQ": (
+        auto_round_config("auto_awq", False),
+        None,
+        "AutoAWQMoEMethod",
+        Checkpoint.awq_tensors,
+    ),
+    "AutoRound as GPTQ, in WNA16": (
+        auto_round_config("auto_gptq", False),
+        None,
+        "MoeWNA16Method",
+        Checkpoint.gptq_tensors,
+    ),
     "compressed-tensors": (
         quantization_config(symmetric=False, group_size=128),
         None,
@@ -55,6 +67,15 @@ def test_each_form_is_served_fused(form, log):
     assert type(layer.quant_method.loader).__name__ == FORMS[form][2]
     (line,) = log()
     assert "is serving fused INT4-ZEROS-G128-FP16 MoE layers" in line
+    check(layer, checkpoint)
+
+
+def test_symmetric_auto_round_is_served_fused(log):
+    checkpoint = Checkpoint(DEVICE, shape=(32, 512, 256), group=128)
+    layer = create_layer(checkpoint, auto_round_config("auto_gptq", True))
+    fill(layer, checkpoint.gptq_tensors())
+    layer.quant_method.process_weights_after_loading(layer)
+    assert "is serving fused" in log()[0]
     check(layer, checkpoint)
 
 

@@ -28,9 +28,11 @@ def config_class(name):
         mxfp4,
     )
     from vllm.model_executor.layers.quantization.compressed_tensors import compressed_tensors
+    from vllm.model_executor.layers.quantization.inc import INCConfig
 
     return {
         "compressed-tensors": compressed_tensors.CompressedTensorsConfig,
+        "auto-round": INCConfig,
         "awq": auto_awq.AutoAWQConfig,
         "gptq": auto_gptq.AutoGPTQConfig,
         "humming": humming.HummingConfig,
