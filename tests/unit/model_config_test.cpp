@@ -178,6 +178,13 @@ TEST(ModelConfig, EachFamilyGivesItsShapes) {
   EXPECT_EQ(down_of("\xef\xbb\xbf" + replaced(kKimi, "\n", "\r\n"), {}), down_of(kKimi, {}));
 }
 
+TEST(ModelConfig, WholeNumbersMayBeSavedWithAPoint) {
+  EXPECT_EQ(up_of(replaced(replaced(kQwen, "bits\": 4", "bits\": 4.0"), "size\": 128", "size\": 128.0")),
+            up_of(kQwen));
+  EXPECT_EQ(up_of(replaced(replaced(kKimi, "bits\": 4", "bits\": 4.0"), "size\": 32", "size\": 32.0")),
+            up_of(kKimi));
+}
+
 TEST(ModelConfig, WhatChordCannotServeIsRefusedWithTheRule) {
   const std::vector<std::tuple<std::string, Sharding, std::string>> cases{
       {kKimi, {.tp = 128}, "2048 over tp 128 splits a scale group of 32"},
@@ -192,6 +199,9 @@ TEST(ModelConfig, WhatChordCannotServeIsRefusedWithTheRule) {
       {replaced(kKimi, "\"actorder\": null", R"("actorder": "group")"), {}, "act-order"},
       {replaced(kKimi, "\"num_bits\": 4", "\"num_bits\": 8"), {}, "INT8"},
       {replaced(kQwen, "\"desc_act\": false", "\"desc_act\": true"), {}, "act-order"},
+      {replaced(kQwen, "bits\": 4", "bits\": 4.5"), {}, "\"bits\" is 4.5, but must be a whole number"},
+      {replaced(kQwen, "size\": 128", R"(size": "128")"), {}, R"("group_size" is "128", but must be)"},
+      {replaced(kQwen, "size\": 128", "size\": -1"), {}, "its group_size is a whole channel"},
       {replaced(kQwen, "gptq", "fp8"), {}, "its experts are FP8"},
       {replaced(kQwen, "gptq", "hqq"), {}, "quant_method is \"hqq\""},
       {replaced(kKimi, "per_tok\": 8", "per_tok\": 33"), {}, "its top_k is 33"},

@@ -30,9 +30,14 @@ ExpertFormat checked(const std::string& weights, chord_model model = {}) {
   return format;
 }
 
+/// Such as "INT4".
+std::string type_name(const char* kind, const Json& object, const char* bits_key) {
+  return fmt::format("{}{}", kind, integer_field(object, bits_key, 1, 64));
+}
+
 int group_of(const Json& weights) {
-  const Json group = weights.value("group_size", Json());
-  return group.is_number_integer() && group > 0 && group <= CHORD_MAX_DIMENSION ? group.get<int>() : -1;
+  if (!has(weights, "group_size") || weights["group_size"] == 0) return -1;
+  return static_cast<int>(integer_field(weights, "group_size", -1, CHORD_MAX_DIMENSION));
 }
 
 ExpertFormat integers(const Json& weights, const char* bits_key, bool symmetric, bool act_order,
@@ -42,13 +47,13 @@ ExpertFormat integers(const Json& weights, const char* bits_key, bool symmetric,
   model.zero_points = symmetric ? 0 : 1;
   model.group_size = group_of(weights);
   model.act_order = act_order ? 1 : 0;
-  return checked("INT" + field(weights, bits_key).dump(), model);
+  return checked(type_name("INT", weights, bits_key), model);
 }
 
 ExpertFormat of_group(const Json& group) {
   const Json& weights = field(group, "weights");
   if (is(weights, "type", "float")) {
-    if (!is(weights, "num_bits", 4)) return checked("FP" + field(weights, "num_bits").dump());
+    if (!is(weights, "num_bits", 4)) return checked(type_name("FP", weights, "num_bits"));
     // Hopper has no FP4 instructions, so engines ignore a wish for FP4 activations.
     chord_model model{};
     model.group_size = group_of(weights);
@@ -101,7 +106,7 @@ ExpertFormat of_awq(Json quantisation) {
 
 ExpertFormat of_auto_round(const Json& quantisation) {
   const std::string type = upper_text(quantisation, "data_type");
-  if (type.starts_with("MX_FP")) return checked("MXFP" + field(quantisation, "bits").dump());
+  if (type.starts_with("MX_FP")) return checked(type_name("MXFP", quantisation, "bits"));
   if (type.starts_with("NV_FP")) return checked("NVFP4");
   if (!type.empty() && !type.starts_with("INT")) return checked(type);
   return of_gptq(quantisation, "extra_config");
