@@ -92,6 +92,13 @@ TEST(Resolver, EveryFormatSurvivesATablesKeyAndHasAHeuristicThatRuns) {
   }
 }
 
+TEST(Resolver, TheHeuristicKeepsFourStagesBesideASecondCta) {
+  for (int64_t rows_per_expert = 1; rows_per_expert < 8; ++rows_per_expert) {
+    EXPECT_EQ(name_of(heuristic_schedule(kGateUp, rows_per_expert * kGateUp.experts, 90)),
+              "wgmma-m64-n128-s4-c2-p1-k1-e0");
+  }
+}
+
 TEST(Resolver, Fp8NeedsHopper) {
   EXPECT_THAT([] { heuristic_schedule(kGateUp.as(find_format("mxfp4", "fp8")), 8, 100); },
               fails_with("need WGMMA, which SM100 does not have"));

@@ -30,8 +30,9 @@ Schedule heuristic_schedule(const Problem& problem, int64_t rows, int arch) {
   constexpr int kLongK = 4096;
   s.stream_k = has_few_rows || problem.k >= kLongK || has_short_k(problem) ? 1 : 0;
   s.evict_first = prefers_evict_first(problem, rows) ? 1 : 0;
-  s.block_m = static_cast<int>(std::min<int64_t>(64 + rows_per_expert / 4 * 2 * kRowGroup,
-                                                 variant_of(s, problem.format)->max_block_m));
+  // Two CTAs share an SM's memory, and have no stage to spare for a taller tile.
+  const int64_t more_rows = has_few_rows ? 0 : rows_per_expert / 4 * 2 * kRowGroup;
+  s.block_m = static_cast<int>(std::min<int64_t>(64 + more_rows, variant_of(s, problem.format)->max_block_m));
   s.stages = preferred_stages(s, problem, arch);
   s.panels_per_item = has_short_k(problem) ? 4 : 1;
   return s;
