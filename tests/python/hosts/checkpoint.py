@@ -106,7 +106,9 @@ class Checkpoint:
         )
 
     def gptq_tensors(self):
-        """The zero points are one less, so they must not be 0."""
+        """GPTQ stores a zero point less one, so this raises any 0 to 1, in the reference too."""
+        for zeros in (*self.w13[2:], *self.w2[2:]):
+            zeros.clamp_(min=1)
         return self._stored(
             qweight=torch.t, scales=torch.t, qzeros=lambda zeros: reference.words_of(zeros.T - 1)
         )

@@ -11,7 +11,7 @@ import torch
 import reference
 from chord_kernels import _launch
 from chord_kernels.serving import plugins
-from hosts.checkpoint import Checkpoint, awq_config, gptq_config, quantization_config
+from hosts.checkpoint import Checkpoint, auto_round_config, awq_config, gptq_config, quantization_config
 from hosts.environment import DEVICE
 from hosts.fp4_checkpoint import FORMS, Fp4Checkpoint, GptOssCheckpoint
 from hosts.sglang_layers import check, create_layer, fill, forward, load_layer, server
@@ -258,6 +258,14 @@ INTEGERS = {
     "AWQ": (awq_config(), "awq_marlin", Checkpoint.awq_tensors, ZEROS_IN_FP16),
     "AWQ as WNA16": (awq_config(), "moe_wna16", Checkpoint.awq_tensors, ZEROS_IN_FP16),
     "GPTQ": (gptq_config(), "gptq_marlin", Checkpoint.gptq_tensors, {}),
+    "AutoRound as AWQ": (auto_round_config("auto_awq", False), None, Checkpoint.awq_tensors, ZEROS_IN_FP16),
+    "AutoRound as GPTQ": (auto_round_config("auto_gptq", True), None, Checkpoint.gptq_tensors, {}),
+    "AutoRound as GPTQ, with zero points": (
+        auto_round_config("auto_gptq", False),
+        None,
+        Checkpoint.gptq_tensors,
+        ZEROS_IN_FP16,
+    ),
 }
 
 

@@ -43,11 +43,7 @@ def checkpoint_in(form, **options):
     options = {"shape": (32, 512, 256), "group": 128, "dtype": torch.float16, "zeros": True} | options
     if "WNA16" in form:  # vLLM's loader for it fails on zero points under expert parallelism
         options |= {"shape": (8, 512, 256), "ranks": 1, "rank": 0}
-    checkpoint = Checkpoint(DEVICE, **options)
-    if "GPTQ" in form:
-        for *_, zeros in (checkpoint.w13, checkpoint.w2):
-            zeros.clamp_(min=1)
-    return checkpoint
+    return Checkpoint(DEVICE, **options)
 
 
 def load(form, checkpoint, **options):
