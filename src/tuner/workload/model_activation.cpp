@@ -14,10 +14,6 @@ float number_or(const Json& model, const char* key, float otherwise) {
   return model[key].get<float>();
 }
 
-std::string text_or(const Json& model, const char* key, const std::string& otherwise) {
-  return has(model, key) ? text_field(model, key) : otherwise;
-}
-
 /// vLLM fixes some families' activations, whatever their configs say.
 chord_activation gated_activation(const Json& model, const std::string& family) {
   if (family == "gpt_oss") return {CHORD_FUNCTION_SILU, 7, 0, 1.702F, 1};
@@ -42,7 +38,7 @@ chord_activation ungated_activation(const Json& model) {
 }  // namespace
 
 void read_activation(const Json& model, Profile& p) {
-  const std::string family = model.value("model_type", "");
+  const std::string family = text_or(model, "model_type", "");
   p.gated = !has(model, "mlp_hidden_act") && !family.starts_with("nemotron");
   p.activation = {};
   p.why_no_layer.clear();

@@ -93,10 +93,13 @@ void read_shapes(const Json& model, const Sharding& sharding, Profile& p) {
   p.tp = sharding.tp;
 
   // Kimi K3 pads a narrow shard.
-  const std::string family = model.value("model_type", "");
+  const std::string family = text_or(model, "model_type", "");
   if (p.tp > 1 && (family.starts_with("kimi_k3") || family == "kimi_linear") &&
-      has(model, "routed_expert_hidden_size"))
-    p.expert_width = std::max(p.expert_width, p.tp * model.value("min_moe_intermediate_per_partition", 256));
+      has(model, "routed_expert_hidden_size")) {
+    const char* key = "min_moe_intermediate_per_partition";
+    const int64_t least = has(model, key) ? integer_field(model, key, 0, CHORD_MAX_DIMENSION) : 256;
+    p.expert_width = std::max(p.expert_width, p.tp * static_cast<int>(least));
+  }
 }
 
 ExpertFormat read_format(const Json& root, const Json& model, const Json& side_file) {
@@ -105,7 +108,7 @@ ExpertFormat read_format(const Json& root, const Json& model, const Json& side_f
   if (const Json& holder = first_key(model, keys) != nullptr ? model : root;
       first_key(holder, keys) != nullptr) {
     const Json& quantisation = holder[first_key(holder, keys)];
-    const bool points_aside = quantisation.value("quant_method", "") == "modelopt" && !side_file.is_null();
+    const bool points_aside = text_or(quantisation, "quant_method", "") == "modelopt" && !side_file.is_null();
     format = expert_format(points_aside ? side_file : quantisation, model);
   } else if (!side_file.is_null()) {
     format = expert_format(side_file, model);

@@ -16,7 +16,7 @@ bool is(const Json& object, const char* key, const Json& value) {
 
 /// "" if it is absent.
 std::string upper_text(const Json& object, const char* key) {
-  std::string text = has(object, key) ? text_field(object, key) : "";
+  std::string text = text_or(object, key, "");
   std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::toupper(c); });
   return text;
 }
@@ -150,6 +150,10 @@ ExpertFormat with_activations(ExpertFormat format, const char* activations) {
 }
 
 bool has(const Json& object, const char* key) { return object.contains(key) && !object[key].is_null(); }
+
+std::string text_or(const Json& object, const char* key, const std::string& otherwise) {
+  return has(object, key) ? text_field(object, key) : otherwise;
+}
 
 ExpertFormat expert_format(const Json& quantisation, const Json& model) {
   std::string method = upper_text(quantisation, "quant_method");
