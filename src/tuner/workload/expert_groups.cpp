@@ -58,7 +58,7 @@ bool targets_their_class(const Json& group) {
 
 std::vector<const Json*> groups_of_experts(const Json& quantisation, const Json& model) {
   const auto count = [&](const char* key, int absent) {
-    return has(model, key) ? std::min<int>(integer_field(model, key, 0, INT32_MAX), kMostLayers) : absent;
+    return std::min(integer_or(model, key, 0, INT32_MAX, absent), kMostLayers);
   };
   const int layers = std::max(count("num_hidden_layers", kMostLayers), 1);
   Layers open;

@@ -96,9 +96,8 @@ void read_shapes(const Json& model, const Sharding& sharding, Profile& p) {
   const std::string family = text_or(model, "model_type", "");
   if (p.tp > 1 && (family.starts_with("kimi_k3") || family == "kimi_linear") &&
       has(model, "routed_expert_hidden_size")) {
-    const char* key = "min_moe_intermediate_per_partition";
-    const int64_t least = has(model, key) ? integer_field(model, key, 0, CHORD_MAX_DIMENSION) : 256;
-    p.expert_width = std::max(p.expert_width, p.tp * static_cast<int>(least));
+    const int least = integer_or(model, "min_moe_intermediate_per_partition", 0, CHORD_MAX_DIMENSION, 256);
+    p.expert_width = std::max(p.expert_width, p.tp * least);
   }
 }
 

@@ -36,8 +36,8 @@ std::string type_name(const char* kind, const Json& object, const char* bits_key
 }
 
 int group_of(const Json& weights) {
-  if (!has(weights, "group_size") || weights["group_size"] == 0) return -1;
-  return static_cast<int>(integer_field(weights, "group_size", -1, CHORD_MAX_DIMENSION));
+  const int group = integer_or(weights, "group_size", -1, CHORD_MAX_DIMENSION, -1);
+  return group == 0 ? -1 : group;
 }
 
 ExpertFormat integers(const Json& weights, const char* bits_key, bool symmetric, bool act_order,
@@ -153,6 +153,10 @@ bool has(const Json& object, const char* key) { return object.contains(key) && !
 
 std::string text_or(const Json& object, const char* key, const std::string& otherwise) {
   return has(object, key) ? text_field(object, key) : otherwise;
+}
+
+int integer_or(const Json& object, const char* key, int low, int high, int otherwise) {
+  return has(object, key) ? static_cast<int>(integer_field(object, key, low, high)) : otherwise;
 }
 
 ExpertFormat expert_format(const Json& quantisation, const Json& model) {

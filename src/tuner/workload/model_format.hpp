@@ -19,6 +19,7 @@ struct ExpertFormat {
 /// Whether the object has the key, and its value is not null.
 bool has(const Json& object, const char* key);
 std::string text_or(const Json& object, const char* key, const std::string& otherwise);
+int integer_or(const Json& object, const char* key, int low, int high, int otherwise);
 
 /// `model` is the part of the config with the language model's keys. Any other format is refused by its name.
 /// The activations are BF16 unless the quantisation says otherwise.
