@@ -159,8 +159,13 @@ TEST(ModelConfig, EachFamilyGivesItsActivation) {
 }
 
 TEST(ModelConfig, AKeyThatMayChangeAShapeIsNotGuessedAt) {
-  EXPECT_THAT([] { up_of(small(R"("moe_latent_dim": 256)")); },
-              fails_with("does not know whether \"moe_latent_dim\""));
+  for (const std::string size : {"256", "256.0", "[256, 256]"}) {
+    EXPECT_THAT([&] { up_of(small(R"("moe_latent_dim": )" + size)); },
+                fails_with("does not know whether \"moe_latent_dim\""))
+        << size;
+  }
+  for (const std::string no_size : {"null", "true", "0", "[]", "\"none\""})
+    EXPECT_EQ(up_of(small(R"("moe_latent_dim": )" + no_size)), "top 4 indexed-e64-n1024-k1024") << no_size;
   EXPECT_THAT(
       [] { up_of(replaced(small(R"("intermediate_size": 4096)"), "moe_intermediate_size", "moe_ffn_size")); },
       fails_with("does not know whether \"moe_ffn_size\""));
@@ -183,6 +188,11 @@ TEST(ModelConfig, WholeNumbersMayBeSavedWithAPoint) {
             up_of(kQwen));
   EXPECT_EQ(up_of(replaced(replaced(kKimi, "bits\": 4", "bits\": 4.0"), "size\": 32", "size\": 32.0")),
             up_of(kKimi));
+  const auto with_inputs = [](const char* bits) {
+    return replaced(kKimi, R"(activations": null)",
+                    fmt::format(R"(activations": {{"type": "float", "num_bits": {}}})", bits));
+  };
+  EXPECT_THAT([&] { up_of(with_inputs("8.0")); }, fails_with("activations are FP8,"));
 }
 
 TEST(ModelConfig, WhatChordCannotServeIsRefusedWithTheRule) {

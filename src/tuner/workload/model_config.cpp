@@ -60,12 +60,17 @@ int size_of(const Json& model, Keys keys, int most) {
   return static_cast<int>(integer_field({{key, value.front()}}, key, 1, most));
 }
 
+/// One number, or one for each layer.
+bool may_be_a_size(const Json& value) {
+  return std::any_of(value.begin(), value.end(), [](const Json& v) { return v.is_number() && v > 1; });
+}
+
 /// A size of the dense layers stands for the experts' only if no other key may give theirs.
 int expert_size(const Json& model, Keys own, const char* dense, Keys telltales, int most) {
   if (first_key(model, own) != nullptr) return size_of(model, own, most);
   for (const auto& [key, value] : model.items()) {
     const auto holds = [&, &name = key](const char* part) { return name.find(part) != std::string::npos; };
-    if (value.is_number_integer() && value > 1 && (holds("moe") || holds("expert")) && !holds("share") &&
+    if (may_be_a_size(value) && (holds("moe") || holds("expert")) && !holds("share") &&
         std::ranges::any_of(telltales, holds))
       refuse("chord does not know whether \"{}\" replaces \"{}\" in the experts: write a profile", key,
              dense);

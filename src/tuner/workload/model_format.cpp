@@ -64,7 +64,8 @@ ExpertFormat of_group(const Json& group) {
   std::string activations = "bf16";
   if (has(group, "input_activations")) {
     const Json& inputs = group["input_activations"];
-    activations = (is(inputs, "type", "float") ? "FP" : "INT") + inputs.value("num_bits", Json(8)).dump();
+    activations = (is(inputs, "type", "float") ? "FP" : "INT") +
+                  std::to_string(integer_or(inputs, "num_bits", 1, 64, 8));
   }
   return integers(weights, "num_bits", !is(weights, "symmetric", false), act_order, activations);
 }
