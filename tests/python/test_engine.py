@@ -163,6 +163,13 @@ def test_a_reload_serves_the_new_weights_with_no_more_memory(mode, run, marlin, 
     assert run(mode, engine_steps.expert_bytes)["gpu"] <= 1.001 * model.layers * layer_bytes(model)
 
 
+def test_chords_router_takes_the_place_of_vllms(run):
+    theirs, ours = (run(name, engine_steps.kernel_names) for name in ("marlin", "layerwise"))
+    assert "single_group_topk" in theirs
+    assert "single_group_topk" not in ours
+    assert "choose_experts" in ours
+
+
 def test_sleep_changes_nothing(run):
     before = run("layerwise", probes.logprobs)
     assert run("layerwise", engine_steps.sleep_and_wake) == before

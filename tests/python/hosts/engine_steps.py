@@ -42,6 +42,13 @@ def expert_bytes():
     return {place: sum(sizes.values()) for place, sizes in totals.items()}
 
 
+def kernel_names():
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as trace:
+        probes.generate(3, 16, 4)
+        torch.cuda.synchronize()
+    return " ".join({event.name() for event in trace.profiler.kineto_results.events()})
+
+
 def sleep_and_wake():
     probes.llm.sleep(level=1)
     probes.llm.wake_up()

@@ -117,6 +117,13 @@ def quantize_rows(out, out_scale, x, x_scale, masked_m):
     out_scale.copy_(scale)
 
 
+def moe_from_logits(out, ids, weights, *arguments):
+    *layer, logits, top_k, expert_map, bias, padding, add, scale, softmax, normalize = arguments[:-4]
+    assert ids is weights is add is None
+    routes = reference.route(logits, top_k, bias, scale, softmax, normalize, padding)
+    moe(out, *layer, *routes, expert_map, *arguments[-4:])
+
+
 def map_rows(out, x, silu_mul, scatter, masked_m, valid_rows):
     targets = torch.arange(len(x))[:, None] if scatter is None else scatter.long()
     wanted = (targets >= 0) & (targets < (len(out) if valid_rows is None else valid_rows))
@@ -135,7 +142,7 @@ def _after_the_checks(substitute):
 
 
 def install():
-    for substitute in (pack, indexed, contiguous, masked, moe, quantize_rows, map_rows):
+    for substitute in (pack, indexed, contiguous, masked, moe, moe_from_logits, quantize_rows, map_rows):
         setattr(_launch, substitute.__name__, _after_the_checks(substitute))
     _native.describe_device = lambda: ("CPU", "sm90", True)
     _native.entry_of = lambda *problem: ("", False)

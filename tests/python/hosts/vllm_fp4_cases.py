@@ -14,10 +14,9 @@ from chord_kernels.engine_check.formats import FORMATS
 from hosts.checkpoint import PREFIX, Checkpoint
 from hosts.environment import DEVICE, REAL_HUMMING
 from hosts.fp4_checkpoint import FORMS, Fp4Checkpoint
-from hosts.vllm_layers import all_to_all, check, create_layer, fill, forward, held_bytes, load_layer
+from hosts.vllm_layers import all_to_all, check, create_layer, fill, forward, held_bytes, load_layer, spy
 from hosts.vllm_life_cases import HandedBack, addresses, check_reload, refuse_to_process
 from hosts.vllm_selection_cases import assert_declined
-from hosts.vllm_serving_cases import spy
 from installed import skip_unless_served
 
 pytestmark = pytest.mark.usefixtures("fp4_engine")

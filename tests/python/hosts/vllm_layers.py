@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import reference
+from chord_kernels import _launch
 from hosts.checkpoint import PREFIX, TOP_K, Checkpoint, quantization_config
 from hosts.environment import DEVICE, REAL_HUMMING
 
@@ -100,6 +101,8 @@ def local_dispatch(moe, **_):
             x = torch.nn.functional.pad(x, (0, 0, 0, MOST_TOKENS - x.shape[1]))
             return *sent(x, arguments[-1]), counts, *others
 
+    if not moe.moe_parallel_config.use_all2all_kernels:
+        return no_dp_ep.MoEPrepareAndFinalizeNoDPEPModular()
     if moe.moe_parallel_config.all2all_backend != "deepep_low_latency":
         return Whole()
     return ByExpert(MOST_TOKENS, moe.num_local_experts, 1, moe.ep_rank)
@@ -138,6 +141,12 @@ def captured(call):
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         result = call()
     return lambda: (graph.replay(), result)[1]
+
+
+def spy(monkeypatch, name):
+    launch, calls = getattr(_launch, name), []
+    monkeypatch.setattr(_launch, name, lambda *arguments: (calls.append(arguments), launch(*arguments)))
+    return calls
 
 
 def held_bytes(layer):

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from chord_kernels import _launch
 from hosts.checkpoint import Checkpoint, gptq_config
 from hosts.environment import DEVICE
 from hosts.vllm_layers import (
@@ -21,6 +20,7 @@ from hosts.vllm_layers import (
     held_bytes,
     load_layer,
     only_real,
+    spy,
 )
 
 CLASSES = {
@@ -84,12 +84,6 @@ def test_rows_that_an_all_to_all_pads_spoil_nothing():
     x, weights, ids = checkpoint.batch(20)
     x[7:], weights[7:], ids[7:] = torch.nan, torch.nan, -1
     checkpoint.check(forward(layer, x, weights, ids)[:7], x[:7], weights[:7], ids[:7])
-
-
-def spy(monkeypatch, name):
-    launch, calls = getattr(_launch, name), []
-    monkeypatch.setattr(_launch, name, lambda *arguments: (calls.append(arguments), launch(*arguments)))
-    return calls
 
 
 def test_after_an_all_to_all_the_row_estimate_counts_every_ranks_tokens(monkeypatch):

@@ -23,6 +23,17 @@ def register_vllm() -> None:
     except support.Declined as reason:
         report.switched_off(str(reason))
         sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not _chord_standin.StandInFinder]
+    else:
+        install_router()
+
+
+def install_router() -> None:
+    """The layers can be served without it."""
+    try:
+        with declining_if_changed():
+            importlib.import_module("chord_kernels.serving.for_vllm.router").install()
+    except support.Declined as reason:
+        report.routing_left(str(reason))
 
 
 def _pass_variables_to_ray() -> None:

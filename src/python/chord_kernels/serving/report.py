@@ -47,3 +47,7 @@ def switched_off(reason: str) -> None:
 
 def without_runner(reason: str) -> None:
     _say_once(f"chord {__version__} cannot add its own runner to this SGLang: {reason}", logging.WARNING)
+
+
+def routing_left(reason: str) -> None:
+    _say_once(f"chord leaves the choice of experts to vLLM: {reason}")

@@ -1,0 +1,127 @@
+"""Which of vLLM's routers chord stands in for, under vLLM's own runner."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+import reference
+from hosts.checkpoint import PREFIX, TOP_K
+from hosts.environment import DEVICE
+from hosts.fp4_checkpoint import Fp4Checkpoint
+from hosts.vllm_layers import all_to_all, checkpoint_of, load_layer, spy
+
+TOKENS = 9
+KIMI = {"use_grouped_topk": True, "num_expert_group": 1, "topk_group": 1, "scoring_func": "sigmoid"}
+BIASED = {"e_score_correction_bias": torch.float32, "routed_scaling_factor": 2.5}
+SIGMOID = {"scoring_func": "sigmoid"}
+
+
+class Shared(torch.nn.Module):
+    def forward(self, x):
+        return 2 * x
+
+
+def runner_of(layer, rule):
+    from vllm.config import VllmConfig, set_current_vllm_config
+    from vllm.model_executor.layers.fused_moe.router.router_factory import create_fused_moe_router
+    from vllm.model_executor.layers.fused_moe.runner.moe_runner import MoERunner
+
+    experts = checkpoint_of(DEVICE).experts
+    if dtype := rule.get("e_score_correction_bias"):
+        rule = rule | {"e_score_correction_bias": torch.rand(experts, dtype=dtype, device=DEVICE) / 10}
+    router = create_fused_moe_router(TOP_K, experts, **rule)
+    with set_current_vllm_config(VllmConfig()):
+        return MoERunner(PREFIX, layer.moe_config, router, layer, shared_experts=Shared())
+
+
+def forward(runner, x, logits, padding=None):
+    from vllm.forward_context import override_forward_context
+
+    with override_forward_context(SimpleNamespace(dp_metadata=None, is_padding=padding)):
+        shared, routed = runner._forward_impl(x, logits, x)
+    assert torch.equal(shared, 2 * x)
+    return routed
+
+
+@pytest.fixture(autouse=True)
+def shared_stream(monkeypatch):
+    monkeypatch.setenv("VLLM_DISABLE_SHARED_EXPERTS_STREAM", str(int(DEVICE == "cpu")))
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [KIMI | BIASED, {}, {"renormalize": False}, SIGMOID, BIASED, SIGMOID | BIASED],
+    ids=["kimi", "softmax", "not normalised", "sigmoid", "biased softmax", "biased sigmoid"],
+)
+def test_chord_routes(rule, monkeypatch):
+    checkpoint, runner = checkpoint_of(DEVICE), runner_of(load_layer(), rule)
+    calls = spy(monkeypatch, "moe_from_logits")
+    x, logits = checkpoint.batch(TOKENS)[0], torch.randn(TOKENS, checkpoint.experts, device=DEVICE)
+    padding = torch.arange(TOKENS + 3, device=DEVICE) >= 7
+    ids, weights = reference.route(
+        logits,
+        TOP_K,
+        getattr(runner.router, "e_score_correction_bias", None),
+        rule.get("routed_scaling_factor", 1),
+        "scoring_func" not in rule,
+        rule.get("renormalize", True),
+        padding[:TOKENS],
+    )
+    checkpoint.check(forward(runner, x, logits, padding), x, weights, ids)
+    assert len(calls) == 1
+
+
+@pytest.mark.usefixtures("fp4_engine")
+def test_chord_routes_for_another_format_and_activation(monkeypatch):
+    checkpoint = Fp4Checkpoint("mxfp4", DEVICE, (0, 0.5))
+    runner = runner_of(load_layer(checkpoint, config=checkpoint.config, swiglu_limit=0.5), SIGMOID)
+    calls = spy(monkeypatch, "moe_from_logits")
+    x, logits = checkpoint.batch(TOKENS)[0], torch.randn(TOKENS, checkpoint.experts, device=DEVICE)
+    ids, weights = reference.route(logits, TOP_K)
+    checkpoint.check(forward(runner, x, logits), x, weights, ids)
+    assert len(calls) == 1
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param({"rule": KIMI | BIASED | {"num_expert_group": 8, "topk_group": 4}}, id="groups"),
+        pytest.param({"rule": KIMI | {"routed_scaling_factor": 2.5}}, id="scores in the logits' type"),
+        pytest.param({"rule": KIMI | {"e_score_correction_bias": torch.bfloat16}}, id="BF16 bias"),
+        pytest.param({"rule": BIASED | {"scoring_func": "sqrtsoftplus"}}, id="other scores"),
+        pytest.param({"rule": BIASED | {"hash_indices_table": torch.zeros(1)}}, id="hashed"),
+        pytest.param({"rule": BIASED | {"bias_vl": torch.zeros(1)}}, id="image bias"),
+        pytest.param({"rule": {"custom_routing_function": print}}, id="custom"),
+        pytest.param({"rule": KIMI | BIASED | {"eplb_state": object()}}, id="EPLB"),
+        pytest.param({"capture": print}, id="routing capture"),
+        pytest.param({"dtype": torch.float16}, id="FP16 logits"),
+        pytest.param({"variables": {"CHORD_SEPARATE_GEMMS": "1"}}, id="separate GEMMs"),
+        pytest.param(
+            {"variables": {"VLLM_MOE_ROUTING_SIMULATION_STRATEGY": "uniform_random"}}, id="simulated"
+        ),
+        pytest.param({"parallel": all_to_all("deepep_v2")}, id="all-to-all"),
+    ],
+)
+def test_vllm_routes(case, monkeypatch):
+    for name, value in case.get("variables", {}).items():
+        monkeypatch.setenv(name, value)
+    checkpoint, layer = checkpoint_of(DEVICE), load_layer(parallel=case.get("parallel", ()))
+    runner = runner_of(layer, case.get("rule", KIMI | BIASED))
+    runner.router.set_capture_fn(case.get("capture"))
+    x, weights, ids = checkpoint.batch(TOKENS)
+    monkeypatch.setattr(runner.router, "select_experts", lambda **_: (weights, ids))
+    logits = torch.zeros(TOKENS, checkpoint.experts, dtype=case.get("dtype"), device=DEVICE)
+    checkpoint.check(forward(runner, x, logits), x, weights, ids)
+
+
+def test_a_router_with_a_new_parameter_leaves_the_routing_to_vllm(monkeypatch, log):
+    from chord_kernels.serving import plugins
+    from chord_kernels.serving.for_vllm import router
+
+    monkeypatch.setitem(router._SIGNATURES, router.FusedTopKRouter.__init__, "self top_k")
+    before = router.MoERunner._apply_quant_method
+    plugins.install_router()
+    assert router.MoERunner._apply_quant_method is before
+    (line,) = log()
+    assert "leaves the choice of experts to vLLM" in line
