@@ -14,6 +14,7 @@ from chord_kernels import _native
 from chord_kernels.engine_check import checkpoint, command, probes, results
 from chord_kernels.engine_check.engine import Engine, EngineFailure
 from chord_kernels.engine_check.formats import FORMATS
+from chord_kernels.engine_check.gpt_oss import GptOss
 
 
 def test_the_checkpoint_holds_one_ranks_experts_at_unit_gain(tmp_path):
@@ -23,6 +24,22 @@ def test_the_checkpoint_holds_one_ranks_experts_at_unit_gain(tmp_path):
     assert tensors["model.layers.1.mlp.gate.weight"].shape == (16, 256)
     up = (tensors[f"model.layers.1.mlp.experts.1.up_proj.weight_{part}"] for part in ("packed", "scale"))
     assert reference.dequantised(*up).norm(dim=1).mean() == pytest.approx(1, rel=0.05)
+
+
+def test_gpt_oss_has_the_tensors_that_its_own_class_expects(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    checkpoint.write(GptOss(experts=4, width=64, layers=1, hidden=128), tmp_path, device="cpu")
+    with torch.device("meta"):
+        own = transformers.GptOssForCausalLM(transformers.AutoConfig.from_pretrained(tmp_path))
+    shapes = {}
+    for file in tmp_path.glob("*.safetensors"):
+        for name, tensor in load_file(file).items():
+            if name.endswith("_blocks"):
+                experts, n, groups, size = tensor.shape
+                shapes[name.removesuffix("_blocks")] = (experts, 2 * groups * size, n)
+            elif not name.endswith("_scales"):
+                shapes[name] = tensor.shape
+    assert shapes == {name: tensor.shape for name, tensor in own.state_dict().items()}
 
 
 @pytest.mark.parametrize("weights", FORMATS)
@@ -73,11 +90,13 @@ def test_an_engine_gets_its_variables_reports_errors_and_can_be_stopped(tmp_path
     assert (tmp_path / "log").read_text().endswith("to the log")
 
 
-@pytest.mark.parametrize("arguments", [["--layers", "1"], ["--backends", "chord"], ["--json", "no/such/x"]])
+@pytest.mark.parametrize(
+    "arguments", ["--layers 1", "--backends chord", "--json no/such/x", "--model gpt-oss --share ep8"]
+)
 def test_bad_options_stop_it_before_any_work(arguments, capsys):
     with pytest.raises(SystemExit, match="2"):
-        command.main(arguments)
-    assert f"error: {arguments[0]}" in capsys.readouterr().err
+        command.main(arguments.split())
+    assert f"error: {arguments.split()[0]}" in capsys.readouterr().err
 
 
 def test_a_format_that_the_build_lacks_stops_it_before_any_work(monkeypatch, capsys):

@@ -11,12 +11,16 @@ from installed import skip_unless_served
 
 pytestmark = test_engine.pytestmark
 
+CHECKPOINTS = {name: (name, f"--weights {name}") for name in ("mxfp4", "nvfp4", "awq")}
+CHECKPOINTS["gpt-oss"] = "mxfp4", "--model gpt-oss"
 
-@pytest.mark.parametrize("weights", ["mxfp4", "nvfp4", "awq"])
-def test_with_no_flag_chord_serves_and_agrees_with_humming(weights, tmp_path):
+
+@pytest.mark.parametrize("checkpoint", CHECKPOINTS)
+def test_with_no_flag_chord_serves_and_agrees_with_humming(checkpoint, tmp_path):
+    weights, choice = CHECKPOINTS[checkpoint]
     skip_unless_served(**FORMATS[weights].served_as)
     report = tmp_path / "report.json"
-    arguments = f"--weights {weights} --backends humming chord --layers 2 --rounds 1 --no-compile".split()
+    arguments = f"{choice} --backends humming chord --layers 2 --rounds 1 --no-compile".split()
     assert command.main([*arguments, "--logs", str(tmp_path), "--json", str(report)]) == 0
     backends = json.loads(report.read_text())["backends"]
     assert backends["humming"]["experts"] == ["HummingIndexedExperts"]

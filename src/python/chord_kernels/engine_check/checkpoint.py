@@ -1,4 +1,4 @@
-"""Writes a random checkpoint with Kimi K2's architecture, and a toy tokenizer."""
+"""Writes a random checkpoint, by default with Kimi K2's architecture, and a toy tokenizer."""
 
 import json
 from collections.abc import Iterator
@@ -35,8 +35,14 @@ class Model:
         dtype: torch.dtype = getattr(torch, FORMATS[self.weights].dtype)
         return dtype
 
+    def config(self) -> dict[str, Any]:
+        return _config(self)
 
-def config_of(model: Model) -> dict[str, Any]:
+    def layer(self, index: int) -> Iterator[tuple[str, Tensor]]:
+        return _layer(self, has_experts=index > 0)
+
+
+def _config(model: Model) -> dict[str, Any]:
     return {
         "architectures": ["DeepseekV3ForCausalLM"], "model_type": "deepseek_v3",
         "dtype": FORMATS[model.weights].dtype,
@@ -61,7 +67,7 @@ def config_of(model: Model) -> dict[str, Any]:
 def write_description(model: Model, folder: Path) -> None:
     """All but the weights."""
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "config.json").write_text(json.dumps(config_of(model), indent=1))
+    (folder / "config.json").write_text(json.dumps(model.config(), indent=1))
     tokenizer = Tokenizer(models.WordLevel({f"t{i}": i for i in range(VOCABULARY)}, unk_token="t2"))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer.save(str(folder / "tokenizer.json"))
@@ -74,13 +80,13 @@ def write(model: Model, folder: Path, seed: int = 0, device: str = "cuda") -> No
     with torch.device(device), ThreadPoolExecutor(4) as pool:
         files = [pool.submit(save_file, _ends(model), folder / "model-ends.safetensors")]
         for index in range(1 + model.layers):
-            tensors = {f"model.layers.{index}.{name}": value for name, value in _layer(model, index > 0)}
+            tensors = {f"model.layers.{index}.{name}": value for name, value in model.layer(index)}
             files.append(pool.submit(save_file, tensors, folder / f"model-{index}.safetensors"))
     for file in files:
         file.result()
 
 
-def _normal(*shape: int, gain: float = 1.0) -> Tensor:
+def normal(*shape: int, gain: float = 1.0) -> Tensor:
     return torch.randn(shape).mul_(gain / shape[-1] ** 0.5)
 
 
@@ -88,7 +94,7 @@ def _ends(model: Model) -> dict[str, Tensor]:
     tensors = {
         "model.embed_tokens.weight": torch.randn(VOCABULARY, model.hidden),
         "model.norm.weight": torch.ones(model.hidden),
-        "lm_head.weight": _normal(VOCABULARY, model.hidden, gain=2),
+        "lm_head.weight": normal(VOCABULARY, model.hidden, gain=2),
     }
     return {name: value.to(model.dtype).cpu() for name, value in tensors.items()}
 
@@ -101,17 +107,17 @@ def _layer(model: Model, has_experts: bool) -> Iterator[tuple[str, Tensor]]:
         "post_attention_layernorm": torch.ones(hidden),
         "self_attn.q_a_layernorm": torch.ones(1536),
         "self_attn.kv_a_layernorm": torch.ones(512),
-        "self_attn.q_a_proj": _normal(1536, hidden),
-        "self_attn.q_b_proj": _normal(_HEADS * 192, 1536, gain=0.5),
-        "self_attn.kv_a_proj_with_mqa": _normal(576, hidden),
-        "self_attn.kv_b_proj": _normal(_HEADS * 256, 512),
-        "self_attn.o_proj": _normal(hidden, _HEADS * 128, gain=0.3),
-        f"{mlp}.gate_proj": _normal(width, hidden),
-        f"{mlp}.up_proj": _normal(width, hidden),
-        f"{mlp}.down_proj": _normal(hidden, width, gain=0.3),
+        "self_attn.q_a_proj": normal(1536, hidden),
+        "self_attn.q_b_proj": normal(_HEADS * 192, 1536, gain=0.5),
+        "self_attn.kv_a_proj_with_mqa": normal(576, hidden),
+        "self_attn.kv_b_proj": normal(_HEADS * 256, 512),
+        "self_attn.o_proj": normal(hidden, _HEADS * 128, gain=0.3),
+        f"{mlp}.gate_proj": normal(width, hidden),
+        f"{mlp}.up_proj": normal(width, hidden),
+        f"{mlp}.down_proj": normal(hidden, width, gain=0.3),
     }
     if has_experts:
-        plain["mlp.gate"] = _normal(model.experts, hidden)
+        plain["mlp.gate"] = normal(model.experts, hidden)
         yield "mlp.gate.e_score_correction_bias", (torch.randn(model.experts) * 0.01).cpu()
         for projection in (
             ("gate_proj", width, hidden),
@@ -124,7 +130,7 @@ def _layer(model: Model, has_experts: bool) -> Iterator[tuple[str, Tensor]]:
 
 
 def _experts(model: Model, projection: str, n: int, k: int) -> Iterator[tuple[str, Tensor]]:
-    stacks = FORMATS[model.weights].quantise(_normal(model.experts // model.ranks, n, k))
+    stacks = FORMATS[model.weights].quantise(normal(model.experts // model.ranks, n, k))
     for name, stack in stacks.items():
         for expert, tensor in enumerate(stack.cpu()):
             yield f"mlp.experts.{expert}.{projection}.{name}", tensor

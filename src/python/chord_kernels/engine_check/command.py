@@ -1,4 +1,4 @@
-"""Starts the installed vLLM on a small random Kimi K2 with each MoE backend, on one GPU. Reports whether
+"""Starts the installed vLLM on a small random model with each MoE backend, on one GPU. Reports whether
 their logprobs agree, and the GPU time of a whole decoder layer. Exits with 1 if a backend fails or disagrees,
 or if chord does not take the layers."""
 
@@ -23,23 +23,31 @@ from chord_kernels.engine_check.formats import FORMATS
 Result = TypeVar("Result")
 
 _SHARES = {"tp8": {"experts": 384, "width": 256}, "ep8": {"experts": 384, "width": 2048, "ranks": 8}}
-_BACKENDS = ("marlin", "humming", "chord")
+_BACKENDS = {"kimi-k2": ("marlin", "humming", "chord"), "gpt-oss": ("triton", "humming", "chord")}
+_EVERY_BACKEND = ("marlin", "triton", "humming", "chord")
 _DECODE_BATCHES, _DECODE_PASSES, _PREFILL_PASSES = (1, 8, 64), 32, 4
 
 
 def _parse(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="chord-check-vllm", description=__doc__)
     add = parser.add_argument
-    add("--share", choices=_SHARES, default="tp8", help="which GPU's share of the experts (default: tp8)")
-    add("--weights", choices=FORMATS, default="int4", help="the experts' format (default: int4)")
-    add("--backends", nargs="+", choices=_BACKENDS, default=_BACKENDS, help="the first is the reference")
-    add("--layers", type=int, default=5, help="MoE layers, of 1.2 GB each in each engine (default: 5)")
+    add("--model", choices=_BACKENDS, default="kimi-k2", help="the architecture (default: kimi-k2)")
+    add("--share", choices=_SHARES, help="which GPU's share of Kimi's experts (default: tp8)")
+    add("--weights", choices=FORMATS, help="the format of Kimi's experts (default: int4)")
+    add("--backends", nargs="+", choices=_EVERY_BACKEND, help="the first is the reference")
+    add("--layers", type=int, default=5, help="MoE layers, of up to 1.7 GB in each engine (default: 5)")
     add("--rounds", type=int, default=5, help="timings of each case (default: 5)")
     add("--no-compile", action="store_true", help="CUDA graphs without torch.compile, which starts sooner")
     add("--timeout", type=float, default=900, help="seconds to wait for an engine's step (default: 900)")
     add("--logs", type=Path, default=Path("chord-check-logs"), help="folder for the engines' logs")
     add("--json", type=Path, help="also write the report to this file")
     options = parser.parse_args(arguments)
+    if options.model == "gpt-oss":
+        if options.share or options.weights:
+            parser.error("--model gpt-oss is whole and in MXFP4, so it takes neither --share nor --weights")
+        options.share, options.weights = "gpt-oss", "mxfp4"
+    options.share, options.weights = options.share or "tp8", options.weights or "int4"
+    options.backends = options.backends or _BACKENDS[options.model]
     if options.layers < 2 or options.rounds < 1:
         parser.error("--layers must be at least 2, and --rounds at least 1")
     if len(set(options.backends)) < 2:
@@ -66,11 +74,11 @@ class _Comparison:
             stack.callback(self.engines[name].close)
 
     def run(self) -> dict[str, Any]:
-        from chord_kernels.engine_check import checkpoint, probes  # these need vLLM's dependencies
+        from chord_kernels.engine_check import checkpoint, gpt_oss, probes  # these need vLLM's dependencies
 
-        model = checkpoint.Model(
-            layers=self.options.layers, weights=self.options.weights, **_SHARES[self.options.share]
-        )
+        kind = gpt_oss.GptOss if self.options.model == "gpt-oss" else checkpoint.Model
+        sizes = _SHARES.get(self.options.share, {})
+        model = kind(layers=self.options.layers, weights=self.options.weights, **sizes)
         _progress(f"Writing a checkpoint of {model.layers} MoE layers")
         checkpoint.write(model, self.folder)
         torch.cuda.empty_cache()

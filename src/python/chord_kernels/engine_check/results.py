@@ -38,7 +38,7 @@ def table(report: dict[str, Any]) -> str:
     backends = report["backends"]
     reference = next(iter(backends))
     lines = [
-        f"{report['share']} share in {report['weights'].upper()} on the {report['gpu']}, "
+        f"{report['share']} in {report['weights'].upper()} on the {report['gpu']}, "
         f"vLLM {report['vllm']}, chord {report['chord']}",
         f"Median logprob difference from {reference} ({report['control']:.3f} with its experts zeroed):",
     ]

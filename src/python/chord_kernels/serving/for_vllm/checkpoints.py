@@ -99,7 +99,7 @@ def _of_mxfp4_method(method: Any) -> Checkpoint:
 def _of_gpt_oss_method(method: Any) -> Checkpoint:
     backend = method.mxfp4_backend.name
     require(
-        backend in ("HUMMING", *_MARLINS) or switched_on("CHORD_ALLOW_UNMEASURED"),
+        backend in ("TRITON", "HUMMING", *_MARLINS) or switched_on("CHORD_ALLOW_UNMEASURED"),
         f"chord has not been measured against its backend, {backend}; set CHORD_ALLOW_UNMEASURED=1 to try it",
     )
     return replace(MXFP4, bias="bias" if method.moe.has_bias else None, interleaved=True)
