@@ -30,10 +30,12 @@ struct E2m1 : Nibbles {
   static constexpr int kBandScaleBytes = kBandGroups * packed::kBrickChannels;
   static constexpr int kBrickBytes = kBrickCodeBytes + packed::kStepBands * kBandScaleBytes;
 
-  // A register's two codes. No four rotations of this mask fill a word, so the fourth register's lowest bits
-  // lie apart from its others.
-  static constexpr uint32_t kCodeBits = 0x81c081c0;
-  static constexpr uint32_t kLowestBits = 0x00400040;
+  /// The two codes of a fragment's register. No four rotations of their mask fill a word, so the fourth
+  /// register combines two shifts, and the packer allows for the other registers' bits in them.
+  CHORD_HOST_DEVICE static constexpr uint32_t pair_of(uint32_t word, int fragment_register) {
+    const uint32_t shifted[4]{word, rotated_left(word, -4), word << 6, word << 2 ^ word >> 6};
+    return shifted[fragment_register] & 0x81c081c0;
+  }
 
   // Packing.
 
@@ -41,10 +43,16 @@ struct E2m1 : Nibbles {
     return static_cast<const uint8_t*>(weights.scales)[group];
   }
 
-  /// Where a register's two codes go in their word.
-  CHORD_HOST_DEVICE static constexpr uint32_t placed(uint32_t pair, int fragment_register) {
-    if (fragment_register == 3) return rotated_left(pair & ~kLowestBits, 6) | (pair & kLowestBits) >> 2;
-    return fragment_register == 2 ? pair >> 6 : rotated_left(pair, 4 * fragment_register);
+  /// The inverse of pair_of().
+  CHORD_HOST_DEVICE static constexpr uint32_t word_of(const uint32_t (&pairs)[4]) {
+    constexpr uint32_t kHighestBits = 0x01000100;  // of the codes' sizes
+    constexpr int kLongestChain = 4;               // of bits that each change the next
+    uint32_t word = pairs[0] | rotated_left(pairs[1], 4) | pairs[2] >> 6;
+    for (int i = 0; i < kLongestChain; ++i) {
+      const uint32_t wrong = pair_of(word, 3) ^ pairs[3];
+      word ^= (wrong & kHighestBits) << 6 | (wrong & ~kHighestBits) >> 2;
+    }
+    return word;
   }
 
   /// Weights that are not real become zero.
@@ -53,13 +61,13 @@ struct E2m1 : Nibbles {
     const auto scale = [&](packed::Position p) { return scale_at(source.weights, source.group(p)); };
     auto* words = reinterpret_cast<uint32_t*>(brick);
     for (int word = worker.first; word < kBrickCodeBytes / 4; word += worker.count) {
-      uint32_t bits = 0;
+      uint32_t pairs[4]{};
       for (int i = 0; i < 8; ++i) {
         const packed::Position p = code_position(word, i);
         const uint32_t code = source.is_real(p) ? Scales::code(source.code(p), scale(p)) : 0;
-        bits |= placed(((code & 8) << 12 | (code & 7) << 6) << i / 4 * 16, i % 4);
+        pairs[i % 4] |= ((code & 8) << 12 | (code & 7) << 6) << i / 4 * 16;
       }
-      words[word] = bits;
+      words[word] = word_of(pairs);
     }
     for (int word = worker.first; word < packed::kStepBands * kBandScaleBytes / 4; word += worker.count) {
       const int band = word / (kBandScaleBytes / 4);
@@ -84,10 +92,8 @@ struct E2m1 : Nibbles {
     constexpr uint32_t kVarying = 0x00ff00ff << Scales::kFirstBit;
     const __nv_bfloat162 scale =
         as_pair(ptx::and_or(rotated_left(scales, -8 * slab), kVarying, Scales::kFixed * 0x10001));
-    const uint32_t pairs[4]{
-        codes & kCodeBits, rotated_left(codes, -4) & kCodeBits, codes << 6 & kCodeBits,
-        (codes << 2 & kLowestBits) | (rotated_left(codes, -6) & (kCodeBits ^ kLowestBits))};
-    for (int i = 0; i < 4; ++i) fragment[i] = as_word(__hmul2(as_pair(pairs[i]), half_of(scale, i % 2)));
+    for (int i = 0; i < 4; ++i)
+      fragment[i] = as_word(__hmul2(as_pair(pair_of(codes, i)), half_of(scale, i % 2)));
   }
 
   /// One thread's part of a brick's band.

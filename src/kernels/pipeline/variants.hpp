@@ -34,12 +34,12 @@ inline constexpr std::array<Variant, 7> kVariants{{
     {CHORD_MATH_MMA, 256, 2, 32, 104, 32},
 }};
 
-/// Hopper's warp MMA has no FP8 at full rate. The warp MMA with the fewest registers has too few for the
-/// later integer formats. CMakeLists.txt leaves out the same kernels.
+/// Hopper's warp MMA has no FP8 at full rate. Only INT4's tables use the warp MMA with the fewest registers.
+/// CMakeLists.txt leaves out the same kernels.
 constexpr bool is_compiled(const Variant& variant, int format) {
   if (variant.math == CHORD_MATH_WGMMA) return true;
   if (kFormats.at(format).rows == RowType::kFp8) return false;
-  return variant.consumer_registers > kFewRegisters || format < format_named("int4-g128");
+  return variant.consumer_registers > kFewRegisters || format == format_named("int4");
 }
 
 /// The variants, compiled for one format and one epilogue.
