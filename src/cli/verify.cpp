@@ -32,7 +32,7 @@ std::vector<Entry> entries_to_run(const Table& table, std::vector<Problem> probl
   if (problems.empty()) return entries;
   std::erase_if(entries, [&](const Entry& e) { return std::ranges::count(problems, e.problem) == 0; });
   for (const Problem& problem : problems) {
-    for (const int64_t rows : {1, CHORD_MAX_ROWS}) {
+    for (int64_t rows = 1; rows <= CHORD_MAX_ROWS; rows *= 2) {
       entries.push_back({"", problem, rows, rows, heuristic_schedule(problem, rows, table.arch), false});
     }
   }

@@ -78,7 +78,28 @@ TEST(Resolver, AnotherGroupSizesEntryServesUntilThereIsOneOfItsOwn) {
   EXPECT_EQ(resolver.resolve(coarse, 9).schedule, own);
   EXPECT_EQ(resolver.resolve(coarse, 10).schedule, kOnH200);
   EXPECT_EQ(resolver.resolve(kGateUp, 9).schedule, kOnH200);
-  EXPECT_EQ(resolver.resolve(kGateUp.as(find_format("int4", "fp16")), 9).origin, CHORD_ORIGIN_HEURISTIC);
+  EXPECT_EQ(resolver.resolve(coarse, 10).origin, CHORD_ORIGIN_EXACT);
+}
+
+TEST(Resolver, AFormatWithNoEntryBorrowsFromOneWithRowsOfItsSize) {
+  const Problem nvfp4 = kGateUp.as(format_named("nvfp4"));
+  Schedule own = kOnH200;
+  own.block_m /= 2;
+  const Resolver resolver({90, "h200", 132},
+                          {{"h200", kGateUp, 0, 99, kOnH200, true}, {"h200", nvfp4, 0, 9, own, true}});
+  EXPECT_EQ(resolver.resolve(nvfp4, 9).schedule, own);
+  for (const char* name : {"nvfp4", "mxfp4", "int4-zeros-fp16"}) {
+    const chord_resolution found = resolver.resolve(kGateUp.as(format_named(name)), 10);
+    EXPECT_EQ(found.schedule, kOnH200) << name;
+    EXPECT_EQ(found.origin, CHORD_ORIGIN_BORROWED) << name;
+  }
+  EXPECT_EQ(resolver.resolve(kGateUp.as(format_named("mxfp4-fp8")), 9).origin, CHORD_ORIGIN_HEURISTIC);
+}
+
+TEST(Resolver, ABorrowedScheduleThatTheFormatLacksBecomesOneThatRuns) {
+  const Problem mxfp4 = kGateUp.as(format_named("mxfp4"));
+  ASSERT_NE(obstacle(kOnH100, mxfp4, 90), std::nullopt);
+  EXPECT_EQ(obstacle(resolver_for("NVIDIA H100").resolve(mxfp4, 9).schedule, mxfp4, 90), std::nullopt);
 }
 
 TEST(Resolver, EveryFormatSurvivesATablesKeyAndHasAHeuristicThatRuns) {
@@ -93,10 +114,21 @@ TEST(Resolver, EveryFormatSurvivesATablesKeyAndHasAHeuristicThatRuns) {
 }
 
 TEST(Resolver, TheHeuristicKeepsFourStagesBesideASecondCta) {
-  for (int64_t rows_per_expert = 1; rows_per_expert < 8; ++rows_per_expert) {
-    EXPECT_EQ(name_of(heuristic_schedule(kGateUp, rows_per_expert * kGateUp.experts, 90)),
-              "wgmma-m64-n128-s4-c2-p1-k1-e0");
+  for (int rows = 1; rows < 8 * kGateUp.experts; ++rows) {
+    const Schedule s = heuristic_schedule(kGateUp, rows, 90);
+    EXPECT_EQ(s.ctas_per_sm, 2) << rows;
+    EXPECT_GE(s.stages, 4) << rows;
   }
+}
+
+TEST(Resolver, TheHeuristicTakesTheWidestPanelsOnlyWhereALongCallFillsThem) {
+  const auto block_n = [](int experts, int n, int arch = 90) {
+    return heuristic_schedule({CHORD_LAYOUT_INDEXED, experts, n, 7168}, int64_t{32} * experts, arch).block_n;
+  };
+  EXPECT_EQ(block_n(384, 512), 512);
+  EXPECT_EQ(block_n(384, 768), 256);
+  EXPECT_EQ(block_n(48, 512), 256);
+  EXPECT_EQ(block_n(384, 512, 100), 256);
 }
 
 TEST(Resolver, Fp8NeedsHopper) {

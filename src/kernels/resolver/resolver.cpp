@@ -17,6 +17,16 @@ std::pair<bool, int> rank(const Entry& entry, const std::string& card) {
 
 bool covers(const Entry& entry, int64_t rows) { return entry.rows_min <= rows && rows <= entry.rows_max; }
 
+/// Apart from the group size. Tables of format 1 did not tell such formats apart.
+bool has_same_weights(int format, int other) {
+  return with_finest_groups(format) == with_finest_groups(other);
+}
+
+/// Such formats have nearly the same stages and times.
+bool has_same_row_size(int format, int other) {
+  return value_bytes(kFormats.at(format).rows) == value_bytes(kFormats.at(other).rows);
+}
+
 }  // namespace
 
 Resolver::Resolver(Target target, const std::vector<Entry>& entries, Pins pins)
@@ -70,12 +80,17 @@ const Entry* Resolver::entry_of_format(const Problem& problem, int64_t rows) con
 
 const Entry* Resolver::best_entry(const Problem& problem, int64_t rows) const {
   const Entry* found = entry_of_format(problem, rows);
-  // Another group size of the same weights is next best. Tables of format 1 did not tell them apart.
-  for (int other = 0; found == nullptr && other < kFormatCount; ++other) {
-    if (other != problem.format && with_finest_groups(other) == with_finest_groups(problem.format))
-      found = entry_of_format(problem.as(other), rows);
+  for (const auto is_alike : {has_same_weights, has_same_row_size}) {
+    for (int other = 0; found == nullptr && other < kFormatCount; ++other) {
+      if (other != problem.format && is_alike(other, problem.format))
+        found = entry_of_format(problem.as(other), rows);
+    }
   }
   return found;
+}
+
+bool Resolver::is_borrowed(const Entry& entry, const Problem& problem) const {
+  return entry.card != target_.card || !has_same_weights(entry.problem.format, problem.format);
 }
 
 chord_resolution Resolver::look_up(const Problem& problem, int64_t rows) const {
@@ -84,7 +99,7 @@ chord_resolution Resolver::look_up(const Problem& problem, int64_t rows) const {
     return {heuristic_schedule(problem, rows, target_.arch), CHORD_ORIGIN_HEURISTIC, "", 0, 0, 0};
   return {e->problem.format == problem.format ? e->schedule
                                               : nearest_runnable(e->schedule, problem, target_.arch),
-          e->card == target_.card ? CHORD_ORIGIN_EXACT : CHORD_ORIGIN_BORROWED,
+          is_borrowed(*e, problem) ? CHORD_ORIGIN_BORROWED : CHORD_ORIGIN_EXACT,
           e->card.c_str(),
           e->rows_min,
           e->rows_max,

@@ -1,4 +1,4 @@
-// Picks the schedule of a call: this card's entry, another card's, or the heuristic.
+// Picks the schedule of a call: this card's entry, another card's or format's, or the heuristic.
 #pragma once
 
 #include <map>
@@ -26,6 +26,9 @@ class Resolver {
 
   /// The entry that resolve() starts from, or null for the heuristic.
   [[nodiscard]] const Entry* best_entry(const Problem& problem, int64_t rows) const;
+
+  /// Whether it is of another card, or of other weights or rows than the problem's.
+  [[nodiscard]] bool is_borrowed(const Entry& entry, const Problem& problem) const;
 
   /// Whether it was measured on the target's own card, and so yields to no later entry.
   [[nodiscard]] bool is_exact(const Entry& entry) const {

@@ -61,9 +61,9 @@ std::string explain(const std::vector<NamedTable>& tables, const Target& target,
     for (const TableEntry& t : table.entries) {
       if (name_of(t.entry) != name_of(*entry) || t.entry.measured != entry->measured) continue;
       return text +
-             labelled("origin",
-                      fmt::format("{}: {}, in {}", entry->card == target.card ? "exact" : "borrowed",
-                                  name_of(*entry), name)) +
+             labelled("origin", fmt::format("{}: {}, in {}",
+                                            resolver.is_borrowed(*entry, problem) ? "borrowed" : "exact",
+                                            name_of(*entry), name)) +
              evidence(t, target.arch);
     }
   }

@@ -195,7 +195,7 @@ typedef struct chord_context {
 
 typedef enum chord_origin {
   CHORD_ORIGIN_EXACT = 0,    /* this card's table entry */
-  CHORD_ORIGIN_BORROWED = 1, /* the entry of another card of this architecture */
+  CHORD_ORIGIN_BORROWED = 1, /* the entry of another card of this architecture, or of another format */
   CHORD_ORIGIN_HEURISTIC = 2,
   CHORD_ORIGIN_PINNED = 3 /* chord_context.schedule or CHORD_W4A16_* */
 } chord_origin;
