@@ -1,6 +1,7 @@
 #include "resolver/resolver.hpp"
 
 #include <chrono>
+#include <set>
 
 #include "resolver/builtin.hpp"
 #include "resolver/environment.hpp"
@@ -96,10 +97,10 @@ TEST(Resolver, AFormatWithNoEntryBorrowsFromOneWithRowsOfItsSize) {
   EXPECT_EQ(resolver.resolve(kGateUp.as(format_named("mxfp4-fp8")), 9).origin, CHORD_ORIGIN_HEURISTIC);
 }
 
-TEST(Resolver, ABorrowedScheduleThatTheFormatLacksBecomesOneThatRuns) {
+TEST(Resolver, ABorrowedScheduleKeepsItsTileWhereTheFormatLacksItsKernel) {
   const Problem mxfp4 = kGateUp.as(format_named("mxfp4"));
   ASSERT_NE(obstacle(kOnH100, mxfp4, 90), std::nullopt);
-  EXPECT_EQ(obstacle(resolver_for("NVIDIA H100").resolve(mxfp4, 9).schedule, mxfp4, 90), std::nullopt);
+  EXPECT_EQ(name_of(resolver_for("NVIDIA H100").resolve(mxfp4, 9).schedule), "wgmma-m32-n256-s3-c2-p1-k1-e1");
 }
 
 TEST(Resolver, EveryFormatSurvivesATablesKeyAndHasAHeuristicThatRuns) {
@@ -110,6 +111,31 @@ TEST(Resolver, EveryFormatSurvivesATablesKeyAndHasAHeuristicThatRuns) {
     EXPECT_EQ(problem_fields(key), problem) << key;
     for (const int64_t rows : {0, 8, 5000, CHORD_MAX_ROWS})
       EXPECT_EQ(obstacle(heuristic_schedule(problem, rows, 90), problem, 90), std::nullopt) << key;
+  }
+}
+
+TEST(Resolver, AFormatWithTablesCompilesOnlyTheVariantsThatItsEntriesUse) {
+  std::set<int> tuned;
+  std::set<std::pair<int, const Variant*>> used;
+  for (const int arch : kArchs) {
+    const std::vector<Entry> entries = builtin_entries(arch);
+    const Resolver resolver({arch, entries.front().card, 132}, entries);
+    for (const Entry& entry : entries) {
+      tuned.insert(entry.problem.format);
+      used.emplace(entry.problem.format, variant_of(entry.schedule, entry.problem.format));
+      for (int format = 0; format < kFormatCount && !entry.measured; ++format) {
+        if (!format_runs_on(format, arch)) continue;
+        const Schedule borrowed = resolver.resolve(entry.problem.as(format), entry.rows_min).schedule;
+        used.emplace(format, variant_of(borrowed, format));
+      }
+    }
+  }
+  ASSERT_TRUE(tuned.contains(format_named("mxfp4")));
+  for (const int format : tuned) {
+    for (const Variant& variant : kVariants) {
+      EXPECT_EQ(is_compiled(variant, format), used.contains({format, &variant}))
+          << kFormats.at(format).name << ", variant " << &variant - kVariants.data();
+    }
   }
 }
 
@@ -127,7 +153,7 @@ TEST(Resolver, TheHeuristicTakesTheWidestPanelsOnlyWhereALongCallFillsThem) {
   };
   EXPECT_EQ(block_n(384, 512), 512);
   EXPECT_EQ(block_n(384, 768), 256);
-  EXPECT_EQ(block_n(48, 512), 256);
+  EXPECT_EQ(block_n(24, 512), 256);
   EXPECT_EQ(block_n(384, 512, 100), 256);
 }
 

@@ -97,13 +97,15 @@ chord_resolution Resolver::look_up(const Problem& problem, int64_t rows) const {
   const Entry* e = best_entry(problem, rows);
   if (e == nullptr)
     return {heuristic_schedule(problem, rows, target_.arch), CHORD_ORIGIN_HEURISTIC, "", 0, 0, 0};
-  return {e->problem.format == problem.format ? e->schedule
-                                              : nearest_runnable(e->schedule, problem, target_.arch),
-          is_borrowed(*e, problem) ? CHORD_ORIGIN_BORROWED : CHORD_ORIGIN_EXACT,
-          e->card.c_str(),
-          e->rows_min,
-          e->rows_max,
-          e->from_environment ? 1 : 0};
+  Schedule schedule = e->schedule;
+  if (e->problem.format != problem.format) {
+    // The tile's shape matters more than the instruction family.
+    if (variant_of(schedule, problem.format) == nullptr) schedule.math = main_math(target_.arch);
+    schedule = nearest_runnable(schedule, problem, target_.arch);
+  }
+  return {schedule,        is_borrowed(*e, problem) ? CHORD_ORIGIN_BORROWED : CHORD_ORIGIN_EXACT,
+          e->card.c_str(), e->rows_min,
+          e->rows_max,     e->from_environment ? 1 : 0};
 }
 
 chord_resolution Resolver::resolve(const Problem& problem, int64_t rows, const chord_options& options) const {

@@ -96,44 +96,42 @@ def run_gpt_oss(checkpoint, batch, by_expert=True, **options):
     return forward(layer, padded, *routes)[:, : checkpoint.hidden]
 
 
-@pytest.fixture
-def unmeasured(monkeypatch):
-    """On a GPU with Triton's kernels, those are vLLM's choice."""
-    monkeypatch.setenv("CHORD_ALLOW_UNMEASURED", "1")
-
-
 @pytest.mark.parametrize("by_expert", [False, True])
 @pytest.mark.parametrize("parallel", [{}, all_to_all("deepep_low_latency")])
-def test_gpt_oss_from_each_of_its_loaders(by_expert, parallel, unmeasured):
+def test_gpt_oss_from_each_of_its_loaders(by_expert, parallel):
     checkpoint = gpt_oss(ranks=2)
     batch = checkpoint.batch(19)
     checkpoint.check(run_gpt_oss(checkpoint, batch, by_expert, parallel=parallel), *batch)
 
 
-def test_gpt_oss_in_uneven_shards_sums_to_the_layer(unmeasured):
+def test_gpt_oss_in_uneven_shards_sums_to_the_layer():
     checkpoint = gpt_oss(ranks=1, rank=0)
     batch = checkpoint.batch(19)
     shards = (run_gpt_oss(checkpoint, batch, parallel={"tp_size": 2, "tp_rank": rank}) for rank in range(2))
     checkpoint.check(sum(shard.float() for shard in shards), *batch)
 
 
-@pytest.fixture
-def triton_is_chosen(monkeypatch):
+def choose_backend(name, monkeypatch):
     from vllm.model_executor.layers.quantization import mxfp4
 
-    choice = mxfp4.Mxfp4MoeBackend.TRITON, type("TritonExperts", (), {})
+    choice = mxfp4.Mxfp4MoeBackend[name], type("TheirExperts", (), {})
     monkeypatch.setattr(mxfp4, "select_mxfp4_moe_backend", lambda _: choice)
 
 
-def test_gpt_oss_stays_on_triton(triton_is_chosen, log, monkeypatch):
-    assert_declined(gpt_oss_options(), "not been measured against its backend, TRITON", log, monkeypatch)
-
-
-def test_gpt_oss_leaves_triton_when_asked(triton_is_chosen, unmeasured):
+def test_gpt_oss_leaves_triton(monkeypatch):
+    choose_backend("TRITON", monkeypatch)
     assert create_layer(gpt_oss(), **gpt_oss_options()).quant_method.layout == "layer"
 
 
-def test_alternating_rows_with_another_activation_are_declined(unmeasured, log, monkeypatch):
+def test_gpt_oss_leaves_an_unmeasured_backend_only_when_asked(log, monkeypatch):
+    choose_backend("FLASHINFER_CUTLASS_MXFP4_BF16", monkeypatch)
+    with monkeypatch.context() as asked:
+        asked.setenv("CHORD_ALLOW_UNMEASURED", "1")
+        assert create_layer(gpt_oss(), **gpt_oss_options()).quant_method.layout == "layer"
+    assert_declined(gpt_oss_options(), "not been measured against its backend, FLASHINFER", log, monkeypatch)
+
+
+def test_alternating_rows_with_another_activation_are_declined(log, monkeypatch):
     assert_declined(gpt_oss_options(activation="silu"), "its activation, silu", log, monkeypatch)
 
 
