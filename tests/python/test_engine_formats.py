@@ -20,7 +20,7 @@ def test_with_no_flag_chord_serves_and_agrees_with_humming(checkpoint, tmp_path)
     weights, choice = CHECKPOINTS[checkpoint]
     skip_unless_served(**FORMATS[weights].served_as)
     report = tmp_path / "report.json"
-    arguments = f"{choice} --backends humming chord --layers 2 --rounds 1 --no-compile".split()
+    arguments = f"{choice} --backends humming chord --layers 2 --rounds 1".split()
     assert command.main([*arguments, "--logs", str(tmp_path), "--json", str(report)]) == 0
     backends = json.loads(report.read_text())["backends"]
     assert backends["humming"]["experts"] == ["HummingIndexedExperts"]
