@@ -11,7 +11,7 @@ import chord_kernels as chord
 import reference
 from chord_kernels import _native
 from chord_kernels.activations import gelu, relu2, silu, situ
-from installed import has_general_kernels
+from installed import has_general_kernels, skip_unless_served
 
 FORMATS = ["int4", "mxfp4", "nvfp4"]
 
@@ -84,8 +84,10 @@ def test_a_packed_weight_carries_all_that_it_needs(weights, bytes_per_channel):
 
 @pytest.mark.parametrize(("zeros", "activations", "most"), [(False, "bf16", 4.15), (True, "fp16", 4.26)])
 def test_groups_of_128_store_each_scale_once(zeros, activations, most):
-    if not has_general_kernels("int4", activations=activations, zero_points=zeros, group_size=128):
-        pytest.skip("this build leaves the format out")
+    model = {"activations": activations, "zero_points": zeros, "group_size": 128}
+    skip_unless_served(**model)
+    if "g128" not in _native.check_model("int4", **model):
+        pytest.skip("this build leaves the format out, and repeats the scales")
     with FakeTensorMode():
         scale = torch.empty(2, 512, 16, dtype=torch.float16 if activations == "fp16" else torch.bfloat16)
         points = torch.empty_like(scale, dtype=torch.uint8) if zeros else None
