@@ -72,8 +72,7 @@ bool prefers_evict_first(const Problem& problem, int64_t rows) {
 
 Schedule heuristic_schedule(const Problem& problem, int64_t rows, int arch) {
   const packed::Extent extent = packed::Extent::of(problem.n, problem.k);
-  const Load load{static_cast<double>(rows) / problem.experts,
-                  problem.layout == CHORD_LAYOUT_INDEXED || problem.layout == CHORD_LAYOUT_LAYER, extent,
+  const Load load{static_cast<double>(rows) / problem.experts, !is_grouped(problem.layout), extent,
                   std::min<int64_t>(rows, problem.experts) * extent.strips};
   Schedule s = shape_for(load);
   if (!runs_on(s.math, arch) && s.ctas_per_sm == 2) s.block_n = 128;  // which every format has

@@ -17,6 +17,8 @@ std::pair<bool, int> rank(const Entry& entry, const std::string& card) {
 
 bool covers(const Entry& entry, int64_t rows) { return entry.rows_min <= rows && rows <= entry.rows_max; }
 
+Problem shape_of(const Problem& problem) { return problem.in(CHORD_LAYOUT_INDEXED).as(0); }
+
 /// Apart from the group size. Tables of format 1 did not tell such formats apart.
 bool has_same_weights(int format, int other) {
   return with_finest_groups(format) == with_finest_groups(other);
@@ -39,6 +41,7 @@ Resolver::Resolver(Target target, const std::vector<Entry>& entries, Pins pins)
                                      name_of(entry.schedule), name_of(runnable)));
       entry.schedule = runnable;
     }
+    shapes_.insert(shape_of(entry.problem));
     entries_[entry.problem].push_back(std::move(entry));
   }
   for (auto& [problem, group] : entries_) {
@@ -80,6 +83,7 @@ const Entry* Resolver::entry_of_format(const Problem& problem, int64_t rows) con
 
 const Entry* Resolver::best_entry(const Problem& problem, int64_t rows) const {
   const Entry* found = entry_of_format(problem, rows);
+  if (found != nullptr || !shapes_.contains(shape_of(problem))) return found;
   for (const auto is_alike : {has_same_weights, has_same_row_size}) {
     for (int other = 0; found == nullptr && other < kFormatCount; ++other) {
       if (other != problem.format && is_alike(other, problem.format))

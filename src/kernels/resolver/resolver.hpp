@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -49,6 +50,7 @@ class Resolver {
   Target target_;
   Pins pins_;
   std::map<Problem, std::vector<Entry>> entries_;  // best first
+  std::set<Problem> shapes_;  // of the entries, so that an untuned call does not search every format
   std::vector<std::string> notices_;
 };
 
