@@ -22,7 +22,7 @@ add_dependencies(chord_gpu_tests chord_faulty_worker)
 gtest_discover_tests(chord_gpu_tests NO_PRETTY_VALUES PROPERTIES LABELS gpu RESOURCE_LOCK gpu TIMEOUT 300)
 foreach(format IN LISTS general_formats)
   gtest_discover_tests(chord_gpu_tests TEST_PREFIX ${format}. NO_PRETTY_VALUES
-    TEST_FILTER "Arguments.*:Layer*:*Routes.*:Streams.*:Tiles.*:*.LargeWeights:Packing.CodesAndWords*"
+    TEST_FILTER "Arguments.*:Layer*:*Routes.*:Streams.*:Tiles.*:Large.*OfAnyFormat*:*.LargeWeights:Packing.CodesAndWords*"
     PROPERTIES LABELS gpu RESOURCE_LOCK gpu TIMEOUT 300 ENVIRONMENT CHORD_TEST_KERNELS=${format})
 endforeach()
 

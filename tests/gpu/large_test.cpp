@@ -31,6 +31,17 @@ TEST_P(Large, Output) {
 
 TEST_P(Large, Input) { expect_exact_sums(384, 8, 7168, plan_of(full_routing(), {.input_per_route = true})); }
 
+// Not every format sums exactly, so the reference judges these.
+TEST_P(Large, OutputAndInputOfAnyFormat) {
+  const Plan plan = plan_of(full_routing(), {.input_per_route = true});
+  for (const auto& [n, k] : {std::pair{7168, 256}, std::pair{8, 7168}}) {
+    const DeviceWeights weights(384, n, k, 1, bare_under_test());
+    Gemm gemm(weights, plan);
+    gemm.run();
+    EXPECT_EQ(gemm.fault(), "") << n << " x " << k;
+  }
+}
+
 TEST_F(GpuTest, LargeWeights) {
   const DeviceWeights weights(300, 4096, 7168, 1, bare_under_test());
   std::vector<int> counts(300);
