@@ -64,6 +64,7 @@ formats() {
   grep -q "layer gate_up: 56 experts of 6144 x 3584" output
   expect 0 "Weights: nvfp4 in groups of 16" tune --profile h200_tp8 --weights nvfp4 --activations bf16 --dry-run
   expect 0 "gate_up, indexed-e48-n4096-k7168-nvfp4-bf16" explain --profile h200_ep8 --weights nvfp4 --tokens 8
+  expect 0 "exact: h200 indexed-e48-n4096-k7168-nvfp4-bf16," explain --profile h200_ep8 --weights nvfp4 --tokens 2048
   expect 0 "borrowed: h200 indexed-e48-n4096-k7168," explain --profile h200_ep8 --weights mxfp4 --tokens 8
   expect 3 "No kernel ran" verify --profile h200_gptoss
   expect 2 "no format of int4 weights with fp8" bench --profile h200_ep8 --activations fp8

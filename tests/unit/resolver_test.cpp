@@ -145,6 +145,10 @@ TEST(Resolver, TheHeuristicKeepsFourStagesBesideASecondCta) {
     EXPECT_EQ(s.ctas_per_sm, 2) << rows;
     EXPECT_GE(s.stages, 4) << rows;
   }
+  for (int64_t rows_per_expert = 1; rows_per_expert < 8; ++rows_per_expert) {
+    EXPECT_EQ(name_of(heuristic_schedule(kGateUp, rows_per_expert * kGateUp.experts, 90)),
+              rows_per_expert < 4 ? "mma-m32-n128-s6-c2-p1-k1-e0" : "wgmma-m32-n256-s4-c2-p1-k1-e0");
+  }
 }
 
 TEST(Resolver, TheHeuristicTakesTheWidestPanelsOnlyWhereALongCallFillsThem) {
