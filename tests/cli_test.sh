@@ -98,7 +98,7 @@ replay() {
     expect 0 " us at " tune --arch sm90 --profile "$profile" --replay
   done
   for profile in h200_{ep8,tp8}; do expect 0 " us at " tune --profile "$profile" --weights nvfp4 --replay; done
-  expect 0 " us at " tune --profile h200_v4flash_ep8 --activations fp8 --replay
+  expect 0 " us at " tune --profile h200_v4flash_ep8 --activations fp8 --layout indexed,contiguous,masked --replay
   diff -r -x .lock tables "$source/tables"
   expect 0 "Ranges that changed: 0" diff tables/sm90.json "$source/tables/sm90.json"
   expect 2 "cannot read missing.json" diff missing.json tables/sm90.json

@@ -27,7 +27,7 @@ void LayerSteps::run(const Schedule& gate_up_schedule, const Schedule& down_sche
   const bool sorted = routes_ > kSmallBatchRows;
   if (layer_.router != nullptr) choose_experts();
   if (sorted) sort();
-  quantize_x(true);
+  quantize_x(sorted, true);
   gate_up(gate_up_schedule, activations(), sorted, Link::kAfterRouting);
   quantize_activations(sorted, true);
   down(down_schedule, sorted, Link::kAfterRows);
@@ -60,10 +60,11 @@ void LayerSteps::sort() const {
                 &params);
 }
 
-void LayerSteps::quantize_x(bool starts_early) const {
+// The sort is an ordinary launch, so x is ready when that starts.
+void LayerSteps::quantize_x(bool sorted, bool starts_early) const {
   if (!quantizes_x()) return;
   launch_quantize({layer_.x, layer_.x_scale, scratch_ + layout_.x.codes, scales_of(layout_.x), nullptr,
-                   nullptr, static_cast<int>(layer_.tokens), layer_.down.n, 0},
+                   nullptr, static_cast<int>(layer_.tokens), layer_.down.n, 0, sorted},
                   target_->sms, layer_.context.stream, starts_early);
 }
 

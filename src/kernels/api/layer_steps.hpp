@@ -67,7 +67,7 @@ class LayerSteps {
 
   /// The steps one by one, each of which the benchmark also times alone. Only FP8 has anything to quantize.
   void sort() const;
-  void quantize_x(bool starts_early) const;
+  void quantize_x(bool sorted, bool starts_early) const;
   void quantize_activations(bool sorted, bool starts_early) const;
   void gate_up(const Schedule& schedule, void* out, bool sorted, Link link) const;
   void down(const Schedule& schedule, bool sorted, Link link) const;

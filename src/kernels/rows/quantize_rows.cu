@@ -18,13 +18,14 @@ __device__ uint64_t greatest_of_block(uint64_t value) {
   return value;
 }
 
-/// The second pass over a row finds it in L1.
+/// The second pass over a row finds it in L1. The last rows go first: they were written last, so L2 still has
+/// them, and it then has the first rows for the next GEMM.
 template <bool kHasGroups>
 __global__ __launch_bounds__(kThreads) void quantize_rows(const __grid_constant__ QuantizeParams p) {
   ptx::let_next_grid_start();
-  ptx::wait_for_earlier_grid();
-  const int64_t rows = p.valid_rows != nullptr ? min(*p.valid_rows, int64_t{p.rows}) : p.rows;
-  for (int index = blockIdx.x; index < rows; index += gridDim.x) {
+  if (!p.beside_earlier_grid) ptx::wait_for_earlier_grid();
+  const int rows = p.valid_rows != nullptr ? max(min(*p.valid_rows, int64_t{p.rows}), int64_t{0}) : p.rows;
+  for (int index = rows - 1 - blockIdx.x; index >= 0; index -= gridDim.x) {
     if (p.masked_m != nullptr && index % p.max_m >= p.masked_m[index / p.max_m]) continue;
     const RowToQuantize<kHasGroups> row(p, index);
     uint64_t bid = 0;
@@ -35,6 +36,7 @@ __global__ __launch_bounds__(kThreads) void quantize_rows(const __grid_constant_
 #pragma unroll 4
     for (int piece = threadIdx.x; piece < row.pieces(); piece += kThreads) row.write(piece, reciprocal);
   }
+  if (blockIdx.x == 0) ptx::wait_for_earlier_grid();  // the next grid waits only for this one
 }
 
 }  // namespace

@@ -19,6 +19,7 @@ struct QuantizeParams {
   int rows;
   int width;
   int max_m;
+  bool beside_earlier_grid = false;  // which then touches none of these, and only has to end first
 };
 
 const void* quantize_rows_entry(bool has_groups);

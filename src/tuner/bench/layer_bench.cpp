@@ -24,7 +24,7 @@ class UnfusedLayer {
   void run(cudaStream_t stream) const {
     const LayerSteps on_stream = steps(stream);
     on_stream.sort();
-    on_stream.quantize_x(false);
+    on_stream.quantize_x(true, false);
     on_stream.gate_up(schedules_.gate_up, gates_and_ups_.data(), true, Link::kAlone);
     activate(stream);
     on_stream.quantize_activations(true, false);
@@ -46,7 +46,7 @@ class UnfusedLayer {
     if (row_type(layer_.down) == RowType::kFp8) {
       constexpr double kBytes = sizeof(Bits16) + 1;  // read and written
       helpers.push_back({"quantize_x", kBytes * static_cast<double>(layer_.tokens) * layer_.down.n,
-                         timer.sustained_us([&] { alone.quantize_x(false); }, seconds)});
+                         timer.sustained_us([&] { alone.quantize_x(true, false); }, seconds)});
       helpers.push_back({"quantize_activations", kBytes * local * layer_.down.k,
                          timer.sustained_us([&] { alone.quantize_activations(true, false); }, seconds)});
     }
