@@ -161,6 +161,22 @@ TEST(Resolver, TheHeuristicTakesTheWidestPanelsOnlyWhereALongCallFillsThem) {
   EXPECT_EQ(block_n(384, 512, 100), 256);
 }
 
+TEST(Resolver, TheHeuristicLeavesEveryCtaSeveralItemsOfAShortK) {
+  const auto panels = [](int experts, int n) {
+    return heuristic_schedule({CHORD_LAYOUT_INDEXED, experts, n, 256}, int64_t{80} * experts, 90)
+        .panels_per_item;
+  };
+  EXPECT_EQ(panels(384, 7168), 28);
+  EXPECT_EQ(panels(192, 7168), 14);
+  EXPECT_EQ(panels(48, 7168), 4);
+}
+
+TEST(Resolver, TheHeuristicGivesFp8TheTallestTiles) {
+  const int64_t rows = int64_t{400} * kGateUp.experts;
+  EXPECT_EQ(heuristic_schedule(kGateUp, rows, 90).block_m, 144);
+  EXPECT_EQ(heuristic_schedule(kGateUp.as(find_format("mxfp4", "fp8")), rows, 90).block_m, 184);
+}
+
 TEST(Resolver, Fp8NeedsHopper) {
   EXPECT_THAT([] { heuristic_schedule(kGateUp.as(find_format("mxfp4", "fp8")), 8, 100); },
               fails_with("need WGMMA, which SM100 does not have"));

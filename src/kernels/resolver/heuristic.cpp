@@ -12,16 +12,22 @@ constexpr int kSms = 132;  // the limits below were fitted on such cards
 struct Load {
   double rows;  // of each expert
   bool gathers;
+  bool in_fp8;
   packed::Extent extent;
   int64_t strips;  // of the experts that have rows
 
   [[nodiscard]] bool is_long() const {
     constexpr int64_t kStepsOfEachSm = 60;
-    return strips * extent.steps >= kStepsOfEachSm * kSms;
+    return strips * extent.steps >= kStepsOfEachSm * kSms && strips >= int64_t{2} * kSms;
   }
   [[nodiscard]] bool fills_widest_panels() const {
     constexpr int kStripsThatHidePadding = 20;
     return extent.strips % 2 == 0 || extent.strips >= kStripsThatHidePadding;
+  }
+  /// How many tiles times panels a schedule makes of it, for each CTA.
+  [[nodiscard]] double waves(const Schedule& s) const {
+    return static_cast<double>(strips) * packed::kStripChannels / s.block_n * std::ceil(rows / s.block_m) /
+           (kSms * s.ctas_per_sm);
   }
 };
 
@@ -31,29 +37,45 @@ int by_rows(double rows, std::initializer_list<std::pair<int, int>> limits, int 
   return found == limits.end() ? otherwise : found->second;
 }
 
-Schedule shaped(chord_math math, int block_m, int block_n, int ctas_per_sm, bool stream_k = true) {
-  return {math, block_m, block_n, 0, ctas_per_sm, 1, stream_k ? 1 : 0, 0};
+Schedule shaped(chord_math math, int block_m, int block_n, int ctas_per_sm) {
+  return {math, block_m, block_n, 0, ctas_per_sm, 1, 1, 0};
 }
 
-/// Tiles are only as wide as their rows, so a generous block_m costs nothing but stages. Gathered rows need
-/// those stages more.
+/// Tiles are only as wide as their rows, so a generous block_m costs nothing but stages. Gathered 16-bit rows
+/// need those stages more.
 Schedule shape_for(const Load& load) {
   const double rows = load.rows;
-  const int short_tile = load.gathers && rows >= 1 && rows < 12 ? 32 : 64;
+  const bool lacks_stages = load.gathers && !load.in_fp8;
+  const int short_tile = lacks_stages && rows >= 1 && rows < 12 ? 32 : 64;
   if (rows < 4) return shaped(CHORD_MATH_MMA, short_tile, 128, 2);
 
   // In a long call, four consumer warpgroups hide the unpacking, and the widest panels move the fewest rows.
   if (load.is_long()) {
-    if (rows >= 12 && rows < 58 && load.fills_widest_panels()) return shaped(CHORD_MATH_WGMMA, 64, 512, 1);
+    if (rows >= (lacks_stages ? 12 : 30) && rows < 58 && load.fills_widest_panels())
+      return shaped(CHORD_MATH_WGMMA, 64, 512, 1);
     if (rows < 45) return shaped(CHORD_MATH_WGMMA, short_tile, 256, 2);
   }
   if (rows < kRowGroup) return shaped(CHORD_MATH_WGMMA, short_tile, 128, 2);
 
-  // Splitting tall tiles costs more than it evens out, unless K is long or the tiles are few.
-  constexpr int kLongSteps = 32;
-  const int block_m = by_rows(rows, {{24, 64}, {58, 96}, {110, 144}, {260, 184}}, 144);
-  const bool has_few_tiles = static_cast<double>(load.strips) * std::ceil(rows / block_m) < 2 * kSms;
-  return shaped(CHORD_MATH_WGMMA, block_m, 256, 1, load.extent.steps >= kLongSteps || has_few_tiles);
+  // The tallest tile leaves 16-bit rows only three stages.
+  const int block_m = load.in_fp8 ? by_rows(rows, {{24, 64}, {58, 96}}, 184)
+                                  : by_rows(rows, {{24, 64}, {58, 96}, {110, 144}, {260, 184}}, 144);
+  Schedule s = shaped(CHORD_MATH_WGMMA, block_m, 256, 1);
+
+  // Splitting tall tiles costs more than it evens out, unless their K takes long or the tiles are few.
+  const int long_steps = load.in_fp8 ? 64 : 32;
+  s.stream_k = load.extent.steps >= long_steps || load.waves(s) < 2 ? 1 : 0;
+  return s;
+}
+
+/// With a short K. The more rows a tile has, the more it saves to keep them; but each CTA needs a few items.
+int panels_per_item(const Load& load, const Schedule& s) {
+  constexpr double kLeastItems = 2.5;
+  const int wanted = by_rows(load.rows, {{12, 4}, {64, 14}}, 28);
+  for (const int panels : {28, 14}) {
+    if (panels <= wanted && load.waves(s) >= kLeastItems * panels) return panels;
+  }
+  return 4;
 }
 
 }  // namespace
@@ -72,12 +94,13 @@ bool prefers_evict_first(const Problem& problem, int64_t rows) {
 
 Schedule heuristic_schedule(const Problem& problem, int64_t rows, int arch) {
   const packed::Extent extent = packed::Extent::of(problem.n, problem.k);
-  const Load load{static_cast<double>(rows) / problem.experts, !is_grouped(problem.layout), extent,
+  const Load load{static_cast<double>(rows) / problem.experts, !is_grouped(problem.layout),
+                  kFormats.at(problem.format).rows == RowType::kFp8, extent,
                   std::min<int64_t>(rows, problem.experts) * extent.strips};
   Schedule s = shape_for(load);
   if (!runs_on(s.math, arch) && s.ctas_per_sm == 2) s.block_n = 128;  // which every format has
   if (has_short_k(problem)) {
-    s.panels_per_item = by_rows(load.rows, {{12, 4}, {64, 14}}, 28);
+    s.panels_per_item = panels_per_item(load, s);
     s.stream_k = 1;  // which splits such items only between panels
   }
   // From here on, it keeps the activations in L2.
