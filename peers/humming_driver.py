@@ -2,7 +2,10 @@
 
 import functools
 import json
+import os
+import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any
 
 from peer import Call, Choice, Driver, Message, Routing, Rows, Weights, serve
@@ -24,6 +27,10 @@ def _name(schedule: Message) -> str:
     )
 
 
+def _compute_config(call: Call) -> str:
+    return json.dumps({"gemm_type": GEMM_TYPES[call.layout]})
+
+
 def _packed_along_n(zeros: Any) -> Any:
     nibbles = zeros.int().unflatten(1, (-1, 8))
     return sum(nibbles[:, :, i] << 4 * i for i in range(8))
@@ -31,7 +38,6 @@ def _packed_along_n(zeros: Any) -> Any:
 
 class Humming(Driver):
     package = "humming-kernels"
-    compiles = True
     fp8_group = 128  # values of a row that share a scale, as in vLLM; 0: the whole row
 
     def adopt(self, call: Call, weights: Weights) -> None:
@@ -91,10 +97,38 @@ class Humming(Driver):
             outputs=out,
             top_k=call.rows_per_input,
             valid_shape_m=choice.hint,
-            compute_config=json.dumps({"gemm_type": GEMM_TYPES[call.layout]}),
+            compute_config=_compute_config(call),
             tuning_config=choice.settings,
             **{name: torch.tensor(values, dtype=dtype, device="cuda") for name, values in routing.items()},
         )
+
+    def compile(self, calls: list[Call]) -> None:
+        """Humming's compiler runs in processes of its own, so threads fill the cores."""
+        from humming.kernel.humming import HummingKernel
+
+        kernels: set[tuple[str, str, str]] = set()
+        adopted = None
+        for call in sorted(calls, key=lambda call: call.shape):
+            if call.shape != adopted:
+                self._adopt_blank(call)
+                adopted = call.shape
+            layer = self._layer.humming_config.to_str()
+            kernels |= {(layer, _compute_config(call), choice.settings) for choice in self.choices(call)}
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            jobs = [pool.submit(HummingKernel.prepare_kernels, *kernel) for kernel in kernels]
+            for count, job in enumerate(as_completed(jobs), 1):
+                job.result()
+                print(f"{self.package}: {count} of {len(jobs)} kernels are ready", file=sys.stderr)
+
+    def _adopt_blank(self, call: Call) -> None:
+        zeros = functools.partial(self.torch.zeros, call.experts, call.n, device="cuda")
+        weights = Weights(
+            zeros(call.k // 8, dtype=self.torch.int32),
+            zeros(call.k // call.group, dtype=getattr(self.torch, call.scale_type)),
+            self.torch.ones(call.experts, device="cuda") if call.weights == "nvfp4" else None,
+            zeros(call.k // call.group, dtype=self.torch.uint8) if call.weights == "int4-zeros" else None,
+        )
+        self.adopt(call, weights)
 
 
 if __name__ == "__main__":

@@ -6,14 +6,11 @@ and the same check. The library itself runs on PyTorch's memory, as it does in a
 """
 
 import abc
-import concurrent.futures
 import functools
 import json
-import multiprocessing
 import os
 import socket
 import statistics
-import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from importlib import metadata
@@ -88,7 +85,6 @@ class Choice:
 
 class Driver(abc.ABC):
     package: str
-    compiles = False  # whether it builds each kernel at its first use, and keeps it on disk
 
     def __init__(self) -> None:
         self._version = metadata.version(self.package)
@@ -112,33 +108,16 @@ class Driver(abc.ABC):
     def bind(self, call: Call, choice: Choice, x: Rows, out: Any, routing: Routing) -> Callable[[], object]:
         """A function that launches the GEMM, and does as little else as it can."""
 
+    def compile(self, calls: list[Call]) -> None:  # noqa: B027 (most libraries come compiled)
+        """Builds the kernels of a whole run, before anything is timed."""
+
     # Each public method below answers the request of its name.
 
     def version(self) -> str:
         return self._version
 
     def prepare(self, calls: list[Message]) -> None:
-        if not self.compiles:
-            return
-        kernels: dict[object, tuple[Call, Choice]] = {}
-        adopted = None
-        for call in sorted((Call(**fields) for fields in calls), key=lambda call: call.shape):
-            if call.shape != adopted:
-                self._adopt_blank(call)
-                adopted = call.shape
-            for choice in self.choices(call):
-                kernels[call.shape, choice.settings] = call, choice
-
-        # A worker holds the weights about three times over while it converts them, and a CUDA context.
-        worker_bytes = 2**30 + max(2 * call.experts * call.n * call.k for call, _ in kernels.values())
-        room = self.torch.cuda.mem_get_info()[0] // worker_bytes
-        workers = max(1, min(len(os.sched_getaffinity(0)), len(kernels), room))
-        print(f"{self.package}: compiling {len(kernels)} kernels, {workers} at a time", file=sys.stderr)
-        with concurrent.futures.ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-            jobs = [pool.submit(self._compile, *kernel) for kernel in kernels.values()]
-            for count, job in enumerate(concurrent.futures.as_completed(jobs), 1):
-                job.result()
-                print(f"{self.package}: {count} of {len(jobs)} kernels are ready", file=sys.stderr)
+        self.compile([Call(**fields) for fields in calls])
 
     def load(self, call: Message, buffers: Message) -> list[Message]:
         torch = self.torch
@@ -194,34 +173,6 @@ class Driver(abc.ABC):
         self.torch.cuda.synchronize()
         while self._mapped:
             self._checked(self._cuda.cudaIpcCloseMemHandle, self._mapped.pop())
-
-    def _adopt_blank(self, call: Call) -> None:
-        zeros = functools.partial(self.torch.zeros, call.experts, call.n, device="cuda")
-        weights = Weights(
-            zeros(call.k // 8, dtype=self.torch.int32),
-            zeros(call.k // call.group, dtype=getattr(self.torch, call.scale_type)),
-            self.torch.ones(call.experts, device="cuda") if call.weights == "nvfp4" else None,
-            zeros(call.k // call.group, dtype=self.torch.uint8) if call.weights == "int4-zeros" else None,
-        )
-        self.adopt(call, weights)
-
-    @classmethod
-    def _compile(cls, call: Call, choice: Choice) -> None:
-        """Runs the kernel once, on a batch in which no expert has a row."""
-        driver = cls()
-        driver._adopt_blank(call)
-        torch = driver.torch
-        zeros = functools.partial(torch.zeros, device="cuda")
-        routing = {"expert_layout": [0] * (call.experts + (call.layout == "contiguous"))}
-        if call.layout == "indexed":
-            padding = [call.output_rows] * choice.block
-            routing = {"sorted_ids": padding, "expert_ids": [0], "num_tokens_padded": [0]}
-        rows = call.output_rows // call.rows_per_input
-        values = zeros(rows, call.k, dtype=getattr(torch, ROW_TYPES[call.activations]))
-        x = Rows(values, zeros(rows) if call.activations == "fp8" else None)
-        out = zeros(call.output_rows, call.n, dtype=getattr(torch, call.output_type))
-        driver.bind(call, choice, x, out, routing)()
-        torch.cuda.synchronize()
 
     def _sample(self, laps: int, flush: int, flush_bytes: int, flushes: int) -> list[float]:
         cuda, checked = self._cuda, self._checked
