@@ -2,8 +2,11 @@
 
 import inspect
 import json
+import os
 import pkgutil
 import runpy
+import subprocess
+import sys
 from importlib import metadata
 from pathlib import Path
 
@@ -46,3 +49,10 @@ def test_its_example_gives_the_right_result(release):
     x = names["x"].float()
     wanted = torch.cat([x[:3] @ weights[0].T, x[3:] @ weights[1].T])
     torch.testing.assert_close(names["out"].float(), wanted, rtol=2**-7, atol=0.1)
+
+
+@pytest.mark.gpu
+@each_release
+def test_its_tables_serve_groups_of_64_and_128(release):
+    variables = os.environ | {"CHORD_TABLES": str(release / "stored/tables")}
+    subprocess.run([sys.executable, release.with_name("wide_groups.py")], env=variables, check=True)
