@@ -20,9 +20,12 @@ chord_test_program(chord_gpu_tests
 chord_test_program(chord_faulty_worker gpu/faulty_worker.cpp $<TARGET_OBJECTS:chord_test_kernels>)
 add_dependencies(chord_gpu_tests chord_faulty_worker)
 gtest_discover_tests(chord_gpu_tests NO_PRETTY_VALUES PROPERTIES LABELS gpu RESOURCE_LOCK gpu TIMEOUT 300)
+set(format_suites Arguments.* Benchmarks.* Checks.* Layer* *Routes.* Streams.* Tiles.* Large.*OfAnyFormat* *.LargeWeights
+  Packing.CodesAndWords*)
+list(JOIN format_suites : format_suites)
 foreach(format IN LISTS general_formats)
   gtest_discover_tests(chord_gpu_tests TEST_PREFIX ${format}. NO_PRETTY_VALUES
-    TEST_FILTER "Arguments.*:Layer*:*Routes.*:Streams.*:Tiles.*:Large.*OfAnyFormat*:*.LargeWeights:Packing.CodesAndWords*"
+    TEST_FILTER ${format_suites}
     PROPERTIES LABELS gpu RESOURCE_LOCK gpu TIMEOUT 300 ENVIRONMENT CHORD_TEST_KERNELS=${format})
 endforeach()
 

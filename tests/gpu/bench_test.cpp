@@ -10,7 +10,9 @@ namespace {
 class Benchmarks : public GpuTest {
  protected:
   Json run(chord_layout layout, BenchOptions options) {
-    const Profile profile{"small", "", arch(), 8, 2, 512, 256, 2, 1, {layout}, {}, {}};
+    Profile profile{"small", "", arch(), 8, 2, 512, 256, 2, 1, {layout}, {}, {}};
+    profile.format = bare_under_test().format;
+    profile.group_size = bare_under_test().group_size();
     const BenchCase bench_case{layout, "decode", 16};
     options.seconds = 0.01;
     Bench bench(options, peers_);
@@ -37,11 +39,12 @@ TEST_F(Benchmarks, AGemmGetsATimeWithItsSpread) {
 }
 
 TEST_F(Benchmarks, TheHeuristicIsTimedBesideAPinnedSchedule) {
-  const Schedule pinned{CHORD_MATH_MMA, 8, 256, 2, 1, 1, 0, 0};
+  const Schedule pinned{common_math(), 8, 256, 2, 1, 1, 0, 0};
   const Json down = run(CHORD_LAYOUT_MASKED, {.schedule = pinned, .untuned = true})["projections"][1];
   EXPECT_EQ(down["schedule"], name_of(pinned));
-  EXPECT_EQ(down["untuned"]["schedule"],
-            name_of(heuristic_schedule({CHORD_LAYOUT_MASKED, 4, 512, 256}, 64, arch())));
+  EXPECT_EQ(
+      down["untuned"]["schedule"],
+      name_of(heuristic_schedule({CHORD_LAYOUT_MASKED, 4, 512, 256, bare_under_test().format}, 64, arch())));
   EXPECT_GT(down["untuned"]["us"], 0);
 }
 
@@ -49,7 +52,7 @@ TEST_F(Benchmarks, ALayerIsTimedFusedAndUnfused) {
   const Json result = run(CHORD_LAYOUT_LAYER, {});
   EXPECT_GT(result["us"], 0);
   EXPECT_GT(result["layer"]["unfused_us"], 0);
-  EXPECT_EQ(result["layer"]["helpers"].size(), 3U);
+  EXPECT_EQ(result["layer"]["helpers"].size(), bare_under_test().has_fp8_rows() ? 5U : 3U);
 }
 
 }  // namespace

@@ -42,6 +42,11 @@ inline Recipe bare_under_test() { return gate_up_under_test().bare(); }
 /// The least K from this one on that those weights take.
 inline int k_from(int k) { return bare_under_test().whole_groups(k); }
 
+/// The warp MMA, which every architecture has, unless those weights lack it.
+inline chord_math common_math() {
+  return bare_under_test().has_fp8_rows() ? CHORD_MATH_WGMMA : CHORD_MATH_MMA;
+}
+
 /// Each compiled kernel at its tallest tile, with stream-K off and on.
 std::vector<Schedule> each_kernel(int experts, int format = bare_under_test().format);
 

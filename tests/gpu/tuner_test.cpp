@@ -19,21 +19,24 @@ namespace {
 using testing::HasSubstr;
 
 using Tuner = GpuTest;
+using Checks = GpuTest;
 
-constexpr Schedule kHonest{CHORD_MATH_MMA, 32, 256, 4, 1, 1, 0, 1};
-constexpr Schedule kCheat{CHORD_MATH_MMA, 32, 256, 5, 1, 1, 0, 1};
-constexpr Problem kProblem{CHORD_LAYOUT_INDEXED, 4, 512, 7168};
+Schedule honest() { return {common_math(), 32, 256, 4, 1, 1, 0, 1}; }
+Schedule cheating() { return {common_math(), 32, 256, 5, 1, 1, 0, 1}; }
+Problem long_problem() { return {CHORD_LAYOUT_INDEXED, 4, 512, 7168, bare_under_test().format}; }
 
 std::string faulty_worker() {
   return std::filesystem::read_symlink("/proc/self/exe").replace_filename("chord_faulty_worker");
 }
 
-/// kCheat leaves out the last 32 of K.
+/// The cheating schedule leaves out the last 32 of K.
 void launch_with_a_cheat(const Operands& operands, const DevicePlan& plan, const Schedule& schedule) {
-  if (schedule != kCheat) return launch_schedule(operands, plan, schedule);
+  if (schedule != cheating()) return launch_schedule(operands, plan, schedule);
+  const bool is_fp8 = operands.weights->recipe().has_fp8_rows();
+  const size_t value_bytes = is_fp8 ? 1 : 2;
   const size_t k = operands.weights->packed().k;
-  std::vector<Bits16> x = operands.x.download<Bits16>();
-  for (size_t i = 0; i < x.size(); ++i) x[i] = i % k < k - 32 ? x[i] : 0;
+  std::vector<uint8_t> x = (is_fp8 ? operands.fp8_x : operands.x).download<uint8_t>();
+  for (size_t i = 0; i < x.size(); ++i) x[i] = i / value_bytes % k < k - 32 ? x[i] : 0;
   const DeviceBuffer short_x(x);
   GemmCall call = operands.gemm(running(schedule));
   call.x = short_x.data();
@@ -41,13 +44,13 @@ void launch_with_a_cheat(const Operands& operands, const DevicePlan& plan, const
   check_cuda(cudaDeviceSynchronize(), "running the cheat");
 }
 
-TEST_F(Tuner, ACandidateThatSkipsItsLastGroupIsNotTimed) {
+TEST_F(Checks, ACandidateThatSkipsItsLastGroupIsNotTimed) {
   GpuBackend backend(launch_with_a_cheat);
-  backend.load({kProblem, false, {{Traffic::kUniform, 3, 2, 4, 4, 1}}});
-  const Trial cheat = backend.try_candidate(kCheat);
+  backend.load({long_problem(), false, {{Traffic::kUniform, 3, 2, 4, 4, 1}}});
+  const Trial cheat = backend.try_candidate(cheating());
   EXPECT_THAT(cheat.rejection, HasSubstr("6 of 6 rows are wrong"));
   EXPECT_TRUE(cheat.us.empty());
-  EXPECT_EQ(backend.try_candidate(kHonest).rejection, "");
+  EXPECT_EQ(backend.try_candidate(honest()).rejection, "");
 }
 
 TEST_F(Tuner, KernelsThatFaultHangOrExceedSharedMemoryCostOnlyThemselves) {
@@ -78,22 +81,25 @@ TEST_F(Tuner, ASecondProcessOnTheGpuIsSeen) {
   EXPECT_THAT(sharing_warning(worker.clocks(), alone), HasSubstr("another process"));
 }
 
-TEST_F(Tuner, VerifyFailsOnATableThatNamesIt) {
+TEST_F(Checks, VerifyFailsOnATableThatNamesIt) {
   std::ostringstream progress;
-  const Findings findings =
-      check_kernels({{"h200", kProblem, 1, 8, kHonest, true}, {"h200", kProblem, 9, 16, kCheat, true}}, {},
-                    arch(), progress, launch_with_a_cheat);
+  const Findings findings = check_kernels(
+      {{"h200", long_problem(), 1, 8, honest(), true}, {"h200", long_problem(), 9, 16, cheating(), true}}, {},
+      arch(), progress, launch_with_a_cheat);
   EXPECT_EQ(2 * std::ssize(findings.failures), findings.checks);
-  EXPECT_THAT(findings.failures, testing::Each(HasSubstr(name_of(kCheat))));
+  EXPECT_THAT(findings.failures, testing::Each(HasSubstr(name_of(cheating()))));
 }
 
-TEST_F(Tuner, BothChecksSeeOneWrongValueAndTheGpuCheckAStrayStore) {
-  const DeviceWeights weights(2, 512, 256, 1);
+TEST_F(Checks, BothChecksSeeOneWrongValueAndTheGpuCheckAStrayStore) {
+  const DeviceWeights weights(2, 512, 256, 1, {bare_under_test().format});
   Gemm gemm(weights, make_plan({2, 1, {0, -1, 1}, 2}, Encoding::kSortedIds));
   const CpuCheck cpu(gemm.operands, gemm.plan.host());
   gemm.run();
   ASSERT_EQ(gemm.fault() + cpu.fault(gemm.operands), "");
-  gemm.operands.out.upload(std::vector{to_bits(from_bits(gemm.output_row(2)[511]) + 0.02F)}, 3 * 512 - 1);
+  const RowType type = weights.recipe().coding().type;
+  const float fault = weights.recipe().has_fp8_rows() ? 0.1F : 0.02F;
+  gemm.operands.out.upload(std::vector{to_bits(from_bits(gemm.output_row(2)[511], type) + fault, type)},
+                           3 * 512 - 1);
   EXPECT_THAT(gemm.fault(), HasSubstr("row 2"));
   EXPECT_THAT(cpu.fault(gemm.operands), HasSubstr("row 2"));
   gemm.run();

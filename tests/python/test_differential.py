@@ -1,6 +1,7 @@
 """The operators against PyTorch, over seeded random shapes, layouts, hints, streams and threads."""
 
 import contextlib
+import dataclasses
 import random
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -10,7 +11,6 @@ import torch
 
 import chord_kernels as chord
 import reference
-from installed import skip_unless_served
 
 pytestmark = pytest.mark.gpu
 
@@ -19,32 +19,20 @@ PER_THREAD_STREAM = 2
 
 
 class Weights:
-    def __init__(self, draw, weights, activations, zeros):
+    def __init__(self, draw, format):
         self.experts = draw.choice([1, 2, 3, 5, 8, 17, 48])
-        self.fp8, self.dtype = (
-            activations == "fp8",
-            torch.float16 if activations == "fp16" else torch.bfloat16,
-        )
-        group = draw.choice([32, 64, 128]) if weights == "int4" else 32
+        self.fp8, self.dtype = format.fp8, format.dtype
+        if (format.weights, format.group_size) == ("int4", 32):
+            format = dataclasses.replace(format, group_size=draw.choice([32, 64, 128]))
+        group = max(32, format.group_size)
         self.hidden, self.width = (group * draw.randint(1, most // group) for most in (2560, 640))
         shapes = (
             (2 * self.width, self.hidden),
             (self.hidden, self.width),
             (8 * draw.randint(1, 100), self.hidden),
         )
-        self.sources, self.packed = [], []
-        for index, shape in enumerate(shapes):
-            where = (self.experts, *shape, "cuda", draw.getrandbits(32))
-            if weights == "int4":
-                source = reference.random_weights(*where, group, dtype=self.dtype, zeros=zeros)
-                points = source[2] if zeros else None
-                packed = chord.pack_w4a16(*source[:2], packed=True, zeros=points, gated=index == 0)
-            else:
-                source = reference.random_fp4_weights(weights, *where)
-                pack = chord.pack_nvfp4 if weights == "nvfp4" else partial(chord.pack_mxfp4, fp8=self.fp8)
-                packed = pack(source[0].view(torch.uint8), *source[1:], gated=index == 0)
-            self.sources.append(source)
-            self.packed.append(packed)
+        self.sources = [format.source(self.experts, *shape, draw.getrandbits(32)) for shape in shapes]
+        self.packed = [format.pack(source, gated=i == 0) for i, source in enumerate(self.sources)]
 
 
 def draw_case(draw, weights):
@@ -110,21 +98,8 @@ def draw_case(draw, weights):
     )
 
 
-@pytest.mark.parametrize(
-    ("format", "activations", "zeros", "least"),
-    [
-        ("int4", "bf16", False, 2200),
-        ("int4", "bf16", True, 300),
-        ("int4", "fp16", False, 300),
-        ("int4", "fp16", True, 300),
-        ("mxfp4", "bf16", False, 300),
-        ("mxfp4", "fp8", False, 300),
-        ("nvfp4", "bf16", False, 300),
-    ],
-)
-def test_random_calls_match_pytorch(format, activations, zeros, least):
-    skip_unless_served(format, activations=activations, zero_points=zeros)
-    draw, checked = random.Random(20261226), 0
+def test_random_calls_match_pytorch(format):
+    draw, checked, least = random.Random(20261226), 0, 2200 if format.name == "int4" else 300
     torch.manual_seed(0)
     shared = torch.cuda.Stream()
     streams = [
@@ -142,7 +117,7 @@ def test_random_calls_match_pytorch(format, activations, zeros, least):
             torch.cuda.current_stream().synchronize()
 
     while checked < least:
-        weights = Weights(draw, format, activations, zeros)
+        weights = Weights(draw, format)
         cases = [[draw_case(draw, weights) for _ in range(CALLS)] for _ in range(THREADS)]
         outs = [[torch.zeros_like(want) for _, want, _ in own] for own in cases]
         torch.cuda.synchronize()

@@ -1,5 +1,6 @@
 """The formats of weights, biases and activations."""
 
+import dataclasses
 import functools
 import math
 
@@ -11,9 +12,8 @@ import chord_kernels as chord
 import reference
 from chord_kernels import _native
 from chord_kernels.activations import gelu, relu2, silu, situ
+from each_format import Format
 from installed import has_general_kernels, skip_unless_served
-
-FORMATS = ["int4", "mxfp4", "nvfp4"]
 
 # Each with its fields for the reference. The limits are low enough to be reached.
 ACTIVATIONS = {
@@ -25,55 +25,45 @@ ACTIVATIONS = {
 }
 
 
-def checkpoint(weights, experts, n, k, device):
-    """A packing function that lacks only its keywords, and the same weights in FP32."""
-    if weights == "int4":
-        source = reference.random_weights(experts, n, k, device, seed=n)
-        return functools.partial(chord.pack_w4a16, *source, packed=True), reference.dequantised(*source)
-    words, *scales = source = reference.random_fp4_weights(weights, experts, n, k, device, seed=n)
-    pack = chord.pack_mxfp4 if weights == "mxfp4" else chord.pack_nvfp4
-    return functools.partial(pack, words.view(torch.uint8), *scales), reference.dequantised(*source)
-
-
 @pytest.mark.gpu
 @pytest.mark.parametrize("interleaved", [False, True])
 @pytest.mark.parametrize("name", ACTIVATIONS)
-@pytest.mark.parametrize("weights", FORMATS)
-def test_a_layer_with_biases_matches_pytorch(weights, name, interleaved):
-    if not has_general_kernels(weights):
-        pytest.skip(f"this build leaves out the general kernels of {weights}")
+def test_a_layer_with_biases_matches_pytorch(format, name, interleaved):
+    if not has_general_kernels(**dataclasses.asdict(format)):
+        pytest.skip(f"this build leaves out the general kernels of {format.name}")
     torch.manual_seed(0)
     activation, fields = ACTIVATIONS[name]
-    experts, hidden, width = 40, 1056, 288
+    experts, hidden, width = 40, format.k_from(1056), format.k_from(288)
     n = 2 * width if activation.has_gate else width
     interleaved &= activation.has_gate
-    (pack13, first), (pack2, second) = (
-        checkpoint(weights, experts, *s, "cuda") for s in [(n, hidden), (hidden, width)]
-    )
+    sources = format.source(experts, n, hidden, seed=n), format.source(experts, hidden, width, seed=hidden)
+    first, second = (reference.dequantised(*source) for source in sources)
     bias13, bias2 = (torch.randn(experts, size, device="cuda").bfloat16() / 4 for size in (n, hidden))
-    w13 = pack13(bias=bias13, activation=activation, interleaved=interleaved)
-    w2 = pack2(bias=bias2)
+    w13 = format.pack(sources[0], bias=bias13, activation=activation, interleaved=interleaved)
+    w2 = format.pack(sources[1], bias=bias2)
+    rounded = reference.in_fp8 if format.fp8 else torch.Tensor.float
     for tokens, top_k in [(2, 32), (50, 22)]:
-        x = torch.randn(tokens, hidden, device="cuda").bfloat16()
+        x = torch.randn(tokens, hidden, device="cuda").to(format.dtype)
         scores, ids = torch.rand(tokens, experts, device="cuda").topk(top_k)
-        sums = torch.einsum("tk,enk->etn", x.float(), first) + bias13[:, None]
+        sums = torch.einsum("tk,enk->etn", rounded(x), first) + bias13[:, None]
         if interleaved:
             sums = torch.cat([sums[..., ::2], sums[..., 1::2]], -1)
-        between = reference.activated(sums, **fields).bfloat16()
-        outputs = (between.float() @ second.mT + bias2[:, None]).bfloat16()
+        between = reference.activated(sums, **fields).to(format.dtype)
+        outputs = (rounded(between) @ second.mT + bias2[:, None]).to(format.dtype)
         want = (outputs[ids, torch.arange(tokens)[:, None]] * scores[..., None]).sum(1)
-        reference.assert_close(chord.moe(x, w13, w2, ids, scores), want, 2**-6)
-        counts = torch.full((experts,), tokens, dtype=torch.int32, device="cuda")
-        reference.assert_close(chord.masked(x.repeat(experts, 1), w13, counts), between.flatten(0, 1))
+        format.check_layer(chord.moe(x, w13, w2, ids, scores), want, 2**-6)
+        counts, x = torch.full((experts,), tokens, dtype=torch.int32, device="cuda"), x.repeat(experts, 1)
+        x, x_scale = reference.quantised(x) if format.fp8 else (x, None)
+        format.check_gemm(chord.masked(x, w13, counts, x_scale=x_scale), between.flatten(0, 1))
 
 
 @pytest.mark.parametrize(
     ("weights", "bytes_per_channel"), [("mxfp4", 128 + 8 + 4), ("nvfp4", 128 + 16 + 4 + 4)]
 )
 def test_a_packed_weight_carries_all_that_it_needs(weights, bytes_per_channel):
-    pack, _ = checkpoint(weights, 2, 512, 256, "cpu")
+    source = Format(weights).source(2, 512, 256, device="cpu")
     with FakeTensorMode(allow_non_fake_inputs=True) as mode:
-        fake = functools.partial(pack.func, *map(mode.from_tensor, pack.args))
+        fake = functools.partial(Format(weights).pack, [*map(mode.from_tensor, source)])
         w = fake(bias=torch.empty(2, 512), activation=situ())
         assert w.data.shape == (2, 512 * bytes_per_channel)
         assert (w.format, w.activation, w.has_bias, w.columns) == (weights, situ(4, 25), True, 256)

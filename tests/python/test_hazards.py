@@ -18,52 +18,50 @@ PER_THREAD_STREAM = 2  # cudaStreamPerThread
 class Gemm:
     """Few rows and a long K, so that CTAs split units and meet in the counters."""
 
-    def __init__(self, experts=13, n=4096, k=4096, rows=48):
+    def __init__(self, format, experts=13, n=4096, k=4096, rows=48):
         torch.manual_seed(0)
-        self.source = reference.random_weights(experts, n, k, "cuda")
-        self.weight = chord.pack_w4a16(*self.source, packed=True)
+        self.format, self.source = format, format.source(experts, n, k)
+        self.weight, self.scales = format.pack(self.source), format.row_scales(rows)
         self.experts = torch.randint(experts, (rows,), device="cuda").sort().values
         self.offsets = reference.sort_routes(self.experts, experts)[2]
 
     def rows(self):
-        return torch.randn(len(self.experts), self.weight.k, device="cuda").bfloat16()
+        return self.format.rows(len(self.experts), self.weight.k)
 
     def __call__(self, x, **options):
-        return chord.contiguous(x, self.weight, offsets=self.offsets, **options)
+        return chord.contiguous(x, self.weight, offsets=self.offsets, x_scale=self.scales, **options)
 
 
 class Layer:
-    def __init__(self, experts=29, hidden=2048, width=1024, rows=20):
+    def __init__(self, format, experts=29, hidden=2048, width=1024, rows=20):
         torch.manual_seed(0)
-        self.sources = [
-            reference.random_weights(experts, *s, "cuda") for s in ((2 * width, hidden), (hidden, width))
-        ]
-        self.weight = chord.pack_w4a16(*self.sources[0], packed=True, gated=True)
-        self.down = chord.pack_w4a16(*self.sources[1], packed=True)
+        self.dtype = format.dtype
+        self.weight = format.pack(format.source(experts, 2 * width, hidden), gated=True)
+        self.down = format.pack(format.source(experts, hidden, width))
         weights, self.ids = torch.rand(rows, experts, device="cuda").topk(4)
         self.weights = weights.bfloat16()  # which the call copies to FP32
 
     def rows(self):
-        return torch.randn(len(self.ids), self.weight.k, device="cuda").bfloat16()
+        return torch.randn(len(self.ids), self.weight.k, device="cuda").to(self.dtype)
 
     def __call__(self, x, **options):
         return chord.moe(x, self.weight, self.down, self.ids, self.weights, **options)
 
 
 @pytest.mark.parametrize(("aligner_hint", "call_hint"), [(None, 4096), (4096, 4096), (4096, None)])
-def test_no_hint_changes_the_block_size_that_indexed_assumes(aligner_hint, call_hint):
-    gemm, tokens, top_k = Gemm(48, 64, 128), 4096, 8
+def test_no_hint_changes_the_block_size_that_indexed_assumes(aligner_hint, call_hint, format):
+    gemm, tokens, top_k = Gemm(format, 48, 64, 128), 4096, 8
     ids = torch.randint(48, (tokens, top_k), device="cuda")
-    x = torch.randn(tokens, 128, device="cuda").bfloat16()
+    x, scales = format.rows(tokens, 128), format.row_scales(tokens)
     routing = reference.align(ids, 48, chord.indexed_block_m(gemm.weight, tokens, top_k, aligner_hint))
-    out = x.new_zeros(tokens * top_k, 64)
-    chord.indexed(x, gemm.weight, *routing, top_k, expected_rows=call_hint, outputs=out)
-    reference.assert_close(out, reference.gemm(x.repeat_interleave(top_k, 0), *gemm.source, ids.flatten()))
+    out = torch.zeros(tokens * top_k, 64, dtype=format.dtype, device="cuda")
+    chord.indexed(x, gemm.weight, *routing, top_k, expected_rows=call_hint, outputs=out, x_scale=scales)
+    format.check_gemm(out, format.gemm(x, gemm.source, ids.flatten()))
 
 
 @pytest.mark.parametrize("kind", [Gemm, Layer])
-def test_threads_on_their_own_default_streams_share_nothing(kind):
-    call, threads = kind(), 4
+def test_threads_on_their_own_default_streams_share_nothing(kind, format):
+    call, threads = kind(format), 4
     inputs = [call.rows() for _ in range(threads)]
     alone = [call(x, sm_limit=32) for x in inputs]
     outputs = [[torch.zeros_like(alone[0]) for _ in range(200)] for _ in inputs]
@@ -86,8 +84,8 @@ def test_threads_on_their_own_default_streams_share_nothing(kind):
     )
 
 
-def test_no_copy_of_an_argument_is_freed_while_the_threads_stream_may_use_it():
-    layer, stream, was_idle = Layer(), torch.cuda.ExternalStream(PER_THREAD_STREAM), []
+def test_no_copy_of_an_argument_is_freed_while_the_threads_stream_may_use_it(format):
+    layer, stream, was_idle = Layer(format), torch.cuda.ExternalStream(PER_THREAD_STREAM), []
 
     class Watched(torch.Tensor):
         def __del__(self):
@@ -106,8 +104,8 @@ def test_no_copy_of_an_argument_is_freed_while_the_threads_stream_may_use_it():
 
 
 @pytest.mark.parametrize("kind", [Gemm, Layer])
-def test_graphs_captured_on_one_stream_replay_at_once_on_two(kind):
-    call = kind()
+def test_graphs_captured_on_one_stream_replay_at_once_on_two(kind, format):
+    call = kind(format)
     inputs = [call.rows() for _ in range(2)]
     alone, graphs = [call(x, sm_limit=64) for x in inputs], []
     for x in inputs:
@@ -125,8 +123,8 @@ def test_graphs_captured_on_one_stream_replay_at_once_on_two(kind):
 
 
 @pytest.mark.parametrize(("shares_a_pool", "most_mb"), [(True, 100), (False, 2500)])
-def test_100_graphs_do_not_cost_100_workspaces_of_50_mb(shares_a_pool, most_mb):
-    call = Gemm()
+def test_100_graphs_do_not_cost_100_workspaces_of_50_mb(shares_a_pool, most_mb, format):
+    call = Gemm(format)
     x = call.rows()
     want, out, graphs = call(x), call(x), []
     pool = torch.cuda.graph_pool_handle() if shares_a_pool else None
@@ -152,23 +150,23 @@ def test_100_graphs_do_not_cost_100_workspaces_of_50_mb(shares_a_pool, most_mb):
         assert torch.equal(beside, want)
 
 
-def test_an_output_that_overlaps_an_input_is_refused():
-    gemm = Gemm(4, 4096, 4096, rows=4000)
-    whole = torch.randn(4001, 4096, device="cuda").bfloat16()
-    before = whole.clone()
+def test_an_output_that_overlaps_an_input_is_refused(format):
+    gemm = Gemm(format, 4, 4096, 4096, rows=4000)
+    whole = torch.randn(4001, 4096, device="cuda").to(format.dtype)
+    before, x = whole.clone(), whole.view(format.row_type).view(-1, 4096)[:4000]
     for out in (whole[:4000], whole[1:]):
         with pytest.raises(ValueError, match="out overlaps x"):
-            gemm(whole[:4000], outputs=out)
+            gemm(x, outputs=out)
     assert torch.equal(whole, before)
     with pytest.raises(ValueError, match=r"out overlaps weights\.data"):
         gemm(
-            whole[:4000],
-            outputs=gemm.weight.data.view(-1)[: 2 * 4000 * 4096].view(torch.bfloat16).view(4000, -1),
+            x,
+            outputs=gemm.weight.data.view(-1)[: 2 * 4000 * 4096].view(format.dtype).view(4000, -1),
         )
 
 
-def test_the_layers_output_may_overlap_x_but_not_its_routes():
-    layer = Layer()
+def test_the_layers_output_may_overlap_x_but_not_its_routes(format):
+    layer = Layer(format)
     whole = torch.cat([layer.rows(), layer.rows()])
     want = layer(whole[:20])
     assert torch.equal(layer(whole[:20], outputs=whole[3:23]), want)
@@ -178,8 +176,8 @@ def test_the_layers_output_may_overlap_x_but_not_its_routes():
 
 
 @pytest.mark.parametrize("kind", [Gemm, Layer])
-def test_a_streams_first_call_runs_while_pytorchs_cache_holds_the_free_memory(kind):
-    call = kind()
+def test_a_streams_first_call_runs_while_pytorchs_cache_holds_the_free_memory(kind, format):
+    call = kind(format)
     x, stream = call.rows(), torch.cuda.Stream(priority=-1)  # from a pool that no other test uses
     want, out, held = call(x), call(x).zero_(), []
     torch.cuda.synchronize()
@@ -197,8 +195,8 @@ def test_a_streams_first_call_runs_while_pytorchs_cache_holds_the_free_memory(ki
     assert torch.equal(out, want)
 
 
-def test_a_map_value_past_32_bits_adds_nothing():
-    layer = Layer()
+def test_a_map_value_past_32_bits_adds_nothing(format):
+    layer = Layer(format)
     x, expert_map = layer.rows(), torch.arange(29, device="cuda")
     expert_map[[1, 2]] = -1
     want = layer(x, expert_map=expert_map)
@@ -206,12 +204,12 @@ def test_a_map_value_past_32_bits_adds_nothing():
     assert torch.equal(layer(x, expert_map=expert_map), want)
 
 
-def test_weights_repacked_in_place_reach_a_captured_graph():
-    gemm = Gemm()
+def test_weights_repacked_in_place_reach_a_captured_graph(format):
+    gemm = Gemm(format)
     x = gemm.rows()
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         out = gemm(x)
-    source = reference.random_weights(13, 4096, 4096, "cuda", seed=1)
-    chord.pack_w4a16(*source, packed=True, outputs=gemm.weight.data)
+    source = format.source(13, 4096, 4096, seed=1)
+    format.pack(source, outputs=gemm.weight.data)
     graph.replay()
-    reference.assert_close(out, reference.gemm(x, *source, gemm.experts))
+    format.check_gemm(out, format.gemm(x, source, gemm.experts))

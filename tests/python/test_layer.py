@@ -1,5 +1,7 @@
 """`moe` on a GPU."""
 
+import dataclasses
+
 import pytest
 import torch
 
@@ -8,41 +10,37 @@ import reference
 
 pytestmark = pytest.mark.gpu
 
-TOLERANCE = 2**-5  # PyTorch rounds the gates and the ups, which `moe` keeps in FP32
-
 
 class Model:
-    def __init__(self, experts, hidden, width, ranks):
-        self.sources = (
-            reference.random_weights(experts, 2 * width, hidden, "cuda", 1),
-            reference.random_weights(experts, hidden, width, "cuda", 2),
-        )
-        self.w13 = chord.pack_w4a16(*self.sources[0], packed=True, gated=True)
-        self.w2 = chord.pack_w4a16(*self.sources[1], packed=True)
+    def __init__(self, format, experts, hidden, width, ranks):
+        self.format = format
+        self.sources = format.source(experts, 2 * width, hidden, 1), format.source(experts, hidden, width, 2)
+        self.w13, self.w2 = format.pack(self.sources[0], gated=True), format.pack(self.sources[1])
         self.expert_map = torch.full((experts * ranks,), -1, dtype=torch.int32, device="cuda")
         self.expert_map[-experts:] = torch.arange(experts)
 
     def batch(self, tokens):
         weights, ids = torch.rand(tokens, len(self.expert_map), device="cuda").topk(8)
-        return torch.randn(tokens, self.w13.k, device="cuda").bfloat16(), ids, weights
+        return torch.randn(tokens, self.w13.k, device="cuda").to(self.format.dtype), ids, weights
 
     def __call__(self, x, ids, weights, **options):
         return chord.moe(x, self.w13, self.w2, ids, weights, self.expert_map, **options)
 
     def check(self, out, x, ids, weights):
-        reference.assert_close(out, reference.moe(x, *self.sources, self.expert_map[ids], weights), TOLERANCE)
+        want = reference.moe(x, *self.sources, self.expert_map[ids], weights, self.format.fp8)
+        self.format.check_layer(out, want)
 
 
 @pytest.fixture(scope="module")
-def model():
+def model(format):
     torch.manual_seed(0)
-    return Model(6, 1056, 288, 2)
+    return Model(format, 6, format.k_from(1056), format.k_from(288), 2)
 
 
 @pytest.mark.parametrize("shape", [(48, 7168, 2048, 8), (384, 7168, 256, 1)], ids=["ep8", "tp8"])
-def test_kimis_shapes_match_pytorch(shape):
+def test_kimis_shapes_match_pytorch(shape, format):
     torch.manual_seed(0)
-    kimi = Model(*shape)
+    kimi = Model(format, *shape)
     for tokens in (1, 8, 9, 1024):
         batch = kimi.batch(tokens)
         kimi.check(kimi(*batch), *batch)
@@ -76,11 +74,11 @@ def test_graphs_and_torch_compile(tokens, model):
     assert torch.equal(torch.compile(model, fullgraph=True, backend="aot_eager")(*later), out)
 
 
-def test_a_gemm_on_gated_weights_gives_the_activation(model):
-    x = model.batch(12)[0]
+def test_a_gemm_on_gated_weights_gives_the_activation(format, model):
+    x = format.rows(12, model.w13.k)
     experts = torch.arange(12, dtype=torch.int32, device="cuda") // 2
-    expected = reference.silu_mul(reference.gemm(x, *model.sources[0], experts))
-    reference.assert_close(chord.contiguous(x, model.w13, experts), expected, TOLERANCE)
+    expected = reference.silu_mul(format.gemm(x, model.sources[0], experts))
+    format.check_layer(chord.contiguous(x, model.w13, experts, x_scale=format.row_scales(12)), expected)
 
 
 def test_a_bad_argument_is_named_and_nothing_is_launched(model):
@@ -88,7 +86,7 @@ def test_a_bad_argument_is_named_and_nothing_is_launched(model):
     out = torch.zeros_like(x)
     good = {"x": x, "w13": model.w13, "w2": model.w2, "topk_ids": ids, "topk_weights": weights}
     for change, text in [
-        ({"w2": chord.PackedWeight(model.w2.data.cpu(), 1056, 288)}, "w2 is on cpu"),
+        ({"w2": dataclasses.replace(model.w2, data=model.w2.data.cpu())}, "w2 is on cpu"),
         ({"expert_map": model.expert_map.cpu()}, "expert_map is on cpu"),
         ({"topk_ids": ids[1:]}, "topk_ids has shape"),
     ]:

@@ -17,100 +17,93 @@ LAYOUTS = ["indexed", "m_indices", "offsets", "masked"]
 
 
 @pytest.fixture(scope="module")
-def source():
-    return reference.random_weights(E, N, K, "cuda")
+def source(format):
+    return format.source(E, N, K)
 
 
 @pytest.fixture(scope="module")
-def weight(source):
-    return chord.pack_w4a16(*source, packed=True)
+def weight(format, source):
+    return format.pack(source)
 
 
-def problem(layout, weight, seed=0):
+def problem(layout, format, weight):
     """A function of x that calls the operator, the rows of x, and each output row's expert."""
-    torch.manual_seed(seed)
+    torch.manual_seed(0)
     ids = torch.randint(-1, E, (TOKENS, TOP_K), device="cuda")
-    if layout == "indexed":
-        routing = reference.align(ids, E, chord.indexed_block_m(weight, TOKENS, TOP_K))
-        return (
-            lambda x, **options: chord.indexed(x, weight, *routing, TOP_K, **options),
-            TOKENS,
-            ids.flatten(),
-        )
     keys, _, offsets = reference.sort_routes(ids, E)
-    experts = torch.where(keys < E, keys, -1).int()
-    if layout == "m_indices":
-        return lambda x, **options: chord.contiguous(x, weight, experts, **options), len(experts), experts
-    if layout == "offsets":
-        return (
-            lambda x, **options: chord.contiguous(x, weight, offsets=offsets, **options),
-            len(experts),
-            experts,
-        )
-    counts, rows = offsets.diff().int(), torch.arange(E * 32, device="cuda")
-    experts = torch.where(rows % 32 < counts[rows // 32], rows // 32, -1)
-    return lambda x, **options: chord.masked(x, weight, counts, 8, **options), E * 32, experts
+    operator, rows, experts = chord.contiguous, len(keys), torch.where(keys < E, keys, -1).int()
+    routing, named = ((experts,), {}) if layout == "m_indices" else ((), {"offsets": offsets})
+    if layout == "indexed":
+        operator, rows, experts = chord.indexed, TOKENS, ids.flatten()
+        routing, named = (*reference.align(ids, E, chord.indexed_block_m(weight, TOKENS, TOP_K)), TOP_K), {}
+    if layout == "masked":
+        counts, row = offsets.diff().int(), torch.arange(E * 32, device="cuda")
+        operator, rows = chord.masked, len(row)
+        experts = torch.where(row % 32 < counts[row // 32], row // 32, -1)
+        routing, named = (counts, 8), {}
+    named["x_scale"] = format.row_scales(rows)
+    return lambda x, **options: operator(x, weight, *routing, **named, **options), rows, experts
 
 
-def activations(rows):
-    return torch.randn(rows, K, device="cuda").bfloat16()
-
-
-def expected(x, source, experts):
-    return reference.gemm(x.repeat_interleave(len(experts) // len(x), 0), *source, experts)
+def zeros(format, rows):
+    return torch.zeros(rows, N, dtype=format.dtype, device="cuda")
 
 
 @pytest.mark.parametrize("batch_invariant", [False, True])
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_matches_pytorch_and_leaves_other_rows_alone(layout, batch_invariant, source, weight):
-    call, rows, experts = problem(layout, weight)
-    x = activations(rows)
-    out = x.new_zeros(len(experts), N)
+def test_matches_pytorch_and_leaves_other_rows_alone(layout, batch_invariant, format, source, weight):
+    call, rows, experts = problem(layout, format, weight)
+    x = format.rows(rows, K)
+    out = zeros(format, len(experts))
     assert call(x, outputs=out, batch_invariant=batch_invariant) is out
-    reference.assert_close(out, expected(x, source, experts))
+    format.check_gemm(out, format.gemm(x, source, experts))
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_a_streams_first_call_may_be_captured_and_its_graphs_replayed_in_any_order(layout, source, weight):
-    call, rows, experts = problem(layout, weight)
-    x, stream, graphs = activations(rows), torch.cuda.Stream(), []
+def test_a_streams_first_call_may_be_captured_and_its_graphs_replayed_in_any_order(
+    layout, format, source, weight
+):
+    call, rows, experts = problem(layout, format, weight)
+    x, stream, graphs = format.rows(rows, K), torch.cuda.Stream(), []
     for _ in range(2):
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
             graphs.append((graph, call(x)))
     for graph, out in reversed(graphs):
-        x.copy_(activations(rows))
+        x.copy_(format.rows(rows, K))
         graph.replay()
-        reference.assert_close(out[experts >= 0], expected(x, source, experts)[experts >= 0])
+        format.check_gemm(out[experts >= 0], format.gemm(x, source, experts)[experts >= 0])
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_a_call_may_be_a_threads_first_use_of_cuda(layout, source, weight):
-    call, rows, experts = problem(layout, weight)
-    x = activations(rows)
+def test_a_call_may_be_a_threads_first_use_of_cuda(layout, format, source, weight):
+    call, rows, experts = problem(layout, format, weight)
+    x = format.rows(rows, K)
     out = call(x).zero_()
     with ThreadPoolExecutor(1) as thread:
         thread.submit(call, x, outputs=out).result()
-    reference.assert_close(out, expected(x, source, experts))
+    format.check_gemm(out, format.gemm(x, source, experts))
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_views_are_used_from_their_own_start(layout, source, weight):
-    call, rows, experts = problem(layout, weight)
-    x = activations(rows + 3)[3:]
-    whole = x.new_zeros(len(experts) + 2, N)
+def test_views_are_used_from_their_own_start(layout, format, source, weight):
+    call, rows, experts = problem(layout, format, weight)
+    x = format.rows(rows + 3, K)[3:]
+    whole = zeros(format, len(experts) + 2)
     call(x, outputs=whole[2:])
-    reference.assert_close(whole[2:], expected(x, source, experts))
+    format.check_gemm(whole[2:], format.gemm(x, source, experts))
     assert not whole[:2].any()
 
 
-def test_masked_takes_three_dimensions(weight):
-    x, counts = activations(E * 8), torch.full((E,), 8, dtype=torch.int32, device="cuda")
-    assert torch.equal(chord.masked(x.view(E, 8, K), weight, counts), chord.masked(x, weight, counts))
+def test_masked_takes_three_dimensions(format, weight):
+    x, counts = format.rows(E * 8, K), torch.full((E,), 8, dtype=torch.int32, device="cuda")
+    scales = format.row_scales(E * 8)
+    flat = chord.masked(x, weight, counts, x_scale=scales)
+    assert torch.equal(chord.masked(x.view(E, 8, K), weight, counts, x_scale=scales), flat)
 
 
-def test_concurrent_streams_do_not_share_a_workspace(weight):
-    call, rows, experts = problem("offsets", weight)
-    inputs = [activations(rows) for _ in range(4)]
+def test_concurrent_streams_do_not_share_a_workspace(format, weight):
+    call, rows, experts = problem("offsets", format, weight)
+    inputs = [format.rows(rows, K) for _ in range(4)]
     alone = [call(x)[experts >= 0] for x in inputs]
     torch.cuda.synchronize()
     results = []
@@ -124,12 +117,16 @@ def test_concurrent_streams_do_not_share_a_workspace(weight):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_torch_compile_takes_it_in_one_graph(layout, weight):
-    call, rows, experts = problem(layout, weight)
-    x = activations(rows)
+def test_torch_compile_takes_it_in_one_graph(layout, format, weight):
+    call, rows, experts = problem(layout, format, weight)
+    x = format.rows(rows, K)
+
+    def between_other_work(x):
+        return call((x.float() * 2).to(x.dtype)) * 4
+
     torch.compiler.reset()
-    compiled = torch.compile(lambda x: call(x * 2) * 4, fullgraph=True, backend="aot_eager")
-    assert torch.equal(compiled(x)[experts >= 0], (call(x * 2) * 4)[experts >= 0])
+    compiled = torch.compile(between_other_work, fullgraph=True, backend="aot_eager")
+    assert torch.equal(compiled(x)[experts >= 0], between_other_work(x)[experts >= 0])
 
 
 @pytest.mark.parametrize("group", [32, 128])
@@ -143,20 +140,22 @@ def test_codes_and_words_pack_alike_and_take_only_the_packed_size(group):
     assert torch.equal(packed.data, grouped.data)
 
 
-def test_bad_weights_are_refused(source):
-    words, scale = source
-    with pytest.raises(ValueError, match="scale is on cpu, but codes is on cuda:0"):
-        chord.pack_w4a16(words, scale.cpu(), packed=True)
+def test_bad_weights_are_refused(format, source):
+    words, scale, *third = source
+    codes = "codes" if format.weights == "int4" else "blocks"
+    with pytest.raises(ValueError, match=f"scale is on cpu, but {codes} is on cuda:0"):
+        format.pack((words, scale.cpu(), *third))
+    nan_bytes = torch.full_like(scale.view(torch.uint8), 255)
     with pytest.raises(ValueError, match="scale"):
-        chord.pack_w4a16(words, scale * torch.inf, packed=True)
+        format.pack((words, scale * torch.inf if format.weights == "int4" else nan_bytes, *third))
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_a_bad_argument_is_named_and_nothing_is_launched(layout, weight):
-    call, rows, experts = problem(layout, weight)
-    x = activations(rows)
-    out = x.new_zeros(len(experts), N)
-    misaligned = x.new_zeros(x.numel() + 1)[1:].view_as(x)
+def test_a_bad_argument_is_named_and_nothing_is_launched(layout, format, weight):
+    call, rows, experts = problem(layout, format, weight)
+    x = format.rows(rows, K)
+    out = zeros(format, len(experts))
+    misaligned = x.new_empty(x.numel() + 1)[1:].view_as(x)
     for bad_x, bad_out, text in [
         (x.cpu(), out, "x is on cpu, but weight is on cuda:0"),
         (x, out.cpu(), "outputs is on cpu"),
@@ -168,12 +167,13 @@ def test_a_bad_argument_is_named_and_nothing_is_launched(layout, weight):
     assert not out.any()
 
 
-def test_bad_routing_is_named(weight):
-    x, ints = activations(E * 8), torch.zeros(E, dtype=torch.int32, device="cuda")
+def test_bad_routing_is_named(format, weight):
+    x, ints = format.rows(E * 8, K), torch.zeros(E, dtype=torch.int32, device="cuda")
+    scales = format.row_scales(E * 8)
     with pytest.raises(ValueError, match="sorted_ids is on cpu"):
-        chord.indexed(x, weight, ints.cpu(), ints, ints[:1], 1)
+        chord.indexed(x, weight, ints.cpu(), ints, ints[:1], 1, x_scale=scales)
     with pytest.raises(ValueError, match="block_size is 12"):
-        chord.indexed(x, weight, ints, ints, ints[:1], 1, block_m=12)
+        chord.indexed(x, weight, ints, ints, ints[:1], 1, block_m=12, x_scale=scales)
 
 
 def test_the_row_map_writes_only_the_rows_that_it_is_given():

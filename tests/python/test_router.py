@@ -9,22 +9,28 @@ import torch
 
 import chord_kernels as chord
 import reference
+from each_format import Format
 
 pytestmark = pytest.mark.gpu
 
-LOCAL, HIDDEN, WIDTH = 8, 1056, 96
+LOCAL = 8
+KIMIS = Format()  # for the tests of the choices alone, which no weight touches
 
 
 @functools.cache
-def sources():
-    shapes = (2 * WIDTH, HIDDEN), (HIDDEN, WIDTH)
-    return [reference.random_weights(LOCAL, n, k, "cuda", n) for n, k in shapes]
+def sources(format):
+    hidden, width = format.k_from(1056), format.k_from(96)
+    return [format.source(LOCAL, n, k, n) for n, k in [(2 * width, hidden), (hidden, width)]]
 
 
 @functools.cache
-def packed():
-    w13, w2 = sources()
-    return chord.pack_w4a16(*w13, packed=True, gated=True), chord.pack_w4a16(*w2, packed=True)
+def packed(format):
+    w13, w2 = sources(format)
+    return format.pack(w13, gated=True), format.pack(w2)
+
+
+def rows(format, *shape):
+    return normal(*shape, packed(format)[0].k).to(format.dtype)
 
 
 def map_of(experts):
@@ -47,14 +53,14 @@ def seed():
     torch.manual_seed(0)
 
 
-def run(logits, top_k=8, x=None, **options):
+def run(logits, top_k=8, x=None, format=KIMIS, **options):
     """The output, the ids and the weights."""
     tokens, experts = logits.shape
-    x = normal(tokens, HIDDEN).bfloat16() if x is None else x
+    x = rows(format, tokens) if x is None else x
     ids = torch.full((tokens, top_k), -7, dtype=torch.int32, device="cuda")
     weights = torch.full((tokens, top_k), torch.nan, device="cuda")
     out = chord.moe_from_logits(
-        x, *packed(), logits, top_k, map_of(experts), topk_ids=ids, topk_weights=weights, **options
+        x, *packed(format), logits, top_k, map_of(experts), topk_ids=ids, topk_weights=weights, **options
     )
     return out, ids, weights
 
@@ -78,24 +84,26 @@ def test_choices_match_pytorch_and_ties_go_to_the_lower_id(scoring, experts):
 
 
 @pytest.mark.parametrize("tokens", [0, 1, 8, 9, 700])
-def test_the_layer_is_moe_on_those_choices(tokens):
-    x, add = normal(2, tokens, HIDDEN).bfloat16()
+def test_the_layer_is_moe_on_those_choices(tokens, format):
+    x, add = rows(format, 2, tokens)
     logits, expert_map = normal(tokens, 384), map_of(384)
-    out, ids, weights = run(logits, x=x, scale=2.827)
-    assert torch.equal(out, chord.moe(x, *packed(), ids, weights, expert_map))
-    assert torch.equal(out, chord.moe_from_logits(x, *packed(), logits, 8, expert_map, scale=2.827))
+    out, ids, weights = run(logits, x=x, format=format, scale=2.827)
+    assert torch.equal(out, chord.moe(x, *packed(format), ids, weights, expert_map))
+    assert torch.equal(out, chord.moe_from_logits(x, *packed(format), logits, 8, expert_map, scale=2.827))
 
-    added, *_ = run(logits, x=x, scale=2.827, add=add)
+    added, *_ = run(logits, x=x, format=format, scale=2.827, add=add)
     if tokens:
-        reference.assert_close(added, reference.moe(x, *sources(), expert_map[ids], weights) + add, 2**-5)
+        format.check_layer(
+            added, reference.moe(x, *sources(format), expert_map[ids], weights, format.fp8) + add
+        )
     assert ((added.float() - out - add).abs() <= 2**-8 * (out.float().abs() + added.abs())).all()
-    assert torch.equal(run(logits, x=x, scale=2.827, add=add, outputs=add)[0], added)
+    assert torch.equal(run(logits, x=x, format=format, scale=2.827, add=add, outputs=add)[0], added)
 
 
-def test_without_a_map_the_logits_are_those_of_the_local_experts():
-    x, logits = normal(5, HIDDEN).bfloat16(), coarse(5, LOCAL)
-    wanted = reference.moe(x, *sources(), *reference.route(logits, 3))
-    reference.assert_close(chord.moe_from_logits(x, *packed(), logits, 3), wanted, 2**-5)
+def test_without_a_map_the_logits_are_those_of_the_local_experts(format):
+    x, logits = rows(format, 5), coarse(5, LOCAL)
+    wanted = reference.moe(x, *sources(format), *reference.route(logits, 3), format.fp8)
+    format.check_layer(chord.moe_from_logits(x, *packed(format), logits, 3), wanted)
 
 
 def test_small_scores_keep_their_digits():
@@ -104,20 +112,21 @@ def test_small_scores_keep_their_digits():
 
 
 @pytest.mark.parametrize("scoring", ["sigmoid", "softmax"])
-def test_a_padded_token_gets_only_what_is_added_whatever_it_holds(scoring):
-    x, add = normal(2, 12, HIDDEN).bfloat16()
+def test_a_padded_token_gets_only_what_is_added_whatever_it_holds(scoring, format):
+    x, add = rows(format, 2, 12)
     logits, padding = normal(12, 384), torch.arange(12, device="cuda") >= 7
-    options = {"x": x, "add": add, "scoring": scoring, "batch_invariant": True}
+    options = {"x": x, "format": format, "add": add, "scoring": scoring, "batch_invariant": True}
     wanted = torch.cat([run(logits, **options)[0][:7], add[7:]])
     x[7:], logits[7:] = torch.nan, torch.nan
     assert torch.equal(run(logits, padding=padding, **options)[0], wanted)
 
 
 @pytest.mark.parametrize("tokens", [3, 100])
-def test_a_chain_in_a_graph_gives_the_bits_of_one_call_at_a_time(tokens):
+def test_a_chain_in_a_graph_gives_the_bits_of_one_call_at_a_time(tokens, format):
     """The router starts before the kernel that writes its logits has ended, and all calls share the ids."""
-    x, gate, expert_map = normal(tokens, HIDDEN).bfloat16(), normal(HIDDEN, 384).bfloat16() / 32, map_of(384)
-    w13, w2 = packed()
+    x, gate, expert_map = rows(format, tokens), rows(format, 384).T.contiguous() / 32, map_of(384)
+    w13, w2 = packed(format)
+    size = 0.1 if format.dtype == torch.float16 else 1  # six layers must not overflow
 
     def chain(x, pause=lambda: None):
         for _ in range(6):
@@ -131,16 +140,16 @@ def test_a_chain_in_a_graph_gives_the_bits_of_one_call_at_a_time(tokens):
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         out = chain(x)
     for _ in range(30):
-        x.copy_(normal(tokens, HIDDEN))
+        x.copy_(rows(format, tokens) * size)
         graph.replay()
         assert torch.equal(out, chain(x, torch.cuda.synchronize))
         assert torch.equal(out, chain(x))
 
 
-def test_torch_compile_records_the_choices_too():
-    x, logits, expert_map = normal(5, HIDDEN).bfloat16(), normal(5, 384), map_of(384)
-    w13, w2 = packed()
-    out, ids, _ = run(logits, x=x, scale=2.5)
+def test_torch_compile_records_the_choices_too(format):
+    x, logits, expert_map = rows(format, 5), normal(5, 384), map_of(384)
+    w13, w2 = packed(format)
+    out, ids, _ = run(logits, x=x, format=format, scale=2.5)
 
     def layer(x, logits):
         chosen = torch.empty_like(ids)

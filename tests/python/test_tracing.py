@@ -7,24 +7,26 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import chord_kernels as chord
-import reference
 from chord_kernels import _native
+from each_format import Format
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+KIMIS = Format()
 
 
-def weight(experts, n, k, gated=False):
+def weight(format, experts, n, k, gated=False):
     if DEVICE == "cuda":
-        return chord.pack_w4a16(*reference.random_weights(experts, n, k, DEVICE), packed=True, gated=gated)
+        return format.pack(format.source(experts, n, k), gated=gated)
     return chord.PackedWeight(
         torch.zeros(experts, _native.packed_bytes(1, n, k), dtype=torch.uint8), n, k, gated
     )
 
 
-def layer_arguments(experts=4, hidden=256, width=128, tokens=5):
+def layer_arguments(experts=4, hidden=256, width=128, tokens=5, format=KIMIS):
     weights, ids = torch.rand(tokens, experts, device=DEVICE).topk(2)
-    x = torch.randn(tokens, hidden, device=DEVICE).bfloat16()
-    return x, weight(experts, 2 * width, hidden, gated=True), weight(experts, hidden, width), ids, weights
+    x = torch.randn(tokens, hidden, device=DEVICE).to(format.dtype)
+    w13, w2 = weight(format, experts, 2 * width, hidden, gated=True), weight(format, experts, hidden, width)
+    return x, w13, w2, ids, weights
 
 
 def assert_launches(traced, eager, *arguments):
@@ -33,16 +35,8 @@ def assert_launches(traced, eager, *arguments):
         assert torch.equal(traced(*arguments), eager(*arguments))
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        pytest.param({}, marks=pytest.mark.gpu),
-        pytest.param({"pre_dispatch": True}, marks=pytest.mark.gpu),
-        {"tracing_mode": "fake", "_allow_non_fake_inputs": True},
-    ],
-)
-def test_make_fx_records_the_launch(options):
-    x, *others = layer_arguments()
+def assert_make_fx_records(arguments, **options):
+    x, *others = arguments
 
     def layer(x):
         return chord.moe(x, *others)
@@ -50,6 +44,16 @@ def test_make_fx_records_the_launch(options):
     traced = make_fx(layer, **options)(x)
     assert "chord.moe" in traced.code
     assert_launches(traced, layer, torch.randn_like(x))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("pre_dispatch", [False, True])
+def test_make_fx_records_the_launch(pre_dispatch, format):
+    assert_make_fx_records(layer_arguments(format=format), pre_dispatch=pre_dispatch)
+
+
+def test_make_fx_records_the_launch_on_fake_tensors():
+    assert_make_fx_records(layer_arguments(), tracing_mode="fake", _allow_non_fake_inputs=True)
 
 
 def test_a_dispatch_mode_sees_the_launch():
