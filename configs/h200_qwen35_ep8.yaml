@@ -9,6 +9,7 @@ model:
   group_size: 128
 ep: 8
 layouts: [indexed, contiguous, masked, layer]
+tokens: [4, 16, 64, 256, 512, 1024, 2048, 4096, 8192, 16384]
 bench:
   - {layout: indexed, phase: decode, sizes: [20, 30, 40, 50]}
   - {layout: indexed, phase: prefill, sizes: [1024, 2048, 4096, 8192, 16384]}
