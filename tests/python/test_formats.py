@@ -48,7 +48,7 @@ def test_a_layer_with_biases_matches_pytorch(format, name, interleaved):
         sums = torch.einsum("tk,enk->etn", rounded(x), first) + bias13[:, None]
         if interleaved:
             sums = torch.cat([sums[..., ::2], sums[..., 1::2]], -1)
-        between = reference.activated(sums, **fields).to(format.dtype)
+        between = reference.activated(sums, **fields).to(format.dtype).contiguous()
         outputs = (rounded(between) @ second.mT + bias2[:, None]).to(format.dtype)
         want = (outputs[ids, torch.arange(tokens)[:, None]] * scores[..., None]).sum(1)
         format.check_layer(chord.moe(x, w13, w2, ids, scores), want, 2**-6)
