@@ -94,11 +94,13 @@ no_peer() {
 replay() {
   cp -r "$source/tables" .
   rm tables/sm90.json tables/generated/sm90.hpp
-  for profile in "$source"/configs/h*00_{[et]p,k3,v4,gptoss}*.yaml; do
+  for profile in "$source"/configs/h*00_{[et]p,k3,v4,gptoss,qwen}*.yaml; do
     expect 0 " us at " tune --arch sm90 --profile "$profile" --replay
   done
   for profile in h200_{ep8,tp8}; do expect 0 " us at " tune --profile "$profile" --weights nvfp4 --replay; done
-  expect 0 " us at " tune --profile h200_v4flash_ep8 --activations fp8 --layout indexed,contiguous,masked --replay
+  for profile in "$source"/configs/h200_{k3,v4}*.yaml; do
+    expect 0 " us at " tune --profile "$profile" --activations fp8 --replay
+  done
   diff -r -x .lock tables "$source/tables"
   expect 0 "Ranges that changed: 0" diff tables/sm90.json "$source/tables/sm90.json"
   expect 2 "cannot read missing.json" diff missing.json tables/sm90.json
