@@ -10,14 +10,21 @@ namespace {
 
 class UnfusedLayer {
  public:
-  UnfusedLayer(const LayerCall& fused, const chord_packed& plain_gate_up, const Schedules& schedules)
+  /// It packs gate_up's checkpoint again, with no activation.
+  UnfusedLayer(const LayerCall& fused, const DeviceWeights& gate_up, const Schedules& schedules)
       : layer_(fused),
         activation_(fused.gate_up.activation),
         routes_(fused.tokens * fused.top_k),
         schedules_(schedules),
         scratch_(LayerScratch(fused).bytes),
-        gates_and_ups_(sizeof(Bits16) * routes_ * plain_gate_up.n) {
-    layer_.gate_up = plain_gate_up;
+        gates_and_ups_(sizeof(Bits16) * routes_ * fused.gate_up.n) {
+    chord_packed& plain = layer_.gate_up;
+    plain = gate_up.recipe().bare().packed(plain.experts, plain.n, plain.k);
+    check(chord_packed_size(&plain, &plain.bytes));
+    plain_weights_ = DeviceBuffer(plain.bytes);
+    plain.data = plain_weights_.data();
+    const chord_source source = gate_up.source();
+    check(chord_pack(&plain, &source, nullptr));
     scratch_.fill(kPoisonByte);
   }
 
@@ -81,6 +88,7 @@ class UnfusedLayer {
   Schedules schedules_;
   DeviceBuffer scratch_;
   DeviceBuffer gates_and_ups_;
+  DeviceBuffer plain_weights_;
 };
 
 Schedule resolved(const chord_packed& weights, const LayerCall& call) {
@@ -97,9 +105,7 @@ LayerResult bench_layer(GpuBackend& backend, const LayerShape& shape, const Reci
   const LayerRouting routing(draw);
   LayerCall call = operands.call(routing);
   if (pinned) call.context.schedule = call.context.down_schedule = &*pinned;
-  const auto plain_gate_up =
-      backend.weights().get(shape.experts, call.gate_up.n, shape.hidden, recipe.bare());
-  const UnfusedLayer baseline(call, plain_gate_up->packed(), unfused);
+  const UnfusedLayer baseline(call, *operands.gate_up, unfused);
 
   const Graph fused_graph([call](cudaStream_t stream) mutable {
     call.context.stream = stream;
