@@ -71,7 +71,8 @@ void pack(Object out_in, Object codes_in, Object scale_in, int n, int k, Object 
           Object zeros_in) {
   const bool words = flag("packed", packed);
   const bool interleaved = flag("interleaved", interleaved_in);
-  const Tensor codes("codes", codes_in, {words ? kInt32 : kUint8});
+  const char* name = is_fp4(described(1, n, k, false, traits)) ? "blocks" : "codes";
+  const Tensor codes(name, codes_in, {words ? kInt32 : kUint8});
   const chord_packed weights =
       weights_of(codes.beside("outputs", out_in, {kUint8}), n, k, flag("gated", gated), traits);
   const Tensor scale = codes.beside("scale", scale_in, {scale_dtype(weights)});

@@ -27,9 +27,9 @@ Dtype row_dtype(const chord_packed& weights) {
   return format_name(weights).ends_with("-fp8") ? kFloat8 : output_dtype(weights);
 }
 
-Dtype scale_dtype(const chord_packed& weights) {
-  return format_name(weights).starts_with("int4") ? output_dtype(weights) : kUint8;
-}
+bool is_fp4(const chord_packed& weights) { return !format_name(weights).starts_with("int4"); }
+
+Dtype scale_dtype(const chord_packed& weights) { return is_fp4(weights) ? kUint8 : output_dtype(weights); }
 
 chord_packed described(int experts, int n, int k, bool gated, nb::handle traits) {
   chord_packed weights{sizeof(chord_packed), nullptr, 0, experts, n, k, gated ? 1 : 0, 0, {}, 0};

@@ -10,6 +10,8 @@ namespace chord::python {
 /// Weights with no memory. `traits` is PackedWeight._traits.
 chord_packed described(int experts, int n, int k, bool gated, nb::handle traits);
 
+bool is_fp4(const chord_packed& weights);
+
 /// Those whose bytes are in `packed`, which must have their size.
 chord_packed weights_of(const Tensor& packed, int n, int k, bool gated, nb::handle traits);
 
