@@ -113,3 +113,13 @@ def test_without_a_gpu_it_says_so(monkeypatch, capsys):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert command.main([]) == 3
     assert "needs an installed vLLM and a GPU" in capsys.readouterr().err
+
+
+def test_the_control_zeroes_weights_that_have_two_names(monkeypatch):
+    experts = torch.nn.Module()
+    for name in ("w13_qweight", "w2_qweight", "w2_scales"):
+        setattr(experts, name, torch.nn.Parameter(torch.ones(2)))
+    experts.w2_weight = experts.w2_qweight
+    monkeypatch.setattr(probes, "model", lambda: torch.nn.Sequential(experts))
+    probes.zero_experts()
+    assert [name for name, parameter in experts.named_parameters() if parameter.any()] == ["w13_qweight"]

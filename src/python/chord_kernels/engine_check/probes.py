@@ -80,8 +80,8 @@ def logprobs() -> dict[str, list[list[tuple[int, float]]]]:
 
 
 def zero_experts() -> None:
-    for name, parameter in model().named_parameters():
-        if ".w2_weight" in name:
+    for name, parameter in model().named_parameters(remove_duplicate=False):  # AWQ's have two names each
+        if ".w2_weight" in name or ".w2_scales" in name:
             parameter.data.zero_()
 
 
