@@ -93,25 +93,29 @@ TEST_F(RowMaps, AScatterSkipsPlacesOutOfRange) {
 /// The CPU runs the same arithmetic, which unit/fp8_test.cpp checks. Rows that are not `written` must stay
 /// zero.
 void expect_quantized(chord_quantize_args args, const std::vector<bool>& written,
-                      const std::vector<float>& group_scales) {
-  std::vector<Bits16> input(size_t{kRows} * kWidth);
-  for (int i = 0; i < std::ssize(input); ++i)
-    input[i] = to_bits(std::ldexp(input_at(i / kWidth, i), i / kWidth));
+                      const std::vector<float>& group_scales, int width = kWidth) {
+  const int rows = static_cast<int>(written.size());
+  std::vector<Bits16> input(written.size() * width);
+  for (int i = 0; i < std::ssize(input); ++i) {
+    const int row = i / width;
+    const bool is_largest = i % width == row * 13 % width;
+    input[i] = to_bits(std::ldexp(is_largest ? -5 : input_at(row, i), row % 9));
+  }
   std::vector<uint8_t> codes(input.size());
-  std::vector<float> scales(kRows);
+  std::vector<float> scales(rows);
   on_host::quantize(
-      {input.data(), group_scales.data(), codes.data(), scales.data(), nullptr, nullptr, kRows, kWidth, 0});
-  for (int row = 0; row < kRows; ++row) {
+      {input.data(), group_scales.data(), codes.data(), scales.data(), nullptr, nullptr, rows, width, 0});
+  for (int row = 0; row < rows; ++row) {
     if (written[row]) continue;
-    std::fill_n(codes.begin() + int64_t{row} * kWidth, kWidth, 0);
+    std::fill_n(codes.begin() + int64_t{row} * width, width, 0);
     scales[row] = 0;
   }
   const DeviceBuffer x(input);
   const DeviceBuffer x_scale(group_scales);
   const DeviceBuffer out(codes.size());
-  const DeviceBuffer out_scale(sizeof(float) * kRows);
-  args = {sizeof(args), x.data(),   x_scale.data<float>(), out.data(),     out_scale.data<float>(), kRows,
-          kWidth,       args.max_m, args.masked_m,         args.valid_rows};
+  const DeviceBuffer out_scale(sizeof(float) * rows);
+  args = {sizeof(args), x.data(),   x_scale.data<float>(), out.data(),     out_scale.data<float>(), rows,
+          width,        args.max_m, args.masked_m,         args.valid_rows};
   check(chord_quantize_rows(&args, nullptr));
   EXPECT_EQ(out.download<uint8_t>(), codes);
   EXPECT_EQ(out_scale.download<float>(), scales);
@@ -132,6 +136,14 @@ TEST_F(RowMaps, OnlyValidRowsAreQuantized) {
     args.max_m = 2;
     expect_quantized(args, {true, true, false, false, false, false}, scales);
   }
+}
+
+TEST_F(RowMaps, MoreRowsThanBlocksAndWiderThanTheRegistersAreQuantized) {
+  constexpr int kManyRows = 4000, kWide = 4096 + 9 * 128;
+  expect_quantized({}, std::vector(kManyRows, true), {}, kWide);
+  std::vector<float> group_scales(size_t{kManyRows} * kWide / 128);
+  for (size_t i = 0; i < group_scales.size(); ++i) group_scales[i] = static_cast<float>(1 + i % 43);
+  expect_quantized({}, std::vector(kManyRows, true), group_scales, kWide);
 }
 
 }  // namespace

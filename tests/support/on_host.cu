@@ -73,13 +73,13 @@ Chunk map_chunk(const chord_row_args& args, bool is_plain, const Chunk* row, int
                   : GeneralRows<kType>{Gate::of(args.activation)}(args, row, i, chunks);
 }
 
-template <bool kHasGroups>
-void quantize_row(const QuantizeParams& p, int index) {
-  const RowToQuantize<kHasGroups> row(p, index);
-  uint64_t bid = 0;
-  for (int piece = 0; piece < row.pieces(); ++piece) bid = std::max(bid, row.bid(piece));
-  p.out_scales[index] = row.scale_of(bid);
-  for (int piece = 0; piece < row.pieces(); ++piece) row.write(piece, 1 / p.out_scales[index]);
+template <class Piece>
+void quantize_row(const QuantizeParams& p, int row) {
+  const int pieces = p.width / kPieceValues;
+  decltype(Piece{}.bid()) bid = 0;
+  for (int i = 0; i < pieces; ++i) bid = std::max(bid, Piece::read(p, row, i).bid());
+  p.out_scales[row] = row_scale<Piece>(bid);
+  for (int i = 0; i < pieces; ++i) write_codes(p, row, i, Piece::read(p, row, i), 1 / p.out_scales[row]);
 }
 
 }  // namespace
@@ -169,7 +169,7 @@ std::vector<uint16_t> map_row(const chord_row_args& args, bool is_plain, const s
 
 void quantize(const QuantizeParams& p) {
   for (int row = 0; row < p.rows; ++row)
-    (p.group_scales != nullptr ? quantize_row<true> : quantize_row<false>)(p, row);
+    (p.group_scales != nullptr ? quantize_row<Fp8Piece> : quantize_row<Bf16Piece>)(p, row);
 }
 
 float fp8_value(uint8_t code) { return widened<__nv_fp8_e4m3>(code); }

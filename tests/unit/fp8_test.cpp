@@ -4,6 +4,7 @@
 #include <cmath>
 #include <random>
 
+#include "api/launch_policy.hpp"
 #include "support/host_weights.hpp"
 #include "support/on_host.hpp"
 
@@ -121,6 +122,19 @@ TEST(Fp8Rows, OfRowsWithAScaleForEach128TheLargestGroupKeepsItsCodes) {
     const float wanted = on_host::fp8_value(codes[i]) * scales[i / 128];
     ASSERT_NEAR(got[i], wanted, i / 128 == 1 ? 0 : std::max(std::abs(wanted) / 16, 7.11F / 1024)) << i;
   }
+}
+
+TEST(Fp8Layer, TheQuantiserFetchesOnlyAlignedPiecesInsideTheWeights) {
+  alignas(16) static const uint8_t kWeights = 0;
+  for (const int64_t bytes : {16'384, 1'000'016, 330'000'000}) {
+    for (const int blocks : {4, 300, 1584}) {
+      const WarmPieces pieces = warm_pieces(&kWeights, bytes, 8, blocks);
+      EXPECT_LE((blocks - 1) * pieces.stride + pieces.bytes, bytes);
+      EXPECT_EQ((pieces.stride | pieces.bytes) % 16, 0);
+    }
+  }
+  EXPECT_GT(warm_pieces(&kWeights, 330'000'000, 8, 300).bytes, 0);
+  EXPECT_EQ(warm_pieces(&kWeights, 330'000'000, 0, 6).bytes, 0);
 }
 
 }  // namespace

@@ -4,10 +4,12 @@
 
 #include "api/workspace.hpp"
 #include "layer/kernels.hpp"
-#include "rows/quantize_rows.hpp"
 
 namespace chord {
 namespace {
+
+// About what memory delivers while a GEMM sets up, or while a small batch is quantised.
+constexpr int kWarmBytes = 8 << 20;
 
 /// Where memory is the limit, more requests in flight slow the stream by up to 8%. A layer's small batch
 /// waits for its first weights more than for the stream.
@@ -16,14 +18,13 @@ bool requests_weights_early(const GemmParams& p, const Schedule& schedule, int64
          (schedule.ctas_per_sm == 1 && rows_per_expert >= 16);
 }
 
-/// About what memory delivers while the kernel sets up. Most experts must be likely to have rows.
+/// Most experts must be likely to have rows.
 void choose_warm_strips(GemmParams& p, const Problem& problem, int64_t expected_rows) {
-  constexpr int kBytes = 8 << 20;
   if (p.link == Link::kAfterRows || expected_rows < problem.experts) return;
   const auto [strips, steps] = packed::Extent::of(problem.n, problem.k);
   const int step_bytes = packed::kStripBricks * kFormats.at(problem.format).brick_bytes;
-  p.warm_strips = std::min(kBytes / step_bytes, problem.experts * strips);
-  p.warm_bytes = std::min(steps, kBytes / step_bytes / p.warm_strips) * step_bytes;
+  p.warm_strips = std::min(kWarmBytes / step_bytes, problem.experts * strips);
+  p.warm_bytes = std::min(steps, kWarmBytes / step_bytes / p.warm_strips) * step_bytes;
 }
 
 }  // namespace
@@ -47,7 +48,15 @@ void apply_schedule(GemmParams& p, const Schedule& schedule, const Problem& prob
             .stream_k = schedule.stream_k != 0};
 }
 
-int quantize_blocks(int rows, int sms) { return std::min(rows, sms * 2048 / QuantizeParams::kThreads); }
+int quantize_blocks(int rows, int sms) { return std::min(rows, sms * QuantizeParams::kBlocksPerSm); }
+
+WarmPieces warm_pieces(const void* weights, int64_t bytes, int64_t rows_per_expert, int blocks) {
+  constexpr int64_t kLine = 128, kLargestPiece = 32 << 10;
+  if (rows_per_expert < 4 || rows_per_expert >= 32) return {};
+  const int64_t stride = bytes / blocks / kLine * kLine;
+  return {static_cast<const uint8_t*>(weights), stride,
+          static_cast<int>(std::min({stride, kLargestPiece, kWarmBytes / blocks / kLine * kLine}))};
+}
 
 SortGrid sort_grid(int routes) {
   constexpr int kMostBlocks = 64;  // each reads all the routes

@@ -3,6 +3,7 @@
 
 #include "pipeline/params.hpp"
 #include "resolver/schedule.hpp"
+#include "rows/quantize_rows.hpp"
 
 namespace chord {
 
@@ -13,6 +14,10 @@ void apply_schedule(GemmParams& p, const Schedule& schedule, const Problem& prob
 
 /// No more than the GPU holds at once.
 int quantize_blocks(int rows, int sms);
+
+/// Memory would be idle while a layer's second quantiser runs, so its blocks fetch some of down's `weights`.
+/// That pays where nearly every expert has rows, and so few that memory is the limit.
+WarmPieces warm_pieces(const void* weights, int64_t bytes, int64_t rows_per_expert, int blocks);
 
 struct SortGrid {
   int blocks;

@@ -71,8 +71,11 @@ void LayerSteps::quantize_x(bool sorted, bool starts_early) const {
 // A small batch has no count of its local rows. The others hold anything, and no output depends on them.
 void LayerSteps::quantize_activations(bool sorted, bool starts_early) const {
   if (!has_fp8_rows()) return;
+  const chord_packed& down = layer_.down;
+  const WarmPieces next = warm_pieces(down.data, packed_bytes(down), expected_rows(layer_) / down.experts,
+                                      quantize_blocks(routes_, target_->sms));
   launch_quantize({activations(), nullptr, scratch_ + layout_.down_rows.codes, scales_of(layout_.down_rows),
-                   nullptr, sorted ? offsets() + layer_.down.experts : nullptr, routes_, layer_.down.k, 0},
+                   nullptr, sorted ? offsets() + down.experts : nullptr, routes_, down.k, 0, false, next},
                   target_->sms, layer_.context.stream, starts_early);
 }
 

@@ -85,7 +85,8 @@ std::string compute_hash(int arch, int format, bool is_layer) {
     hash.add_machine_code(name_of(output_type(rows)), arch);
     if (rows == RowType::kFp8) {
       hash.add_machine_code(name_of(rows), arch);
-      hash.add({quantize_blocks(CHORD_MAX_ROWS, kSms)});
+      for (int count = 1; count <= CHORD_MAX_ROWS; count = next_count(count))
+        hash.add({quantize_blocks(count, kSms), warm_pieces(nullptr, 1 << 30, count / 32, count).bytes});
     }
     for (int routes = 1; routes <= CHORD_MAX_ROWS; routes = next_count(routes))
       hash.add({sort_grid(routes).blocks, sort_grid(routes).warp_shift});
