@@ -20,7 +20,8 @@ __device__ uint64_t greatest_of_warp(uint64_t value) {
 template <class Bid>
 __device__ Bid greatest_of_block(Bid value, int turn) {
   __shared__ __align__(16) Bid of_warps[2][kThreads / 32];
-  of_warps[turn][threadIdx.x / 32] = greatest_of_warp(value);
+  value = greatest_of_warp(value);
+  if (ptx::lane() == 0) of_warps[turn][threadIdx.x / 32] = value;
   __syncthreads();
   for (const Bid other : of_warps[turn]) value = max(value, other);
   return value;
