@@ -128,9 +128,10 @@ def test_100_graphs_do_not_cost_100_workspaces_of_50_mb(shares_a_pool, most_mb, 
     x = call.rows()
     want, out, graphs = call(x), call(x), []
     pool = torch.cuda.graph_pool_handle() if shares_a_pool else None
+    stream = torch.cuda.Stream()  # the first one makes PyTorch's pool of streams, which is not chord's cost
     torch.cuda.empty_cache()
     before = torch.cuda.mem_get_info()[0]
-    with torch.cuda.stream(torch.cuda.Stream()):
+    with torch.cuda.stream(stream):
         for _ in range(100):
             graphs.append(torch.cuda.CUDAGraph())
             graphs[-1].capture_begin(pool)
