@@ -12,7 +12,7 @@ namespace chord {
 void apply_schedule(GemmParams& p, const Schedule& schedule, const Problem& problem, int64_t expected_rows,
                     int arch, int sms);
 
-/// No more than the GPU holds at once.
+/// No more than a Hopper GPU holds at once.
 int quantize_blocks(int rows, int sms);
 
 /// Memory would be idle while a layer's second quantiser runs, so its blocks fetch some of down's `weights`.

@@ -9,6 +9,12 @@ namespace {
 constexpr int kThreads = QuantizeParams::kThreads;
 constexpr int kHeld = 4;  // pieces that a thread reads at once
 
+#if __CUDA_ARCH__ >= 1000
+constexpr int kResidentBlocks = QuantizeParams::kBlocksPerSm - 2;  // it would spill
+#else
+constexpr int kResidentBlocks = QuantizeParams::kBlocksPerSm;
+#endif
+
 __device__ uint32_t greatest_of_warp(uint32_t value) { return __reduce_max_sync(ptx::kAllLanes, value); }
 
 __device__ uint64_t greatest_of_warp(uint64_t value) {
@@ -55,8 +61,8 @@ __device__ void quantize_row(const QuantizeParams& p, int row, int turn) {
 /// The last rows go first: they were written last, so L2 still has them, and it then has the first rows for
 /// the next GEMM.
 template <class Piece>
-__global__ __launch_bounds__(kThreads, QuantizeParams::kBlocksPerSm) void quantize_rows(
-    const __grid_constant__ QuantizeParams p) {
+__global__ __launch_bounds__(kThreads,
+                             kResidentBlocks) void quantize_rows(const __grid_constant__ QuantizeParams p) {
   ptx::let_next_grid_start();
   const int rows = p.valid_rows != nullptr ? max(min(*p.valid_rows, int64_t{p.rows}), int64_t{0}) : p.rows;
   if (!p.beside_earlier_grid) ptx::wait_for_earlier_grid();
