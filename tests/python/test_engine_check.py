@@ -4,6 +4,7 @@ import concurrent.futures
 import math
 import os
 import time
+from unittest import mock
 
 import pytest
 import torch
@@ -113,6 +114,20 @@ def test_without_a_gpu_it_says_so(monkeypatch, capsys):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert command.main([]) == 3
     assert "needs an installed vLLM and a GPU" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("control", "verdict"), [(0.0, "UNKNOWN"), (1.0, "DISAGREES")])
+def test_a_control_that_does_not_move_blames_no_backend(control, verdict, monkeypatch, capsys):
+    backend = {"experts": [], "logprob": {"prefill": 0.5}, "agrees": False, "layer": {}}
+    report = dict.fromkeys(("share", "weights", "gpu", "vllm", "chord"), "")
+    report |= {"control": control, "backends": {"marlin": backend}}
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(command.metadata, "distributions", lambda name: [name])
+    monkeypatch.setattr(command, "_Comparison", lambda *_: mock.Mock(run=lambda: report))
+    assert command.main([]) == 1
+    printed = capsys.readouterr()
+    assert verdict in printed.out
+    assert ("moved no logprob" in printed.err) == (control == 0)
 
 
 def test_the_control_zeroes_weights_that_have_two_names(monkeypatch):

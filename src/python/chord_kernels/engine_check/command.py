@@ -166,6 +166,8 @@ def main(arguments: list[str] | None = None) -> int:
             options.json.write_text(json.dumps(report, indent=1) + "\n")
         if not comparison.chord_served():
             raise EngineFailure(f"chord did not take the layers. See {comparison.engines['chord'].log}")
+        if not report["control"]:
+            raise EngineFailure("zeroing the reference's experts moved no logprob, so agreement is unknown")
     except (EngineFailure, OSError) as error:
         _progress(f"chord-check-vllm: {error}")
         return 1

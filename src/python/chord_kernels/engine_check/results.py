@@ -46,7 +46,7 @@ def table(report: dict[str, Any]) -> str:
         found = ", ".join(
             f"{phase} {value:.3f}" for phase, value in backend["logprob"].items() if value is not None
         )
-        verdict = "agrees" if backend["agrees"] else "DISAGREES"
+        verdict = "agrees" if backend["agrees"] else "DISAGREES" if report["control"] else "UNKNOWN"
         lines.append(f"  {name:8} {verdict:9} {found}  ({', '.join(backend['experts'])})")
     lines.append(f"A layer's GPU time in us (range of the rounds), and over {reference}'s:")
     for case, base in backends[reference]["layer"].items():
