@@ -82,6 +82,29 @@ TEST(Resolver, AnotherGroupSizesEntryServesUntilThereIsOneOfItsOwn) {
   EXPECT_EQ(resolver.resolve(coarse, 10).origin, CHORD_ORIGIN_EXACT);
 }
 
+TEST(Resolver, AGroupSizesOwnEntryHidesNeitherAUsersTableNorThisCards) {
+  constexpr Schedule kOther{CHORD_MATH_WGMMA, 32, 512, 4, 1, 1, 1, 1};
+  const Problem wide = kGateUp.as(format_named("int4-g128"));
+  const auto serving = [](const Problem& problem, const std::string& card,
+                          const std::vector<Entry>& entries) {
+    return Resolver({90, card, 132}, entries).resolve(problem, 8).schedule;
+  };
+  const Entry own{"h200", wide, 0, 99, kOnH200, true};
+  EXPECT_EQ(serving(wide, "h100", {own, {"h100", kGateUp, 0, 99, kOther, true}}), kOther);
+
+  Entry users{"h200", kGateUp, 0, 999, kOther, true, true};
+  EXPECT_EQ(serving(wide, "h200", {users, own}), kOther);
+  users.only_raced_at = 50;
+  EXPECT_EQ(serving(wide, "h200", {users, own}), kOther);
+  users.only_raced_at = 500;
+  EXPECT_EQ(serving(wide, "h200", {users, own}), kOnH200);
+
+  // What a user tuned in groups of 128 says nothing against an entry for groups of 32.
+  EXPECT_EQ(serving(kGateUp, "h200",
+                    {{"h200", wide, 0, 99, kOther, true, true}, {"h200", kGateUp, 0, 99, kOnH200, true}}),
+            kOnH200);
+}
+
 TEST(Resolver, AFormatWithNoEntryBorrowsFromOneWithRowsOfItsSize) {
   const Problem nvfp4 = kGateUp.as(format_named("nvfp4"));
   Schedule own = kOnH200;

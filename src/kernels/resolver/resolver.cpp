@@ -17,6 +17,12 @@ std::pair<bool, int> rank(const Entry& entry, const std::string& card) {
 
 bool covers(const Entry& entry, int64_t rows) { return entry.rows_min <= rows && rows <= entry.rows_max; }
 
+/// A race at one size says nothing of the sizes for which the same card has another entry.
+bool yields(const Entry& raced, const Entry& other) {
+  return raced.only_raced_at != 0 && other.card == raced.card && other.measured &&
+         !covers(other, raced.only_raced_at);
+}
+
 Problem shape_of(const Problem& problem) { return problem.in(CHORD_LAYOUT_INDEXED).as(0); }
 
 /// Apart from the group size. Tables of format 1 did not tell such formats apart.
@@ -63,9 +69,7 @@ const Entry* Resolver::entry_for(const Problem& problem, int64_t rows) const {
       first = &entry;
       if (first->only_raced_at == 0) break;
     } else {
-      // A race at one size says nothing of the sizes for which the same card has another entry.
-      return entry.card == first->card && entry.measured && !covers(entry, first->only_raced_at) ? &entry
-                                                                                                 : first;
+      return yields(*first, entry) ? &entry : first;
     }
   }
   return first;
@@ -81,8 +85,17 @@ const Entry* Resolver::entry_of_format(const Problem& problem, int64_t rows) con
              : own;
 }
 
+const Entry* Resolver::entry_of_weights(const Problem& problem, int64_t rows) const {
+  const Entry* own = entry_of_format(problem, rows);
+  if (own == nullptr || has_finest_groups(problem.format)) return own;
+  // Tables of format 1 hold every group size under the finest, so its entry serves where it ranks higher.
+  const Entry* finest = entry_of_format(problem.as(with_finest_groups(problem.format)), rows);
+  const auto order = [&](const Entry& e) { return std::pair(rank(e, target_.card), !e.from_environment); };
+  return finest != nullptr && order(*finest) < order(*own) && !yields(*finest, *own) ? finest : own;
+}
+
 const Entry* Resolver::best_entry(const Problem& problem, int64_t rows) const {
-  const Entry* found = entry_of_format(problem, rows);
+  const Entry* found = entry_of_weights(problem, rows);
   if (found != nullptr || !shapes_.contains(shape_of(problem))) return found;
   for (const auto is_alike : {has_same_weights, has_same_row_size}) {
     for (int other = 0; found == nullptr && other < kFormatCount; ++other) {

@@ -45,6 +45,7 @@ class Resolver {
  private:
   [[nodiscard]] const Entry* entry_for(const Problem& problem, int64_t rows) const;
   [[nodiscard]] const Entry* entry_of_format(const Problem& problem, int64_t rows) const;
+  [[nodiscard]] const Entry* entry_of_weights(const Problem& problem, int64_t rows) const;
   [[nodiscard]] chord_resolution look_up(const Problem& problem, int64_t rows) const;
 
   Target target_;
