@@ -98,6 +98,7 @@ replay() {
     expect 0 " us at " tune --arch sm90 --profile "$profile" --replay
   done
   for profile in h200_{ep8,tp8}; do expect 0 " us at " tune --profile "$profile" --weights nvfp4 --replay; done
+  expect 0 " us at " tune --profile h200_ep8 --group-size 128 --layout indexed,layer --replay
   expect 0 " us at " tune --profile h200_ep8 --activations fp16 --layout indexed,masked --replay
   expect 0 " us at " tune --profile h200_tp8 --activations fp16 --layout indexed --replay
   for profile in "$source"/configs/h200_{k3,v4}*.yaml; do
