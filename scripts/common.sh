@@ -42,6 +42,16 @@ prepare_python() {
   .venv/bin/pip install --quiet --no-deps -r tests/python/hosts.txt
 }
 
+# The whole engines, for a GPU. SGLang pins another PyTorch, so it gets a folder of its own. Arguments go to pip.
+prepare_engines() {
+  .venv/bin/pip install --quiet "$(grep ^vllm tests/python/hosts.txt)"
+  [[ -x build-sglang/bin/pip ]] || python3 -m venv build-sglang
+  build-sglang/bin/pip install --quiet "$(grep ^sglang tests/python/hosts.txt)"
+  .venv/bin/pip wheel --quiet --no-build-isolation --no-deps --wheel-dir build-sglang "$@" .
+  build-sglang/bin/pip install --quiet --no-deps --force-reinstall build-sglang/chord_kernels-*.whl
+  export CHORD_TEST_SGLANG=$PWD/build-sglang/bin/python
+}
+
 # On a machine with a GPU, a test that cannot use it must fail, not skip. CHORD_REQUIRE_GPU=0 overrides this.
 require_gpu_if_present() {
   if nvidia-smi -L 2>/dev/null | grep -q '^GPU '; then export CHORD_REQUIRE_GPU=${CHORD_REQUIRE_GPU:-1}; fi

@@ -17,6 +17,8 @@ class StandInFinder:
         # Without chord's plugin to hide it, vLLM would choose the stand-in for layers that it cannot serve.
         if "vllm" in sys.modules and "chord" not in os.environ.get("VLLM_PLUGINS", "chord").split(","):
             return None
+        if "sglang" in sys.modules:  # its Humming flags mean Humming
+            return None
         return PathFinder.find_spec(
             name, [os.path.join(os.path.dirname(__file__), "chord_kernels", "standin")]
         )

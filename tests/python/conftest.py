@@ -1,25 +1,27 @@
 import dataclasses
-import os
+from importlib.util import find_spec
 
 import pytest
 import torch
 
 from chord_kernels import _native
 from each_format import FORMATS
-from installed import skip_unless_served
+from installed import lacking, skip_unless_served
 
 
 def pytest_configure(config):
     config.addinivalue_line(
         "markers", "gpu: needs a GPU. Without one it is skipped, unless CHORD_REQUIRE_GPU=1"
     )
+    config.addinivalue_line("markers", "engine: needs the whole of vLLM, under the same rule")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
-        if os.environ.get("CHORD_REQUIRE_GPU") == "1":
-            pytest.fail("CHORD_REQUIRE_GPU is set, but there is no GPU")
-        pytest.skip("no GPU")
+        lacking("there is no GPU")
+    if item.get_closest_marker("engine") and not all(map(find_spec, ("vllm", "uvicorn", "mistral_common"))):
+        lacking("vLLM is not installed with its dependencies")
 
 
 @pytest.fixture(scope="module", params=FORMATS, ids=lambda format: format.name)

@@ -1,8 +1,17 @@
-"""What the installed build of chord can run. The arguments are those of `_native.check_model`."""
+"""What this machine has, and what its chord can run. `model` is as `_native.check_model` takes it."""
+
+import os
 
 import pytest
 
 from chord_kernels import _native
+
+
+def lacking(reason):
+    """On a machine that is meant to run everything, a test that cannot run fails."""
+    if os.environ.get("CHORD_REQUIRE_GPU") == "1":
+        pytest.fail(f"CHORD_REQUIRE_GPU is set, but {reason}")
+    pytest.skip(reason)
 
 
 def refusal(weights="int4", **model):

@@ -59,6 +59,16 @@ def quantised(x, group=None):
     return (values * scale.reciprocal()[..., None]).to(torch.float8_e4m3fn).view(x.shape), scale
 
 
+def requantised(x, x_scale):
+    """E4M3 rows with one scale each. A row that has a scale for each group keeps its largest value's."""
+    if x_scale is None:
+        return quantised(x)
+    values = values_of(x, x_scale)
+    sizes = values.view(*x_scale.shape, -1).abs().amax(-1)
+    scale = x_scale.gather(-1, sizes.argmax(-1, keepdim=True)).clamp(min=torch.finfo(torch.float32).tiny)
+    return (values / scale).clamp(-448, 448).to(torch.float8_e4m3fn), scale[..., 0]
+
+
 def values_of(x, x_scale):
     """Of FP8 rows, in FP32. Rows with no scales stay as they are."""
     if x_scale is None:
@@ -106,7 +116,9 @@ def moe(x, w13, w2, local_ids, topk_weights, fp8=False):
     routes, rows = local_ids.flatten(), in_fp8 if fp8 else torch.clone
     hidden = silu_mul(gemm(rows(x).repeat_interleave(local_ids.shape[1], 0), *w13, routes))
     down = gemm(rows(hidden), *w2, routes).view(*local_ids.shape, -1)
-    return (down.float() * topk_weights[..., None]).sum(1).to(down.dtype)
+    return (
+        torch.where(local_ids[..., None] < 0, 0, down.float() * topk_weights[..., None]).sum(1).to(down.dtype)
+    )
 
 
 def activated(sums, function=0, limit=0, up_limit=0, alpha=0, offset=0):
@@ -124,13 +136,14 @@ def activated(sums, function=0, limit=0, up_limit=0, alpha=0, offset=0):
 
 
 def general_moe(x, w13, w2, local_ids, topk_weights, activation=(), biases=(None, None), fp8=False):
-    """For small layers in any format: every expert sees every token."""
+    """For small layers in any format: every expert sees every token. `fp8` may have a flag for each GEMM."""
     first, second = (0 if bias is None else bias[:, None] for bias in biases)
-    dtype, rows = _output_type(x), in_fp8 if fp8 else torch.Tensor.float
-    between = activated(rows(x) @ dequantised(*w13).mT + first, *activation).to(dtype)
+    dtype, flags = _output_type(x), fp8 if isinstance(fp8, tuple) else (fp8, fp8)
+    inputs, rows = (in_fp8 if flag else torch.Tensor.float for flag in flags)
+    between = activated(inputs(x) @ dequantised(*w13).mT + first, *activation).to(dtype)
     outputs = (rows(between) @ dequantised(*w2).mT + second).to(dtype)
     chosen = outputs[local_ids, torch.arange(len(x), device=x.device)[:, None]]
-    return (chosen * torch.where(local_ids < 0, 0, topk_weights)[..., None]).sum(1).to(dtype)
+    return torch.where(local_ids[..., None] < 0, 0, chosen * topk_weights[..., None]).sum(1).to(dtype)
 
 
 def route(logits, top_k, bias=None, scale=1, softmax=False, normalize=True, padding=None):

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import chord_kernels as chord
-from chord_kernels import _launch, _native, activations
+from chord_kernels import _native, activations
 from installed import skip_unless_served
 
 E, N, K, ROWS = 4, 128, 64, 12
@@ -30,10 +30,6 @@ def packed(n, k, gated=False, experts=E, format="int4"):
     return replace(weight, data=ints(experts, _native.packed_bytes(1, n, k, weight._traits)).byte())
 
 
-def map_rows(inputs, outputs, scatter_idx, expert_tokens, num_valid_tokens):
-    _launch.map_rows(outputs, inputs, True, scatter_idx, expert_tokens, num_valid_tokens)
-
-
 GEMM = {"x": rows(ROWS, K), "weight": packed(N, K), "outputs": rows(ROWS, N)}
 ALIGNED = {"sorted_ids": ints(32), "expert_ids": ints(2), "num_tokens_padded": ints(1), "top_k": 1}
 LAYER = {"x": rows(ROWS, K), "w13": packed(N, K, True), "w2": packed(K, N // 2), "outputs": rows(ROWS, K)}
@@ -41,7 +37,6 @@ ROUTES = {"topk_ids": ints(ROWS, 2), "topk_weights": rows(ROWS, 2), "expert_map"
 LOGITS = {"logits": rows(ROWS, 2 * E), "top_k": 2, "expert_map": ints(2 * E), "correction_bias": rows(2 * E)}
 LOGITS |= {"padding": ints(ROWS).bool(), "add": rows(ROWS, K)}
 LOGITS |= {"topk_ids": ints(ROWS, 2), "topk_weights": rows(ROWS, 2).float()}
-SCATTER = {"scatter_idx": ints(ROWS, 2), "expert_tokens": ints(E), "num_valid_tokens": ints(1)}
 BLOCKS = {"blocks": ints(E, N, K // 2).byte()}
 IN_FP8 = {"x": fp8(ROWS, K), "x_scale": torch.ones(ROWS)}
 FP8_WEIGHTS = {"w13": packed(N, K, True, format="mxfp4-fp8"), "w2": packed(K, N // 2, format="mxfp4-fp8")}
@@ -70,7 +65,6 @@ CALLS = {
     "masked": (chord.masked, GEMM | {"masked_m": ints(E)}),
     "moe": (chord.moe, LAYER | ROUTES),
     "logits": (chord.moe_from_logits, LAYER | LOGITS),
-    "map_rows": (map_rows, {"inputs": rows(ROWS, 2 * K), "outputs": rows(ROWS, K)} | SCATTER),
 }
 TENSORS = [
     (call, name)
@@ -90,8 +84,7 @@ def refused(call, change, error, text):
 def test_every_tensors_type_and_strides_are_checked(call, name):
     good = CALLS[call][1][name]
     refused(call, {name: good.double()}, TypeError, f"{name} must be torch.*, not torch.float64")
-    if (call, name) != ("map_rows", "outputs"):  # its caller makes that
-        refused(call, {name: [0]}, TypeError, f"{name} must be a tensor, not list")
+    refused(call, {name: [0]}, TypeError, f"{name} must be a tensor, not list")
     if good.numel() > 1 and (call, name) not in [
         ("pack", "codes"),
         ("requantize", "x_scale"),
@@ -118,7 +111,6 @@ def test_good_arguments_lack_only_a_gpu(call):
         ("moe", {"topk_ids": ints(ROWS, 2).long(), "expert_map": ints(E).long(), "outputs": None}),
         ("moe", {"topk_weights": rows(ROWS, 2).float(), "expert_map": None}),
         ("logits", dict.fromkeys(LOGITS) | {"logits": rows(ROWS, E).float(), "top_k": E, "scale": 2}),
-        ("map_rows", dict.fromkeys(SCATTER)),
         ("fp8 gemm", {"x_scale": torch.ones(ROWS, 1)}),
         ("fp8 moe", {"x": rows(ROWS, K), "x_scale": None, "outputs": None}),
         ("quantize", {"x": rows(E, ROWS // E, K)}),
@@ -173,9 +165,6 @@ def test_other_forms_are_accepted(call, change):
         ("fp8 moe", "x_scale", [(ROWS, 2)]),
         ("quantize", "x", [(K,)]),
         ("requantize", "x_scale", [(ROWS,), (ROWS, 2)]),
-        ("map_rows", "inputs", [(ROWS, K)]),
-        ("map_rows", "scatter_idx", [(ROWS - 1, 2)]),
-        ("map_rows", "num_valid_tokens", [(0,)]),
     ],
 )
 def test_a_wrong_shape_is_named(call, name, shapes):
@@ -244,7 +233,6 @@ def test_a_wrong_shape_is_named(call, name, shapes):
         ("pack", {"codes": ints(E, N, K) - 8}, ValueError, "codes holds values from -8 to -8"),
         ("pack", {"codes": ints(E, N, K) + 256}, ValueError, "codes holds values from 256"),
         ("pack", {"codes": ints(E, N, 176)}, ValueError, "k is 176"),
-        ("map_rows", {"expert_tokens": ints(5)}, ValueError, "12 rows, which 5 experts cannot share"),
     ],
 )
 def test_other_faults_are_named(call, change, error, text):

@@ -1,16 +1,7 @@
 """The whole vLLM engine, on a GPU, with small random checkpoints. All engines start side by side."""
 
 import contextlib
-import importlib.util
-import json
 import math
-import os
-import signal
-import socket
-import subprocess
-import sys
-import time
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -20,21 +11,14 @@ from chord_kernels.engine_check import probes, results
 from chord_kernels.engine_check.engine import Engine
 from hosts import engine_models, engine_steps
 from installed import is_served
+from servers import PATIENCE, vllm_serve
 
-pytestmark = [
-    pytest.mark.gpu,
-    pytest.mark.skipif(
-        not all(map(importlib.util.find_spec, ("vllm", "uvicorn", "mistral_common"))),
-        reason="vLLM is not installed with its dependencies",
-    ),
-]
+pytestmark = [pytest.mark.gpu, pytest.mark.engine]
 
-PATIENCE = 600
 FUSED, MARLIN = ["ChordFusedExperts"], ["MarlinExperts"]
 GRAPHS = {"compilation_config": {"mode": 0, "cudagraph_mode": "FULL_DECODE_ONLY"}}
 EAGER = {"enforce_eager": True}
 DUMMY = EAGER | {"load_format": "dummy", "max_model_len": 512, "max_num_batched_tokens": 512}
-CHORD = {"quantization": "chord"}
 OFF, NO_HUMMING = {"CHORD_DISABLE": "1"}, {"CHORD_TEST_HUMMING": "stand-in"}
 
 # The checkpoint, the engine's arguments, and its variables.
@@ -43,11 +27,10 @@ ENGINES = {
     "offload": ("small", GRAPHS | {"cpu_offload_gb": 2}, {}),
     "prefetch": ("small", EAGER | {"offload_group_size": 1}, {}),
     "top_k": ("top_k_22", EAGER, {}),
-    "vision": ("with_vision", EAGER | CHORD, {}),
-    "lora": ("small", EAGER | CHORD | {"enable_lora": True}, {}),
-    "layerwise": ("regex_targets", GRAPHS | CHORD | {"enable_sleep_mode": True}, {}),
+    "vision": ("with_vision", EAGER, {}),
+    "lora": ("small", EAGER | {"enable_lora": True}, {}),
+    "layerwise": ("regex_targets", GRAPHS | {"enable_sleep_mode": True}, {}),
     "direct": ("small", GRAPHS, {"VLLM_RELOAD_MODE": "direct"}),
-    "separate": ("small", GRAPHS, {"CHORD_SEPARATE_GEMMS": "1"}),
     "stand-in": ("small", EAGER | {"quantization": "humming"}, NO_HUMMING),
     "asymmetric": ("asymmetric", EAGER, NO_HUMMING),
     "int8": ("int8", EAGER, NO_HUMMING),
@@ -65,17 +48,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module", autouse=True)
 def server(folder):
-    """Plain `vllm serve`. Its arguments only let it share the GPU."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", folder / "small"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--max-model-len", "4096", "--max-num-seqs", "16"]
-    command += ["--kv-cache-memory-bytes", str(1 << 28), "--gpu-memory-utilization", "0.02"]
-    with (folder / "serve.log").open("w") as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
-    yield process, port
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(process.pid, signal.SIGKILL)
+    with vllm_serve(folder / "small", folder / "serve.log", "--max-num-seqs", "16") as server:
+        yield server
 
 
 @pytest.fixture(scope="module")
@@ -121,7 +95,6 @@ def chord_lines(folder, name):
         ("prefetch", FUSED, "is serving fused"),
         ("vision", FUSED, "is serving fused"),
         ("stand-in", FUSED, "is serving fused"),
-        ("separate", ["HummingIndexedExperts"], "is serving indexed"),
         ("lora", MARLIN, "it has LoRA adapters"),
         ("asymmetric", *((FUSED, "INT4-ZEROS") if is_served(zero_points=True) else (MARLIN, "zero points"))),
         ("int8", MARLIN, "its experts are INT8"),
@@ -143,7 +116,7 @@ def test_a_top_k_of_22_is_served(run):
     assert all(math.isfinite(logprob) for _, logprob in run("top_k", probes.logprobs)["decode"][0])
 
 
-def test_the_chord_flag_loads_a_vision_tower(run):
+def test_a_model_with_a_vision_tower_sees(run):
     assert all(map(math.isfinite, run("vision", engine_steps.describe_an_image)))
 
 
@@ -185,20 +158,11 @@ def test_loading_60_layers_reserves_at_most_two_more(name, run):
 
 
 def test_plain_vllm_serve_logs_the_fused_layer_and_answers(server, folder):
-    process, port = server
-    deadline = time.time() + PATIENCE
-    while "Application startup complete" not in (folder / "serve.log").read_text():
-        assert process.poll() is None
-        assert time.time() < deadline
-        time.sleep(0.5)
-    time.sleep(1)  # it listens just after that line
-    body = {"prompt": "t5 t6 t7 t8", "max_tokens": 6, "temperature": 0, "ignore_eos": True}
-    request = urllib.request.Request(
-        f"http://127.0.0.1:{port}/v1/completions",
-        json.dumps(body).encode(),
-        {"Content-Type": "application/json"},
+    server.wait()
+    answer = server.post(
+        "/v1/completions", prompt="t5 t6 t7 t8", max_tokens=6, temperature=0, ignore_eos=True
     )
-    answer = json.load(urllib.request.urlopen(request, timeout=60))
+    assert "chord took 2 of 2 MoE layers, and left 0 to vLLM" in server.log.read_text()
     (line,) = chord_lines(folder, "serve")
     print(line, answer["choices"][0]["text"])
     assert "is serving fused MoE layers" in line

@@ -3,8 +3,9 @@
 import concurrent.futures
 import math
 import os
+import sys
 import time
-from unittest import mock
+from pathlib import Path
 
 import pytest
 import torch
@@ -16,6 +17,7 @@ from chord_kernels.engine_check import checkpoint, command, probes, results
 from chord_kernels.engine_check.engine import Engine, EngineFailure
 from chord_kernels.engine_check.formats import FORMATS
 from chord_kernels.engine_check.gpt_oss import GptOss
+from chord_kernels.engine_check.ranks import Ranks, Sharding
 
 
 def test_the_checkpoint_holds_one_ranks_experts_at_unit_gain(tmp_path):
@@ -92,12 +94,70 @@ def test_an_engine_gets_its_variables_reports_errors_and_can_be_stopped(tmp_path
 
 
 @pytest.mark.parametrize(
-    "arguments", ["--layers 1", "--backends chord", "--json no/such/x", "--model gpt-oss --share ep8"]
+    "arguments",
+    [
+        "--layers 1",
+        "--backends chord",
+        "--backends chord chord",
+        "--json no/such/x",
+        "--model gpt-oss --share ep8",
+        "--model ./no/such/folder",
+        "--tp 0",
+        "--ep",
+        "--share ep8 --tp 2",
+        "--text README.md",
+        "--weights awq --model .",
+        "--text no-such-file --model org/name",
+        "--tokens 1 --model .",
+        "--engine-arguments []",
+    ],
 )
 def test_bad_options_stop_it_before_any_work(arguments, capsys):
     with pytest.raises(SystemExit, match="2"):
         command.main(arguments.split())
     assert f"error: {arguments.split()[0]}" in capsys.readouterr().err
+
+
+def test_a_checkpoint_is_compared_with_vllms_own_choice_on_real_text():
+    options = command._parse(["--model", "org/name"])
+    assert options.backends == ["default", "chord"]
+    assert len(options.text.split()) > options.tokens > 30_000
+
+
+def test_a_backend_is_as_good_as_its_worst_rank():
+    right, wrong = ({"prefill": [[(1, -1.0), (2, value), (3, -1.0)]]} for value in (-1.0, -1.1))
+    assert results.judged([right, right], right, control=1.0) == {
+        "logprob": {"prefill": 0.0},
+        "perplexity": pytest.approx(math.e),
+        "agrees": True,
+    }
+    verdict = results.judged([right, wrong], right, control=1.0)
+    assert verdict["logprob"] == {"prefill": 0.0}  # the median hides it
+    assert not verdict["agrees"]
+    broken = {"prefill": [[(1, -1.0), (2, math.nan), (3, -1.0)]]}
+    assert not results.judged([right, broken], right, control=1.0)["agrees"]
+
+
+@pytest.mark.parametrize(("gpus", "places"), [(1, "00"), (2, "01")])
+def test_ranks_share_a_gpu_only_if_they_must_and_one_failure_ends_the_wait(gpus, places, tmp_path):
+    ranks = Ranks(tmp_path / "engine.log", {}, Sharding(tp=2, gpus=gpus))
+    try:
+        assert ranks.submit(os.getenv, "LOCAL_RANK")(120) == list(places)
+        assert len(set(ranks.submit(os.getenv, "NCCL_HOSTID")(120))) == 3 - gpus
+        step = "import os, time; time.sleep(1e6 / (1 - int(os.environ['RANK'])))"
+        with pytest.raises(EngineFailure, match=r"ZeroDivisionError.*engine\.1\.log"):
+            ranks.submit(exec, step)(600)
+    finally:
+        ranks.close()
+
+
+def test_a_test_of_the_engine_fails_for_want_of_vllm_where_a_gpu_is_required(pytester, monkeypatch):
+    pytester.makeconftest(Path(__file__).with_name("conftest.py").read_text())
+    pytester.makepyfile("import pytest\n@pytest.mark.engine\ndef test_it(): pass")
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    for required, outcome in (("0", "skipped"), ("1", "errors")):
+        monkeypatch.setenv("CHORD_REQUIRE_GPU", required)
+        pytester.runpytest_inprocess().assert_outcomes(**{outcome: 1})
 
 
 def test_a_format_that_the_build_lacks_stops_it_before_any_work(monkeypatch, capsys):
@@ -118,16 +178,17 @@ def test_without_a_gpu_it_says_so(monkeypatch, capsys):
 
 @pytest.mark.parametrize(("control", "verdict"), [(0.0, "UNKNOWN"), (1.0, "DISAGREES")])
 def test_a_control_that_does_not_move_blames_no_backend(control, verdict, monkeypatch, capsys):
-    backend = {"experts": [], "logprob": {"prefill": 0.5}, "agrees": False, "layer": {}}
+    backend = {"experts": [], "logprob": {"prefill": 0.5}, "perplexity": 9.0, "agrees": False, "layer": {}}
     report = dict.fromkeys(("share", "weights", "gpu", "vllm", "chord"), "")
+    report |= {"tp": 1, "dp": 1, "ep": False, "shared_gpu": False, "tokens": 1}
     report |= {"control": control, "backends": {"marlin": backend}}
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(command.metadata, "distributions", lambda name: [name])
-    monkeypatch.setattr(command, "_Comparison", lambda *_: mock.Mock(run=lambda: report))
+    monkeypatch.setattr(command, "compare", lambda options: report)
     assert command.main([]) == 1
     printed = capsys.readouterr()
     assert verdict in printed.out
-    assert ("moved no logprob" in printed.err) == (control == 0)
+    assert ("gave no measure" in printed.err) == (control == 0)
 
 
 def test_the_control_zeroes_weights_that_have_two_names(monkeypatch):

@@ -4,12 +4,11 @@ import json
 
 import pytest
 
-import test_engine
 from chord_kernels.engine_check import command
 from chord_kernels.engine_check.formats import FORMATS
 from installed import skip_unless_served
 
-pytestmark = test_engine.pytestmark
+pytestmark = [pytest.mark.gpu, pytest.mark.engine]
 
 CHECKPOINTS = {name: (name, f"--weights {name}") for name in ("mxfp4", "nvfp4", "awq")}
 CHECKPOINTS["gpt-oss"] = "mxfp4", "--model gpt-oss"

@@ -8,16 +8,17 @@ from pathlib import Path
 
 import pytest
 
+from installed import lacking
+
 
 def require(distribution):
     try:
         metadata.version(distribution)
     except metadata.PackageNotFoundError:
-        pytest.skip(f"{distribution} is not installed")
+        lacking(f"{distribution} is not installed")
 
 
-@pytest.mark.parametrize("humming", ["real", "stand-in"])
-@pytest.mark.parametrize("host", ["vllm", "sglang"])
+@pytest.mark.parametrize(("host", "humming"), [("vllm", "real"), ("vllm", "stand-in"), ("sglang", "real")])
 def test_host(host, humming, capsys):
     require(host)
     if humming == "real":

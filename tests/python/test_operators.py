@@ -176,24 +176,6 @@ def test_bad_routing_is_named(format, weight):
         chord.indexed(x, weight, ints, ints, ints[:1], 1, block_m=12, x_scale=scales)
 
 
-def test_the_row_map_writes_only_the_rows_that_it_is_given():
-    def tensor(values, dtype=torch.int32):
-        return torch.tensor(values, dtype=dtype, device="cuda")
-
-    x = torch.randn(4, 2 * 2056, device="cuda").bfloat16() * 30
-    scatter, valid = tensor([[3, -1], [0, 1], [4, 99], [-1, -1]]), tensor([4], torch.int64)
-    for routing, sources in [
-        ((None, None, None), [0, 1, 2, 3, -1]),
-        ((None, None, valid - 2), [0, 1, -1, -1, -1]),
-        ((None, tensor([1, 2]), None), [0, -1, 2, 3, -1]),
-        ((scatter, None, valid), [1, 1, -1, 0, -1]),
-    ]:
-        for activates, rows in [(False, x), (True, reference.silu_mul(x))]:
-            out = x.new_zeros(5, rows.shape[1])
-            chord._launch.map_rows(out, x, activates, *routing)
-            reference.assert_close(out, torch.cat([rows, rows[:1] * 0])[sources], 2**-7 * activates)
-
-
 def test_the_readmes_example():
     readme = (Path(__file__).parents[2] / "README.md").read_text()
     names = {}

@@ -309,42 +309,6 @@ int rows_of_each_expert(const Tensor& x, int rows, const Tensor& counts) {
   return rows / experts;
 }
 
-/// Errors use the names of Humming's interface, through which alone this is reached.
-void map_rows(Object out_in, Object x_in, bool silu_mul, Object scatter_in, Object masked_m_in,
-              Object valid_rows_in) {
-  const Tensor x("inputs", x_in, {kBfloat16});
-  const Tensor out = x.beside("outputs", out_in, {kBfloat16});
-  const Tensor scatter = x.optional_beside("scatter_idx", scatter_in, {kInt32});
-  const Tensor masked_m = x.optional_beside("expert_tokens", masked_m_in, {kInt32, kInt64});
-  const Tensor valid_rows = x.optional_beside("num_valid_tokens", valid_rows_in, {kInt32, kInt64});
-  const int rows = checked_size(x.size(0), 0, CHORD_MAX_ROWS, "rows");
-  const int width = checked_size(out.size(1), 0, CHORD_MAX_DIMENSION, "width");
-  const int copies = checked_size(scatter.size(1), 0, CHORD_MAX_TOP_K, "the width of scatter_idx");
-  out.require_shape({out.size(0), width});
-  x.require_shape({rows, silu_mul ? 2 * width : width});
-  scatter.require_shape({rows, copies});
-  if (valid_rows.dimensions() != 0) valid_rows.require_shape({1});
-  const int max_m = rows_of_each_expert(x, rows, masked_m);
-
-  Call call(x);
-  const chord_row_args map{.size = sizeof(map),
-                           .x = x.data(),
-                           .out = out.data(),
-                           .rows = rows,
-                           .out_rows = out.size(0),
-                           .width = width,
-                           .silu_mul = silu_mul ? 1 : 0,
-                           .scatter = scatter.data<int32_t>(),
-                           .masked_m = call.as(kInt32, masked_m).data<int32_t>(),
-                           .copies = copies,
-                           .max_m = max_m,
-                           .valid_rows = call.as(kInt64, valid_rows).data<int64_t>(),
-                           .activation = {},
-                           .interleaved = 0,
-                           .in_fp16 = 0};
-  check(chord_run_rows(&map, x.stream()));
-}
-
 /// The caller has made both outputs, in the shape of x.
 void quantize_rows(Object out_in, Object out_scale_in, Object x_in, Object x_scale_in, Object masked_m_in) {
   const Tensor x("x", x_in, {x_scale_in.is_none() ? kBfloat16 : kFloat8});
@@ -385,7 +349,6 @@ void define_launches(nb::module_& module) {
   define(module, "masked", &masked);
   define(module, "moe", &moe);
   define(module, "moe_from_logits", &moe_from_logits);
-  define(module, "map_rows", &map_rows);
   define(module, "quantize_rows", &quantize_rows);
 }
 

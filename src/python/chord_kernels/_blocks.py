@@ -1,4 +1,4 @@
-"""The aligner's block size, in a form that torch.compile can trace and that an engine can store."""
+"""The aligner's block size, in a form that torch.compile can trace."""
 
 import bisect
 import functools

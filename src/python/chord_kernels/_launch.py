@@ -73,9 +73,6 @@ moe_from_logits = _operator(
     "topk_ids",
     "topk_weights",
 )
-map_rows = _operator(
-    _native.map_rows, "Tensor x, bool silu_mul, Tensor? scatter, Tensor? masked_m, Tensor? valid_rows"
-)
 quantize_rows = _operator(
     _native.quantize_rows, "Tensor(b!) out_scale, Tensor x, Tensor? x_scale, Tensor? masked_m", "out_scale"
 )

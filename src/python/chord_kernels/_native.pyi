@@ -142,15 +142,6 @@ def moe_from_logits(
     x_scale: Tensor | None,
     /,
 ) -> None: ...
-def map_rows(
-    out: Tensor,
-    x: Tensor,
-    silu_mul: bool,
-    scatter: Tensor | None,
-    masked_m: Tensor | None,
-    valid_rows: Tensor | None,
-    /,
-) -> None: ...
 def quantize_rows(
     out: Tensor, out_scale: Tensor, x: Tensor, x_scale: Tensor | None, masked_m: Tensor | None, /
 ) -> None: ...

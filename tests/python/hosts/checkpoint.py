@@ -105,12 +105,12 @@ class Checkpoint:
             weight_zero_point=lambda zeros: reference.words_of(zeros.T).T,
         )
 
-    def gptq_tensors(self):
-        """GPTQ stores a zero point less one, so this raises any 0 to 1, in the reference too."""
-        for zeros in (*self.w13[2:], *self.w2[2:]):
-            zeros.clamp_(min=1)
+    def gptq_tensors(self, offset=1):
+        """GPTQ's first format takes 1 off each zero point, a word at a time."""
         return self._stored(
-            qweight=torch.t, scales=torch.t, qzeros=lambda zeros: reference.words_of(zeros.T - 1)
+            qweight=torch.t,
+            scales=torch.t,
+            qzeros=lambda zeros: reference.words_of(zeros.T) - offset * 0x11111111,
         )
 
     def awq_tensors(self):

@@ -57,6 +57,13 @@ def int8(source, target):
     derive(source, target, lambda config: _group(config)["weights"].update(num_bits=8), widen)
 
 
+def without_experts(source, target):
+    def zero(tensors):
+        return {name: t * 0 if name.endswith("down_proj.weight_scale") else t for name, t in tensors.items()}
+
+    derive(source, target, lambda config: None, zero)
+
+
 def regex_targets(source, target):
     derive(source, target, lambda config: _group(config).update(targets=[r"re:.*mlp\.experts\..*"]))
 

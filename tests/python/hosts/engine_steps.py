@@ -42,6 +42,12 @@ def expert_bytes():
     return {place: sum(sizes.values()) for place, sizes in totals.items()}
 
 
+def expert_fingerprint():
+    """Changes when an expert moves."""
+    weights = (p for name, p in probes.model().named_parameters() if ".w2_" in name and p.numel())
+    return [p.data.view(torch.uint8).flatten(1)[:, :64].tolist() for p in weights]
+
+
 def kernel_names():
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as trace:
         probes.generate(3, 16, 4)

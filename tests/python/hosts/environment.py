@@ -1,6 +1,5 @@
 """Sets up a test process: which `humming` it sees, and on which device."""
 
-import contextlib
 import os
 import sys
 
@@ -23,13 +22,7 @@ def install():
     from hosts import no_gpu
 
     no_gpu.install()
-    if REAL_HUMMING:
-        # Its schemas ask for the GPU, and run a kernel to see whether the weights can be recoded.
+    if REAL_HUMMING:  # its schemas ask for the GPU
         import humming.schema.humming as schemas
 
-        torch.cuda.device = contextlib.nullcontext
         schemas.current_device = type("Hopper", (), {"sm_version": 90, "is_ppu": False})
-        schemas.HummingWeightSchema.convert_symmetric_integer_weight = lambda self, tensors, **_: (
-            self,
-            tensors,
-        )

@@ -1,17 +1,38 @@
 """A small generated MoE layer in each FP4 form that vLLM loads."""
 
+import copy
+
 import torch
 
 import reference
-from hosts.checkpoint import Checkpoint, quantization_config
+from hosts.checkpoint import Checkpoint, auto_round_config, quantization_config
 
 _FLOATS = {"type": "float", "dynamic": False}
+
+
+def with_inputs(config, **rows):
+    config = copy.deepcopy(config)
+    config["config_groups"]["group_0"]["input_activations"] = dict(
+        rows, type="float", strategy="group", dynamic=True
+    )
+    return config
+
 
 # The config, the format, and the names of the codes, the scales and the global scale.
 FORMS = {
     "mxfp4": ({"quant_method": "mxfp4"}, "mxfp4", ("weight", "weight_scale")),
     "compressed mxfp4": (
         quantization_config(format="mxfp4-pack-quantized", **_FLOATS),
+        "mxfp4",
+        ("weight_packed", "weight_scale"),
+    ),
+    "compressed mxfp4, W4A4": (
+        with_inputs(quantization_config(format="mxfp4-pack-quantized", **_FLOATS), num_bits=4, group_size=32),
+        "mxfp4",
+        ("weight_packed", "weight_scale"),
+    ),
+    "AutoRound mxfp4": (
+        auto_round_config("llm_compressor", True) | {"data_type": "mx_fp", "group_size": 32},
         "mxfp4",
         ("weight_packed", "weight_scale"),
     ),
@@ -60,6 +81,14 @@ class Fp4Checkpoint(Checkpoint):
                         self.rank * self.local + expert,
                         tensor,
                     )
+
+    def errors_in_fp8(self, out, x, weights, ids):
+        """Of `out`, and of a layer that multiplies the rows as DeepEP sends them by default."""
+        layer = self.w13, self.w2, self.local_ids(ids), weights, self.activation, self.biases
+        exact = reference.general_moe(x, *layer).float()
+        sent = reference.values_of(*reference.quantised(x, 128))
+        as_sent = reference.general_moe(sent, *layer, fp8=(False, True))
+        return [float((found - exact).norm() / exact.norm()) for found in (out, as_sent)]
 
     def check(self, out, x, weights, ids):
         want = reference.general_moe(

@@ -69,67 +69,46 @@ def _multiply(out, x, data, n, k, gated, traits, experts):
         out.view(len(x), -1)[experts == expert] = sums.to(out.dtype)
 
 
-def indexed(
-    out, x, data, n, k, gated, traits, sorted_ids, expert_ids, num_tokens_padded, top_k, block_m, *options
-):
-    ids = sorted_ids[: num_tokens_padded.item()].long()
-    experts = torch.full((len(out) + 1,), -1)
-    experts[ids] = expert_ids.repeat_interleave(block_m)[: len(ids)].long()
-    x = reference.values_of(x, options[-1])
-    _multiply(out, x.repeat_interleave(top_k, 0), data, n, k, gated, traits, experts[:-1])
-
-
-def contiguous(out, x, data, n, k, gated, traits, m_indices, offsets, *options):
-    rows = torch.arange(len(x))
-    experts = torch.where(rows < offsets[-1], torch.searchsorted(offsets, rows, right=True) - 1, -1)
-    _multiply(out, reference.values_of(x, options[-1]), data, n, k, gated, traits, experts)
-
-
 def _masked_experts(rows, masked_m):
     row, max_m = torch.arange(rows), rows // len(masked_m)
     return torch.where(row % max_m < masked_m[row // max_m], row // max_m, -1)
 
 
-def masked(out, x, data, n, k, gated, traits, masked_m, *options):
-    x = reference.values_of(x, options[-1])
+def masked(out, x, data, n, k, gated, traits, masked_m, expected_m, batch_invariant, sm_limit, x_scale):
+    x = reference.values_of(x, x_scale)
     _multiply(out, x, data, n, k, gated, traits, _masked_experts(x.numel() // k, masked_m))
 
 
-def moe(
-    out, x, w13, w2, n, k, hidden, width, w13_traits, w2_traits, topk_ids, topk_weights, expert_map, *options
-):
-    local_ids = topk_ids if expert_map is None else torch.where(topk_ids < 0, -1, expert_map[topk_ids])
+def moe(out, x, w13, w2, n, k, hidden, width, w13_traits, w2_traits, topk_ids, topk_weights, expert_map,
+        expected_rows, batch_invariant, sm_limit, x_scale):  # fmt: skip
+    places = torch.arange(len(w13)) if expert_map is None else expert_map
+    local_ids = torch.where((topk_ids < 0) | (topk_ids >= len(places)), -1, places[topk_ids % len(places)])
     weights = _unpacked(w13, n, k, w13_traits), _unpacked(w2, hidden, width, w2_traits)
     if w13_traits is None:
         out.copy_(reference.moe(x, *weights, local_ids, topk_weights))
         return
     biases = _bias(w13, n, w13_traits), _bias(w2, hidden, w2_traits)
-    settings = _activation(w13_traits), biases, _format(w13_traits).endswith("-fp8")
-    x = reference.values_of(x, options[-1])
+    in_fp8 = _format(w13_traits).endswith("-fp8")
+    x = reference.values_of(*reference.requantised(x, x_scale)) if in_fp8 else x
+    settings = _activation(w13_traits), biases, (False, in_fp8)
     out.copy_(reference.general_moe(x, *weights, local_ids, topk_weights, *settings))
 
 
 def quantize_rows(out, out_scale, x, x_scale, masked_m):
-    rows, scale = reference.quantised(reference.values_of(x, x_scale))
+    rows, scale = reference.requantised(x, x_scale)
     if masked_m is not None:
         scale.view(-1)[_masked_experts(scale.numel(), masked_m) < 0] = torch.nan
     out.copy_(rows)
     out_scale.copy_(scale)
 
 
-def moe_from_logits(out, ids, weights, *arguments):
-    *layer, logits, top_k, expert_map, bias, padding, add, scale, softmax, normalize = arguments[:-4]
+def moe_from_logits(out, ids, weights, x, w13, w2, n, k, hidden, width, w13_traits, w2_traits, logits, top_k,
+                    expert_map, bias, padding, add, scale, softmax, normalize, expected_rows, batch_invariant,
+                    sm_limit, x_scale):  # fmt: skip
     assert ids is weights is add is None
+    layer = x, w13, w2, n, k, hidden, width, w13_traits, w2_traits
     routes = reference.route(logits, top_k, bias, scale, softmax, normalize, padding)
-    moe(out, *layer, *routes, expert_map, *arguments[-4:])
-
-
-def map_rows(out, x, silu_mul, scatter, masked_m, valid_rows):
-    targets = torch.arange(len(x))[:, None] if scatter is None else scatter.long()
-    wanted = (targets >= 0) & (targets < (len(out) if valid_rows is None else valid_rows))
-    if masked_m is not None:
-        wanted &= _masked_experts(len(x), masked_m)[:, None] >= 0
-    out[targets[wanted]] = (reference.silu_mul(x) if silu_mul else x)[wanted.nonzero()[:, 0]]
+    moe(out, *layer, *routes, expert_map, expected_rows, batch_invariant, sm_limit, x_scale)
 
 
 def _after_the_checks(substitute):
@@ -142,7 +121,7 @@ def _after_the_checks(substitute):
 
 
 def install():
-    for substitute in (pack, indexed, contiguous, masked, moe, moe_from_logits, quantize_rows, map_rows):
+    for substitute in (pack, masked, moe, moe_from_logits, quantize_rows):
         setattr(_launch, substitute.__name__, _after_the_checks(substitute))
     _native.describe_device = lambda: ("CPU", "sm90", True)
     _native.entry_of = lambda *problem: ("", False)

@@ -3,17 +3,18 @@
 import argparse
 import re
 import sys
-from types import SimpleNamespace
 
 import pytest
 import torch
+import yaml
 
+import _chord_standin
 import reference
 from chord_kernels import _launch
-from chord_kernels.serving import plugins
+from chord_kernels.serving import plugins, profile
 from hosts.checkpoint import Checkpoint, auto_round_config, awq_config, gptq_config, quantization_config
 from hosts.environment import DEVICE
-from hosts.fp4_checkpoint import FORMS, Fp4Checkpoint, GptOssCheckpoint
+from hosts.fp4_checkpoint import Fp4Checkpoint, GptOssCheckpoint
 from hosts.sglang_layers import check, create_layer, fill, forward, load_layer, server
 from installed import has_general_kernels, is_served, skip_unless_served
 
@@ -42,18 +43,30 @@ def test_the_command_line_takes_the_name(flag):
     assert getattr(arguments, flag) == "chord"
 
 
-def test_an_sglang_that_takes_no_runners_keeps_chord_in_the_humming_one(monkeypatch, log):
-    installed = []
-    monkeypatch.setattr(plugins.humming_runner, "install", lambda: installed.append(True))
+def test_an_sglang_that_takes_no_runners_is_left_with_a_warning(monkeypatch, log, caplog):
     monkeypatch.delitem(sys.modules, "chord_kernels.serving.for_sglang.selection")
     monkeypatch.delattr("sglang.srt.layers.moe.moe_runner.runner.register_moe_runner_core")
     plugins.register_sglang()
     (line,) = log()
-    assert re.search("cannot add its own runner to this SGLang: .*register_moe_runner_core", line)
-    assert installed
+    assert re.search("leaves every layer to SGLang: .*register_moe_runner_core", line)
+    assert caplog.records[-1].levelname == "WARNING"
 
 
-@pytest.mark.parametrize("form", ["int4", *FORMS])
+def test_every_hook_has_found_its_target():
+    from sglang.srt.plugins.hook_registry import HookRegistry
+
+    assert len(HookRegistry._hooks) > 5
+    assert HookRegistry._patched == HookRegistry._hooks.keys()
+
+
+def test_hummings_flags_mean_humming():
+    from humming.layer import HummingMethod
+
+    assert HummingMethod.forward_layer.__module__.startswith("humming")
+    assert _chord_standin.StandInFinder.find_spec("humming") is None
+
+
+@pytest.mark.parametrize("form", ["int4", "mxfp4", "compressed mxfp4", "modelopt nvfp4", "compressed nvfp4"])
 def test_each_form_is_served_fused_in_its_checkpoints_memory(form, log):
     model = model_of(form)
     with server(model):
@@ -106,23 +119,23 @@ def test_each_models_activation(name):
         check(load_layer(model, **settings), model)
 
 
+FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
+V4_CONFIG = FP8 | {"expert_dtype": "fp4"}
+
+
+def as_v4_stores(tensors):
+    for name, *place, tensor in tensors:
+        if name.endswith("scale"):
+            yield f"{name}_inv", *place, tensor.view(torch.float8_e8m0fnu)
+        else:
+            yield name, *place, tensor.view(torch.int8)
+
+
 def test_deepseek_v4s_experts_in_an_fp8_checkpoint():
     model = model_of("mxfp4", activation=(0, 0.5))
-    config = {
-        "quant_method": "fp8",
-        "activation_scheme": "dynamic",
-        "weight_block_size": [128, 128],
-        "expert_dtype": "fp4",
-    }
-    stored = (
-        (f"{name}_inv", *place, tensor.view(torch.float8_e8m0fnu))
-        if name.endswith("scale")
-        else (name, *place, tensor.view(torch.int8))
-        for name, *place, tensor in model.tensors()
-    )
     with server(model):
-        layer = create_layer(model, config=config, swiglu_limit=0.5)
-        fill(layer, stored)
+        layer = create_layer(model, config=V4_CONFIG, swiglu_limit=0.5)
+        fill(layer, as_v4_stores(model.tensors()))
         layer.quant_method.process_weights_after_loading(layer)
         check(layer, model)
 
@@ -171,75 +184,45 @@ def test_the_launch_gets_this_ranks_share_and_the_deterministic_flag(determinist
     assert [call[-4:-2] for call in calls] == [(40 * 8 // 4, deterministic)]
 
 
-class LocalDeepEp:
-    """Stands for the network: it delivers the rank's own tokens, in DeepEP's two layouts."""
-
-    def __init__(self, model, low_latency, fp8=False):
-        self.model, self.low_latency, self.fp8 = model, low_latency, fp8
-
-    def sent(self, rows):
-        return reference.quantised(rows, 128) if self.fp8 else (rows, None)
-
-    def set_quant_config(self, config):
-        self.quant_config = config
-
-    def dispatch(self, hidden_states, topk_output):
-        from sglang.srt.layers.moe import token_dispatcher, utils
-
-        assert utils.get_deepep_output_dtype(self).name == ("FP8" if self.fp8 else "BF16")
-        weights, ids = topk_output.topk_weights, self.model.local_ids(topk_output.topk_ids).long()
-        if not self.low_latency:
-            return token_dispatcher.DeepEPNormalDispatchOutput(*self.sent(hidden_states), ids, weights, [])
-        chosen = (ids == torch.arange(self.model.local, device=DEVICE)[:, None, None]).any(-1)
-        self.rows = chosen.cumsum(1) - 1
-        blocks = hidden_states.new_full((self.model.local, *hidden_states.shape), torch.nan)
-        experts, tokens = chosen.nonzero().T
-        blocks[experts, self.rows[chosen]] = hidden_states[tokens]
-        return token_dispatcher.DeepEPLLDispatchOutput(
-            *self.sent(blocks), ids, weights, chosen.sum(1).int(), 2
-        )
-
-    def combine(self, combine_input):
-        out, ids, weights = combine_input
-        assert combine_input.format.value == ("deepep_ll" if self.low_latency else "deepep_normal")
-        if not self.low_latency:
-            return out
-        routes = out[ids, self.rows[ids, torch.arange(len(ids), device=DEVICE)[:, None]]]
-        return torch.where(ids[..., None] < 0, 0, routes * weights[..., None]).sum(1).bfloat16()
+DEEPEP_MODES = ["normal", "low_latency"]
 
 
 @pytest.mark.parametrize("name", ["Kimi K2", "Kimi K3", "Nemotron 3"])
-@pytest.mark.parametrize("low_latency", [False, True])
-def test_deepep_gets_bf16_and_leaves_the_scaling_factor_to_the_model(name, low_latency, monkeypatch):
-    from sglang.srt.layers import deep_gemm_wrapper
-    from sglang.srt.layers.moe.fused_moe_triton import layer as layers
-
+@pytest.mark.parametrize("mode", DEEPEP_MODES)
+def test_deepep_gets_bf16_and_the_scaling_factor_goes_into_the_router(name, mode, log):
     form, activation, settings = MODELS.get(name, ("int4", None, {}))
     model = model_of(form, **({"activation": activation} if activation else {}))
-    monkeypatch.setattr(deep_gemm_wrapper, "ENABLE_JIT_DEEPGEMM", True)  # as on Hopper
-    monkeypatch.setattr(layers, "create_moe_dispatcher", lambda *_, **__: LocalDeepEp(model, low_latency))
-    with server(model, moe_a2a_backend="deepep"):
+    with server(model, moe_a2a_backend="deepep", deepep_mode=mode):
         layer = load_layer(model, routed_scaling_factor=2.5, **settings)
         assert type(layer).__name__ == "DeepEPMoE"
+        assert layer.should_fuse_routed_scaling_factor_in_topk
         check(layer, model)
+    assert f"is serving {'fused' if mode == 'normal' else 'masked'}" in log()[0]
 
 
-@pytest.mark.parametrize("low_latency", [False, True])
-def test_mxfp4_runs_in_fp8_when_deepep_is_told_to_send_it(low_latency, monkeypatch, log):
-    from sglang.srt.layers import deep_gemm_wrapper
-    from sglang.srt.layers.moe.fused_moe_triton import layer as layers
-
+@pytest.mark.parametrize("mode", DEEPEP_MODES)
+@pytest.mark.parametrize("sent", ["auto", "fp8"])
+def test_fp8_rows_are_rounded_once(sent, mode, monkeypatch, log):
     skip_unless_served("mxfp4", activations="fp8")
-    model = model_of("mxfp4", fp8=True)
-    monkeypatch.setattr(deep_gemm_wrapper, "ENABLE_JIT_DEEPGEMM", True)
-    monkeypatch.setattr(
-        layers, "create_moe_dispatcher", lambda *_, **__: LocalDeepEp(model, low_latency, True)
-    )
-    x, *routes = model.batch(19)
-    with server(model, moe_a2a_backend="deepep", deepep_dispatcher_output_dtype="fp8"):
-        out = forward(load_layer(model), x, *routes)
+    monkeypatch.setenv("CHORD_FP8_ACTIVATIONS", str(int(sent == "auto")))
+    torch.manual_seed(0)
+    model = model_of("mxfp4", shape=(32, 2048, 128))
+    batch = model.batch(64)
+    with server(model, moe_a2a_backend="deepep", deepep_mode=mode, deepep_dispatcher_output_dtype=sent):
+        error, as_sent = model.errors_in_fp8(forward(load_layer(model), *batch), *batch)
     assert "with FP8 activations" in log()[0]
-    model.check(out, reference.values_of(*reference.quantised(x, 128)), *routes)
+    assert error <= 1.1 * as_sent
+
+
+@pytest.mark.parametrize("ranks", [8, 32])
+def test_after_deepep_the_row_estimate_is_true(ranks, monkeypatch):
+    torch.manual_seed(0)
+    model, calls = model_of("int4", shape=(384, 256, 128), ranks=ranks), []
+    monkeypatch.setattr(_launch, "moe", lambda *arguments: calls.append(arguments))
+    x, weights, ids = model.batch(2000)
+    with server(model, moe_a2a_backend="deepep", deepep_mode="normal"):
+        forward(load_layer(model), x, weights, ids)
+    assert calls[0][-4] == pytest.approx((model.local_ids(ids) >= 0).sum().item(), rel=0.15)
 
 
 def test_mxfp4_runs_in_fp8_when_asked(monkeypatch, log):
@@ -258,6 +241,13 @@ INTEGERS = {
     "AWQ": (awq_config(), "awq_marlin", Checkpoint.awq_tensors, ZEROS_IN_FP16),
     "AWQ as WNA16": (awq_config(), "moe_wna16", Checkpoint.awq_tensors, ZEROS_IN_FP16),
     "GPTQ": (gptq_config(), "gptq_marlin", Checkpoint.gptq_tensors, {}),
+    "GPTQ as WNA16": (gptq_config(sym=False), "moe_wna16", Checkpoint.gptq_tensors, ZEROS_IN_FP16),
+    "GPTQ's second format as WNA16": (
+        gptq_config(sym=False, checkpoint_format="gptq_v2"),
+        "moe_wna16",
+        lambda model: model.gptq_tensors(offset=0),
+        ZEROS_IN_FP16,
+    ),
     "AutoRound as AWQ": (auto_round_config("auto_awq", False), None, Checkpoint.awq_tensors, ZEROS_IN_FP16),
     "AutoRound as GPTQ": (auto_round_config("auto_gptq", True), None, Checkpoint.gptq_tensors, {}),
     "AutoRound as GPTQ, with zero points": (
@@ -292,16 +282,13 @@ def test_zero_points_from_compressed_tensors_load_as_its_scales_do(ranks):
 
 @pytest.mark.parametrize("form", INTEGERS)
 def test_other_int4_checkpoints_are_served_fused(form, log, awq_allowed):
-    from sglang.srt.runtime_context import get_parallel
-
     config, method, tensors, settings = INTEGERS[form]
     if settings:
         skip_unless_served(activations="fp16", zero_points=True, group_size=128)
     model = model_of("int4", shape=(32, 512, 256), group=128, **settings)
     with server(model):
         layer = create_layer(model, config=config, method=method)
-        with get_parallel().override(tp_group=SimpleNamespace(device=DEVICE)):
-            fill(layer, tensors(model))
+        fill(layer, tensors(model))
         layer.quant_method.process_weights_after_loading(layer)
         (line,) = log()
         assert "is serving fused" in line
@@ -325,6 +312,8 @@ LEFT = [
     ("weights its inputs", {"apply_router_weight_on_input": True}, {}),
     ("sums its routes", {"no_combine": True}, {}),
     ("LoRA", {}, {"enable_lora": True}),
+    ("--load-format sharded_state", {}, {"load_format": "sharded_state"}),
+    ("a weight cache", {}, {"weight_cache_mode": "client"}),
     ("offloaded", {}, {"offload_group_size": 4}),
 ]
 if not is_served(zero_points=True):
@@ -355,9 +344,6 @@ def test_int4_with_another_activation_is_served_if_the_build_has_its_kernels(log
         x, weights, ids = model.batch(19)
         want = reference.general_moe(x, model.w13, model.w2, model.local_ids(ids), weights, (0, 0.5))
         reference.assert_close(forward(load_layer(model, swiglu_limit=0.5), x, weights, ids), want, 2**-5)
-
-
-FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
 
 
 @pytest.mark.parametrize(
@@ -422,3 +408,32 @@ def test_an_update_of_the_weights_is_refused():
         assert "cannot be updated" in weight_updater._unsupported_derived_weight_cache_error(
             load_layer(model)
         )
+
+
+def test_packed_weights_are_not_saved(tmp_path):
+    from sglang.srt.model_loader.loader import ShardedStateLoader
+
+    model = model_of("int4")
+    with server(model), pytest.raises(ValueError, match="cannot be saved"):
+        ShardedStateLoader.save_model(load_layer(model), str(tmp_path))
+
+
+def test_chord_require_stops_at_a_4_bit_layer_that_chord_would_leave(monkeypatch):
+    monkeypatch.setenv("CHORD_REQUIRE", "1")
+    model = model_of("int4")
+    with server(model):
+        create_layer(model, config=None)
+        create_layer(model, config=quantization_config(num_bits=8))
+        with pytest.raises(ValueError, match=r"CHORD_REQUIRE.*top_k is 33"):
+            create_layer(model, top_k=33)
+
+
+@pytest.mark.parametrize(("all_to_all", "layouts"), [("none", ["layer"]), ("deepep", ["layer", "masked"])])
+def test_the_server_writes_its_profile(all_to_all, layouts, tmp_path, monkeypatch):
+    monkeypatch.setattr(profile, "_profiles", [])
+    monkeypatch.setenv("CHORD_WRITE_PROFILE", str(tmp_path / "server.yaml"))
+    model = model_of("int4")
+    with server(model, moe_a2a_backend=all_to_all):
+        load_layer(model)
+    written = yaml.safe_load((tmp_path / "server.yaml").read_text())
+    assert (written["model"]["experts"], written["ep"], written["layouts"]) == (32, 8, layouts)

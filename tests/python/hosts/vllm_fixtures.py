@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from chord_kernels.serving import report
-from hosts import environment, vllm_ops
+from hosts import environment, vllm_network, vllm_ops
 from hosts.environment import DEVICE
 from installed import skip_unless_served
 
@@ -15,7 +15,11 @@ from installed import skip_unless_served
 @pytest.fixture(scope="session", autouse=True)
 def vllm():
     environment.install()
-    vllm_ops.install(DEVICE)
+    if DEVICE == "cpu":
+        vllm_ops.install_platform()
+    vllm_network.install()
+    if DEVICE == "cpu":
+        vllm_ops.install_kernels()
     from vllm.forward_context import override_forward_context
     from vllm.plugins import load_general_plugins
     from vllm.v1.worker.workspace import init_workspace_manager
@@ -29,7 +33,7 @@ def vllm():
 @pytest.fixture
 def log(caplog, monkeypatch):
     """Gives chord's lines so far."""
-    report._say_once.cache_clear()
+    report.say_once.cache_clear()
     logger = logging.getLogger("vllm.chord")
     monkeypatch.setattr(logger, "handlers", [caplog.handler])
     monkeypatch.setattr(logger, "propagate", False)
@@ -38,33 +42,28 @@ def log(caplog, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def no_network(monkeypatch):
-    """One process stands for a rank: an all-to-all delivers the rank's own tokens."""
-    from vllm.model_executor.layers.fused_moe import all2all_utils
-    from vllm.model_executor.layers.quantization import humming
+def engine(monkeypatch):
+    """Gives vLLM's config. Its model has only the few fields that a layer reads."""
+    from vllm.config import VllmConfig
+    from vllm.config import vllm as current
 
-    from hosts.vllm_layers import local_dispatch
-
-    monkeypatch.setattr(all2all_utils, "maybe_roundup_layer_hidden_size", lambda size, *_: size)
-    monkeypatch.setitem(
-        humming.make_humming_moe_kernel.__globals__, "maybe_make_prepare_finalize", local_dispatch
+    config, hf_config = VllmConfig(), SimpleNamespace(model_type="test")
+    config.model_config = SimpleNamespace(
+        quantization=None,
+        quantization_config=None,
+        hf_config=hf_config,
+        hf_text_config=hf_config,
+        dtype=torch.bfloat16,
     )
+    monkeypatch.setattr(current, "_current_vllm_config", config)
+    return config
 
 
 @pytest.fixture
-def fp4_engine(monkeypatch):
-    """Gives the config that vLLM's FP4 methods ask of the engine around them."""
-    from vllm.config import KernelConfig
-    from vllm.config import vllm as current
-    from vllm.distributed import parallel_state
-
+def fp4_engine(engine):
     for weights in ("mxfp4", "nvfp4"):
         skip_unless_served(weights)
-    model = SimpleNamespace(quantization=None, quantization_config=None, hf_config=SimpleNamespace())
-    config = SimpleNamespace(model_config=model, kernel_config=KernelConfig())
-    monkeypatch.setattr(current, "_current_vllm_config", config)
-    monkeypatch.setattr(parallel_state, "_TP", SimpleNamespace(rank_in_group=0, world_size=1))
-    return config
+    return engine
 
 
 @pytest.fixture

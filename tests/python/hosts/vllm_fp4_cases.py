@@ -1,6 +1,5 @@
 """vLLM's own FP4 loaders and layer on chord, with no flag, against PyTorch."""
 
-import copy
 from types import SimpleNamespace
 
 import pytest
@@ -13,7 +12,7 @@ from chord_kernels.engine_check import checkpoint as reduced
 from chord_kernels.engine_check.formats import FORMATS
 from hosts.checkpoint import PREFIX, Checkpoint
 from hosts.environment import DEVICE, REAL_HUMMING
-from hosts.fp4_checkpoint import FORMS, Fp4Checkpoint
+from hosts.fp4_checkpoint import FORMS, Fp4Checkpoint, with_inputs
 from hosts.vllm_layers import all_to_all, check, create_layer, fill, forward, held_bytes, load_layer, spy
 from hosts.vllm_life_cases import HandedBack, addresses, check_reload, refuse_to_process
 from hosts.vllm_selection_cases import assert_declined
@@ -97,42 +96,26 @@ def test_each_models_activation_is_fused(model, layout, monkeypatch):
         monkeypatch.setenv(
             "VLLM_HUMMING_MOE_GEMM_TYPE", "grouped_masked"
         )  # or it stops before chord is asked
-    checkpoint = Fp4Checkpoint(form, DEVICE, activation)
+    checkpoint = Fp4Checkpoint(form, DEVICE, activation, shape=(32, 2048, 128))
     layer = load_layer(checkpoint, config=checkpoint.config, parallel=PARALLEL[layout], **options)
     assert layer.quant_method.layout == layout
     check(layer, checkpoint)
 
 
-@pytest.mark.parametrize(
-    ("backend", "launch", "sent"),
-    [
-        (None, "moe", torch.bfloat16),
-        ("deepep_high_throughput", "moe", torch.float8_e4m3fn),
-        ("deepep_low_latency", "quantize_rows", torch.float8_e4m3fn),
-    ],
-)
-def test_k3_runs_in_fp8_when_asked_and_deepep_then_sends_fp8(backend, launch, sent, log, monkeypatch):
+def test_k3_runs_in_fp8_when_asked(log, monkeypatch):
     skip_unless_served("mxfp4", activations="fp8")
     monkeypatch.setenv("CHORD_FP8_ACTIVATIONS", "1")
     form, activation, options = MODELS["Kimi K3"]
-    checkpoint, calls = Fp4Checkpoint(form, DEVICE, activation, fp8=True), spy(monkeypatch, launch)
-    parallel = all_to_all(backend) if backend else {}
-    layer = load_layer(checkpoint, config=checkpoint.config, parallel=parallel, **options)
+    checkpoint = Fp4Checkpoint(form, DEVICE, activation, fp8=True)
+    check(load_layer(checkpoint, config=checkpoint.config, **options), checkpoint)
     assert "MXFP4 MoE layers with FP8 activations" in log()[0]
-    x, *routes = checkpoint.batch(19)
-    arrived = reference.values_of(*reference.quantised(x, 128)) if backend else x
-    checkpoint.check(forward(layer, x, *routes), arrived, *routes)
-    assert calls[0][1 if launch == "moe" else 2].dtype == sent
 
 
 def test_compressed_tensors_gets_the_fp8_rows_that_it_asks_for(log):
     """Without Humming, vLLM would run it in BF16."""
     skip_unless_served("mxfp4", activations="fp8")
     checkpoint = Fp4Checkpoint("compressed mxfp4", DEVICE, fp8=REAL_HUMMING)
-    config = copy.deepcopy(checkpoint.config)
-    rows = {"num_bits": 8, "type": "float", "strategy": "group", "group_size": 128, "dynamic": True}
-    config["config_groups"]["group_0"]["input_activations"] = rows
-    layer = load_layer(checkpoint, config=config)
+    layer = load_layer(checkpoint, config=with_inputs(checkpoint.config, num_bits=8, group_size=128))
     assert type(layer.quant_method.loader).__name__ == "CompressedTensorsW4A8Mxfp4MoEMethod"
     assert ("with FP8 activations" in log()[0]) == REAL_HUMMING
     check(layer, checkpoint)

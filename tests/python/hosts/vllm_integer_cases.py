@@ -17,6 +17,15 @@ FORMS = {
     "AWQ": (awq_config(), None, "AutoAWQMoEMethod", Checkpoint.awq_tensors),
     "AWQ as WNA16": (awq_config(), "moe_wna16", "MoeWNA16Method", Checkpoint.awq_tensors),
     "GPTQ as WNA16": (gptq_config(sym=False), "moe_wna16", "MoeWNA16Method", Checkpoint.gptq_tensors),
+    **{
+        f"GPTQ's second {key} as WNA16": (
+            gptq_config(sym=False, **{key: "gptq_v2"}),
+            "moe_wna16",
+            "MoeWNA16Method",
+            lambda checkpoint: checkpoint.gptq_tensors(offset=0),
+        )
+        for key in ("checkpoint_format", "format")
+    },
     "AutoRound as AWQ": (
         auto_round_config("auto_awq", False),
         None,

@@ -1,12 +1,13 @@
 """Builds and loads vLLM's own MoE layer, as a model does."""
 
 import functools
+from types import SimpleNamespace
 
 import pytest
 import torch
 
-import reference
 from chord_kernels import _launch
+from hosts import vllm_network
 from hosts.checkpoint import PREFIX, TOP_K, Checkpoint, quantization_config
 from hosts.environment import DEVICE, REAL_HUMMING
 
@@ -18,7 +19,6 @@ only_real = pytest.mark.skipif(not REAL_HUMMING, reason="for the real Humming")
 
 def config_class(name):
     """get_quantization_config() imports every method, and so more than the tests install."""
-    from vllm.model_executor.layers import quantization
     from vllm.model_executor.layers.quantization import (
         auto_awq,
         auto_gptq,
@@ -40,7 +40,6 @@ def config_class(name):
         "mxfp4": mxfp4.Mxfp4Config,
         "gpt_oss_mxfp4": mxfp4.GptOssMxfp4Config,
         "moe_wna16": moe_wna16.MoeWNA16Config,
-        **quantization._CUSTOMIZED_METHOD_TO_QUANT_CONFIG,
     }[name]
 
 
@@ -60,6 +59,7 @@ def create_layer(model=None, config=None, quantization=None, parallel=(), moe=()
         "ep_size": model.ranks, "ep_rank": model.rank, "use_ep": model.ranks > 1, "enable_eplb": False,
         "all2all_backend": "allgather_reducescatter", **dict(parallel),
     })  # fmt: skip
+    vllm_network.join(model.rank, model.ranks, parallel.dp_size, parallel.all2all_backend)
     moe = {
         "num_experts": model.experts, "num_logical_experts": model.experts, "num_local_experts": model.local,
         "experts_per_token": TOP_K, "hidden_dim": model.hidden, "intermediate_size": model.width,
@@ -81,33 +81,6 @@ def all_to_all(backend):
     return {"dp_size": 2, "all2all_backend": backend}
 
 
-def local_dispatch(moe, **_):
-    """vLLM's dispatches for one GPU, brought to DeepEP's contract."""
-    from vllm.model_executor.layers.fused_moe.config import FUSED_MOE_UNQUANTIZED_CONFIG as UNQUANTISED
-    from vllm.model_executor.layers.fused_moe.prepare_finalize import batched, no_dp_ep
-
-    def sent(x, config):
-        return reference.quantised(x, config.block_shape[1]) if config.quant_dtype else (x, None)
-
-    class Whole(no_dp_ep.MoEPrepareAndFinalizeNoDPEPModular):
-        def prepare(self, *arguments, defer_input_quant):
-            x, _, *others = super().prepare(*arguments[:-1], UNQUANTISED, defer_input_quant)
-            return *sent(x, arguments[-1]), *others
-
-    class ByExpert(batched.BatchedPrepareAndFinalize):
-        def prepare(self, *arguments, defer_input_quant):
-            x, _, counts, *others = super().prepare(*arguments[:-1], UNQUANTISED)
-            counts.expert_num_tokens = counts.expert_num_tokens[: moe.num_local_experts]
-            x = torch.nn.functional.pad(x, (0, 0, 0, MOST_TOKENS - x.shape[1]))
-            return *sent(x, arguments[-1]), counts, *others
-
-    if not moe.moe_parallel_config.use_all2all_kernels:
-        return no_dp_ep.MoEPrepareAndFinalizeNoDPEPModular()
-    if moe.moe_parallel_config.all2all_backend != "deepep_low_latency":
-        return Whole()
-    return ByExpert(MOST_TOKENS, moe.num_local_experts, 1, moe.ep_rank)
-
-
 def fill(layer, tensors):
     for name, shard, expert, tensor in tensors:
         parameter = getattr(layer, name)
@@ -122,8 +95,20 @@ def load_layer(checkpoint=None, **options):
     return layer
 
 
-def forward(layer, *batch):
-    return layer.forward_modular(*batch, None, None)
+def forward(layer, x, weights, ids):
+    """As vLLM's runner calls it, with padded rows and the ids in the all-to-all's type."""
+    from vllm.forward_context import DPMetadata, get_forward_context, override_forward_context
+
+    moe, context = layer.moe_config, get_forward_context()
+    if moe.dp_size > 1 and context.dp_metadata is None:
+        sizes = [len(x)] + [0] * (moe.dp_size - 1)
+        context = SimpleNamespace(dp_metadata=DPMetadata(torch.tensor(sizes), sizes))
+    padded = (
+        x if moe.hidden_dim == x.shape[1] else torch.nn.functional.pad(x, (0, moe.hidden_dim - x.shape[1]))
+    )
+    ids = ids.to(layer.quant_method.topk_indices_dtype or ids.dtype)
+    with override_forward_context(context):
+        return layer.forward_modular(padded, weights, ids, None, None)[:, : x.shape[1]]
 
 
 def check(layer, checkpoint=None, sizes=(1, 7, MOST_TOKENS)):

@@ -9,7 +9,7 @@ import torch
 
 from hosts.checkpoint import Checkpoint, gptq_config
 from hosts.environment import DEVICE
-from hosts.vllm_layers import captured, check, create_layer, fill, forward, held_bytes, load_layer
+from hosts.vllm_layers import all_to_all, captured, check, create_layer, fill, forward, held_bytes, load_layer
 
 SHAPE = 32, 256, 128
 MODEL_CONFIG = SimpleNamespace(dtype=torch.bfloat16, hf_config=SimpleNamespace(), quantization=None)
@@ -28,7 +28,7 @@ def test_packing_reuses_the_checkpoints_memory():
     assert (addresses(layer), held_bytes(layer)) == before
 
 
-@pytest.mark.parametrize("quantization", [None, "chord", "humming"])
+@pytest.mark.parametrize("quantization", [None, "humming"])
 @pytest.mark.parametrize("mode", ["layerwise", "direct"])
 def test_a_reload_reaches_a_graph_that_was_captured_before(mode, quantization, monkeypatch):
     from vllm.model_executor.model_loader import reload, utils
@@ -102,6 +102,35 @@ def test_a_bias_that_a_gptq_checkpoint_turns_out_to_hold_gives_vllm_its_layer_ba
     assert log() == ["chord leaves an MoE layer to vLLM: it has a bias"]
 
 
+@pytest.mark.parametrize(
+    "parallel", [{"enable_eplb": True}, all_to_all("deepep_high_throughput"), all_to_all("deepep_v2")]
+)
+def test_one_rank_never_leaves_chord_alone(parallel):
+    checkpoint = Checkpoint(DEVICE, shape=SHAPE)
+    checkpoint.w2[1][3, 2, 1] = torch.inf
+    with pytest.raises(ValueError, match=r"scales\[3, 2, 1\] is inf.*all ranks must run the same"):
+        load_layer(checkpoint, parallel=parallel)
+
+
+def test_packed_weights_are_not_saved(tmp_path):
+    from vllm.model_executor.model_loader import ShardedStateLoader, TensorizerLoader
+
+    model = torch.nn.Sequential(load_layer(Checkpoint(DEVICE, shape=SHAPE)))
+    with pytest.raises(ValueError, match=r"cannot be saved.*CHORD_DISABLE=1"):
+        ShardedStateLoader.save_model(model, str(tmp_path))
+    with pytest.raises(ValueError, match="cannot be saved"):
+        TensorizerLoader.save_model(model, {"tensorizer_dir": str(tmp_path)}, MODEL_CONFIG)
+    assert not list(tmp_path.iterdir())
+    ShardedStateLoader.save_model(torch.nn.Linear(1, 1), str(tmp_path))
+    assert list(tmp_path.iterdir())
+
+
+def test_the_weight_caches_refusal_names_chord():
+    protocol = pytest.importorskip("vllm.preload.protocol", reason="vLLM 0.35 has it elsewhere")
+    with pytest.raises(ValueError, match="chord's packed weights cannot be shared"):
+        protocol.check_ipc_quant_support(create_layer(Checkpoint(DEVICE, shape=SHAPE)))
+
+
 class Wire:
     """One rank's end of EPLB's transport, between threads."""
 
@@ -126,7 +155,7 @@ class Wire:
                 tensor.copy_(sent)
 
 
-@pytest.mark.parametrize("quantization", [None, "chord"])
+@pytest.mark.parametrize("quantization", [None, "humming"])
 def test_eplb_moves_experts_within_and_between_ranks(quantization):
     from vllm.distributed.eplb.rebalance_execute import rearrange_expert_weights_inplace
 

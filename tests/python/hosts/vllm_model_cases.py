@@ -3,7 +3,6 @@
 import importlib
 
 import pytest
-import torch
 
 from chord_kernels import _native
 from hosts.checkpoint import PREFIX
@@ -91,9 +90,7 @@ def run_gpt_oss(checkpoint, batch, by_expert=True, **options):
             parameter.weight_loader(parameter, tensor, f"{PREFIX}.{name}", shard, expert)
     layer.quant_method.process_weights_after_loading(layer)
     assert layer.quant_method.checkpoint.interleaved
-    x, *routes = batch
-    padded = torch.nn.functional.pad(x, (0, layer.moe_config.hidden_dim - checkpoint.hidden))
-    return forward(layer, padded, *routes)[:, : checkpoint.hidden]
+    return forward(layer, *batch)
 
 
 @pytest.mark.parametrize("by_expert", [False, True])

@@ -1,92 +1,85 @@
-"""vLLM without its compiled library: a CUDA platform, and PyTorch in place of these helper ops.
+"""vLLM on a CPU. Its compiled libraries load against the CUDA Toolkit's stub of the driver, so their
+operators have their real schemas. PyTorch does the work of those around the experts."""
 
-    _moe_C: moe_align_block_size, moe_prepare_scatter, moe_permute_with_scratch, moe_unpermute, and the
-            queries moe_permute_sort_workspace_size and moe_permute_unpermute_supported
-    _C:     silu_and_mul, and the queries cutlass_scaled_mm_supports_fp8 and _block_fp8
-
-On a CPU, the Triton kernel moe_fused_mul_sum is replaced too.
-"""
-
-import sys
-from types import ModuleType
+import ctypes
+import os
 
 import torch
 
 import reference
+from hosts import network
 
 
-def _local(ids, expert_map):
-    return ids if expert_map is None else expert_map[ids]
+def per_token_group_fp8_quant(x, out, scales, group_size, eps, least, most, ue8m0, is_transposed, is_aligned):
+    assert group_size == 128
+    for place, values in zip((out, scales), network.in_groups(x, ue8m0), strict=True):
+        place.copy_(values)
 
 
-def moe_align_block_size(
-    topk_ids, experts, block, sorted_ids, expert_ids, used, expert_map, scatter_idx=None
-):
-    local = _local(topk_ids, expert_map).flatten()
-    for out, values in zip(
-        (sorted_ids, expert_ids, used), reference.align(local, experts, block), strict=True
-    ):
-        out.copy_(values[: len(out)])
-    if scatter_idx is not None:
-        scatter_idx.copy_(torch.where(local < 0, -1, torch.arange(len(local), device=local.device))[:, None])
+def _choose(weights, ids, scores, bias, renormalize, factor):
+    chosen = (scores if bias is None else scores + bias).topk(ids.shape[1]).indices
+    picked = scores.gather(1, chosen)
+    weights.copy_(factor * picked / (picked.sum(1, keepdim=True) if renormalize else 1))
+    ids.copy_(chosen)
 
 
-def moe_prepare_scatter(topk_ids, indices, expert_map, experts, local_experts, offsets, inverse, *scratch):
-    _, order, starts = reference.sort_routes(_local(topk_ids, expert_map), local_experts)
-    offsets.copy_(starts)
-    inverse.copy_(order.argsort().view_as(inverse))
-    return order
+def topk_softmax(weights, ids, token_expert_indices, logits, renormalize, bias, is_padding):
+    _choose(weights, ids, logits.float().softmax(-1), bias, renormalize, 1)
 
 
-def moe_permute_with_scratch(
-    x, topk_ids, indices, expert_map, experts, local_experts, top_k, out, offsets, inverse, *scratch
-):
-    order = moe_prepare_scatter(topk_ids, indices, expert_map, experts, local_experts, offsets, inverse)
-    out.copy_(x[order // top_k])
+def topk_sigmoid(weights, ids, token_expert_indices, logits, renormalize, bias, factor, is_padding):
+    _choose(weights, ids, logits.float().sigmoid(), bias, renormalize, factor)
 
 
-def _weighted_sum(rows, weights, valid, out):
-    out.copy_(torch.where(valid[..., None], rows.float() * weights[..., None], 0).sum(1))
+def topk_softplus_sqrt(weights, ids, token_expert_indices, logits, renormalize, factor, bias, input_ids,
+                       tid2eid, is_padding, bias_vl=None, image_sentinel_lo=0):  # fmt: skip
+    _choose(weights, ids, torch.nn.functional.softplus(logits.float()).sqrt(), bias, renormalize, factor)
 
 
-def moe_unpermute(rows, weights, inverse, offsets, top_k, out):
-    inverse = inverse.view_as(weights)
-    _weighted_sum(rows.view(-1, rows.shape[-1])[inverse], weights, inverse < offsets[-1], out)
+def grouped_topk(scores, n_group, topk_group, topk, renormalize, factor, bias, scoring_func, is_padding=None):
+    assert n_group == topk_group == 1
+    weights, ids = torch.empty(len(scores), topk), torch.empty(len(scores), topk, dtype=torch.int32)
+    _choose(weights, ids, scores.float().sigmoid() if scoring_func else scores, bias, renormalize, factor)
+    return weights, ids
 
 
-def moe_fused_mul_sum(inputs, topk_weights, topk_ids, expert_map, outputs, **_):
-    _weighted_sum(inputs, topk_weights, _local(topk_ids, expert_map) >= 0, outputs)
+def silu_and_mul(result, input):
+    result.copy_(reference.silu_mul(input))
 
 
-def install(device):
-    """Must come before vLLM's layers are imported."""
-    for name in (
-        "_C",
-        "_C_stable_libtorch",
-        "_moe_C",
-        "_moe_C_stable_libtorch",
-        "vllm_flash_attn._vllm_fa2_C",
-    ):
-        sys.modules[f"vllm.{name}"] = ModuleType(name)
+def _globalize_recv_topk_idx(recv_topk_idx, psum_recv_per_rank, rank_expert_offset, num_experts):
+    rows = torch.arange(len(recv_topk_idx))[:, None]
+    is_valid = (recv_topk_idx >= 0) & (rows < psum_recv_per_rank[-1])
+    return torch.where(is_valid, recv_topk_idx + rank_expert_offset, -1)
+
+
+def install_platform():
+    """Must come before vLLM is imported."""
+    from torch.utils.cpp_extension import CUDA_HOME
+
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # vLLM then keeps Triton's decorators, which its models need
+    ctypes.CDLL(f"{CUDA_HOME}/lib64/stubs/libcuda.so")
     import vllm.platforms
     from vllm.platforms.cuda import NonNvmlCudaPlatform
     from vllm.platforms.interface import DeviceCapability
 
     class Hopper(NonNvmlCudaPlatform):
+        dispatch_key = "CPU"
         get_device_capability = classmethod(lambda cls, device_id=0: DeviceCapability(9, 0))
+        num_compute_units = classmethod(lambda cls, device_id=0: 132)
+        get_device_name = classmethod(lambda cls, device_id=0: "NVIDIA H200")
 
     vllm.platforms.current_platform = Hopper()
-    for op in (moe_align_block_size, moe_prepare_scatter, moe_permute_with_scratch, moe_unpermute):
-        setattr(torch.ops._moe_C, op.__name__, op)
-    torch.ops._moe_C.moe_permute_sort_workspace_size = lambda *sizes: 1
-    torch.ops._moe_C.moe_permute_unpermute_supported = lambda: True
-    for query in ("cutlass_scaled_mm_supports_fp8", "cutlass_scaled_mm_supports_block_fp8"):
-        setattr(torch.ops._C, query, lambda capability: False)
-    torch.ops._C.silu_and_mul = lambda out, x: out.copy_(reference.silu_mul(x))
-    if device == "cpu":
-        Hopper.num_compute_units = classmethod(lambda cls, device_id=0: 132)
-        Hopper.get_device_name = classmethod(lambda cls, device_id=0: "NVIDIA H200")
-        torch.accelerator.current_device_index = lambda: 0
-        from vllm.model_executor.layers.fused_moe.experts import fused_humming_moe
+    torch.accelerator.current_device_index = lambda: 0
 
-        fused_humming_moe.moe_fused_mul_sum = moe_fused_mul_sum
+
+def install_kernels():
+    from vllm.model_executor.layers.fused_moe import modular_kernel
+    from vllm.model_executor.layers.fused_moe.prepare_finalize import deepep_v2
+
+    for kernel in (topk_softmax, topk_sigmoid, topk_softplus_sqrt, grouped_topk):
+        torch.library.impl(f"_moe_C::{kernel.__name__}", "CPU", kernel)
+    for kernel in (per_token_group_fp8_quant, silu_and_mul):
+        torch.library.impl(f"_C::{kernel.__name__}", "CPU", kernel)
+    modular_kernel.PIN_MEMORY = False
+    deepep_v2._globalize_recv_topk_idx = _globalize_recv_topk_idx

@@ -96,7 +96,6 @@ def test_chord_routes_for_another_format_and_activation(monkeypatch):
         pytest.param({"rule": KIMI | BIASED | {"eplb_state": object()}}, id="EPLB"),
         pytest.param({"capture": print}, id="routing capture"),
         pytest.param({"dtype": torch.float16}, id="FP16 logits"),
-        pytest.param({"variables": {"CHORD_SEPARATE_GEMMS": "1"}}, id="separate GEMMs"),
         pytest.param(
             {"variables": {"VLLM_MOE_ROUTING_SIMULATION_STRATEGY": "uniform_random"}}, id="simulated"
         ),

@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import pytest
@@ -11,10 +12,10 @@ import torch
 import _chord_standin
 from chord_kernels import _native
 from chord_kernels.serving import plugins
-from hosts.checkpoint import PREFIX, gptq_config, quantization_config
+from hosts.checkpoint import gptq_config, quantization_config
 from hosts.environment import REAL_HUMMING
-from hosts.vllm_layers import all_to_all, config_class, create_layer, only_real, only_stand_in
-from installed import is_served
+from hosts.vllm_layers import all_to_all, create_layer, only_stand_in
+from installed import has_general_kernels, is_served
 
 
 def model(experts=32, ranks=8, hidden=256, width=128):
@@ -36,6 +37,7 @@ TAKEN = {
     "DeepEP, high throughput": ({"parallel": all_to_all("deepep_high_throughput")}, "layer"),
     "DeepEP, low latency": ({"parallel": all_to_all("deepep_low_latency")}, "masked"),
     "DeepEP 2": ({"parallel": all_to_all("deepep_v2")}, "layer"),
+    "Mooncake": ({"parallel": all_to_all("mooncake_ep")}, "masked"),
     "NIXL": ({"parallel": all_to_all("nixl_ep")}, "masked"),
     "EPLB": ({"parallel": {"enable_eplb": True}}, "layer"),
     "top_k 32": ({"moe": {"experts_per_token": 32}}, "layer"),
@@ -54,11 +56,10 @@ def test_with_no_flag_chord_takes(case, log):
     assert log() == []  # its line comes when the weights are in
 
 
-@pytest.mark.parametrize("quantization", ["chord", "humming"])
 @pytest.mark.parametrize("case", ["EP", "DeepEP, low latency", "EPLB"])
-def test_the_flags_choose_the_same(case, quantization):
+def test_the_humming_flag_chooses_the_same(case):
     options, layout = TAKEN[case]
-    assert layout_of(**options, quantization=quantization) == layout
+    assert layout_of(**options, quantization="humming") == layout
 
 
 def test_batch_invariant_mode_is_taken(monkeypatch):
@@ -77,6 +78,8 @@ DECLINED = {
     ),
     "GPTQ INT8": ({"config": gptq_config(bits=8)}, "its experts are INT8"),
     "a bias": ({"moe": {"has_bias": True}}, "a bias"),
+    "exact GELU": ({"moe": {"activation": "gelu"}}, "does not have its activation, gelu"),
+    "room for elastic EP": ({"moe": {"elastic_ep_max_dp_size": 4}}, "--enable-elastic-ep"),
     "LoRA": ({"moe": {"is_lora_enabled": True}}, "LoRA"),
     "weighted inputs": ({"apply_router_weight_on_input": True}, "weights its inputs"),
     "another all-to-all": ({"parallel": all_to_all("alltoall_batched")}, "all-to-all is alltoall_batched"),
@@ -93,14 +96,19 @@ if REAL_HUMMING:
         {"config": gptq_config(), "model": model(width=320), "quantization": "humming"},
         "not whole scale groups",
     )
-else:
-    DECLINED["GELU"] = ({"moe": {"activation": "gelu"}}, "not a plain SiLU")
-    DECLINED["clamped SiLU"] = ({"swiglu_limit": 7.0}, "not a plain SiLU")
+if not has_general_kernels():
+    DECLINED["clamped SiLU"] = ({"swiglu_limit": 7.0}, "add int4 to CHORD_GENERAL_KERNELS")
+
+
+def unhook(monkeypatch):
+    from vllm.model_executor.layers.fused_moe import RoutedExperts
+
+    for name in ("_get_quant_method", "__init__"):
+        monkeypatch.setattr(RoutedExperts, name, getattr(RoutedExperts, name).__wrapped__)
 
 
 def assert_declined(options, reason, log, monkeypatch):
     """The layer is the one that vLLM builds with no plugin."""
-    from vllm.model_executor.layers.fused_moe import RoutedExperts
 
     def describe():
         layer = create_layer(**{"model": model(), **options})
@@ -111,7 +119,7 @@ def assert_declined(options, reason, log, monkeypatch):
     (line,) = log()
     assert line.startswith("chord leaves an MoE layer to vLLM: ")
     assert reason in line
-    monkeypatch.setattr(RoutedExperts, "_get_quant_method", RoutedExperts._get_quant_method.__wrapped__)
+    unhook(monkeypatch)
     assert with_chord == describe()
     assert REAL_HUMMING or "Humming" not in with_chord[1].__name__
     return with_chord[1].__name__
@@ -122,9 +130,33 @@ def test_with_no_flag_chord_declines(case, log, monkeypatch):
     assert_declined(*DECLINED[case], log, monkeypatch)
 
 
-def test_lora_under_the_chord_flag_goes_to_marlin(log, monkeypatch):
-    options, reason = DECLINED["LoRA"]
-    assert assert_declined(options | {"quantization": "chord"}, reason, log, monkeypatch) == "MarlinExperts"
+def test_lora_goes_to_marlin(log, monkeypatch):
+    assert assert_declined(*DECLINED["LoRA"], log, monkeypatch) == "MarlinExperts"
+
+
+def test_elastic_ep_is_declined(engine, log, monkeypatch):
+    engine.parallel_config.enable_elastic_ep = True
+    assert_declined({}, "--enable-elastic-ep", log, monkeypatch)
+
+
+@pytest.mark.parametrize("load", ["sharded_state", "runai_streamer_sharded", "ipc_cache", "tensorizer"])
+def test_weights_that_another_process_has_processed_are_declined(load, engine, log, monkeypatch):
+    engine.load_config.load_format = load
+    assert_declined({}, f"--load-format {load}", log, monkeypatch)
+
+
+def test_the_daemon_of_the_weight_cache_is_declined(log, monkeypatch):
+    package = "preload" if find_spec("vllm.preload") else "model_executor.model_loader.weight_cache"
+    try:
+        importlib.import_module(f"vllm.{package}.daemon")
+        assert_declined({}, "vllm preload", log, monkeypatch)
+    finally:
+        del sys.modules[f"vllm.{package}.daemon"]
+
+
+def test_the_separate_gemms_are_no_longer_chosen_by_a_variable(monkeypatch):
+    monkeypatch.setenv("VLLM_HUMMING_MOE_GEMM_TYPE", "indexed")
+    assert layout_of() == "layer"
 
 
 @only_stand_in
@@ -161,36 +193,6 @@ def test_an_unmeasured_gpu_is_declined_unless_the_user_opts_in(log, monkeypatch)
     assert layout_of() == "layer"
 
 
-@pytest.mark.parametrize(
-    ("variables", "quantization", "layout"),
-    [
-        ({"CHORD_SEPARATE_GEMMS": "1"}, None, "indexed"),
-        ({"CHORD_SEPARATE_GEMMS": "1"}, "chord", "indexed"),
-        ({"VLLM_HUMMING_MOE_GEMM_TYPE": "grouped_contiguous"}, None, "contiguous"),
-        ({"VLLM_HUMMING_MOE_GEMM_TYPE": "indexed"}, "humming", "indexed"),
-        ({"VLLM_HUMMING_MOE_GEMM_TYPE": "indexed"}, "chord", "layer"),
-        ({"VLLM_HUMMING_MOE_GEMM_TYPE": "auto"}, None, "layer"),
-    ],
-)
-def test_variables_choose_the_separate_gemms(variables, quantization, layout, monkeypatch):
-    for name, value in variables.items():
-        monkeypatch.setenv(name, value)
-    assert layout_of(quantization=quantization) == layout
-
-
-@only_real
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"swiglu_limit": 7.0},
-        {"moe": {"activation": "gelu"}},
-        {"moe": {"activation": "relu2_no_mul"}, "ckpt_up_proj_name": None},
-    ],
-)
-def test_another_activation_keeps_the_separate_gemms(options):
-    assert layout_of(**options) == "indexed"
-
-
 @only_stand_in
 def test_without_humming_its_name_as_a_backend_means_chord():
     assert layout_of(moe={"moe_backend": "humming"}) == "layer"
@@ -206,7 +208,7 @@ def test_without_humming_its_name_as_a_backend_means_chord():
         ({"config": quantization_config(type="float", format="mxfp4-pack-quantized")}, "4-bit float weights"),
         ({"config": quantization_config(group_size=16)}, "group_size 16"),
         ({"moe": {"experts_per_token": 33}}, "top_k is 33"),
-        ({"swiglu_limit": 7.0}, "not a plain SiLU"),
+        ({"moe": {"activation": "gelu"}}, "does not have its activation"),
         ({"model": model(width=1408), "parallel": {"tp_size": 8}}, "width is 176"),
     ],
 )
@@ -222,21 +224,6 @@ def test_the_stand_in_is_hidden_from_dense_layers_too():
     assert not humming.has_humming()
 
 
-def test_the_chord_flag_treats_dense_layers_as_no_flag_does():
-    chord, usual = config_class("chord"), config_class("compressed-tensors")
-    assert chord.override_quantization_method(quantization_config(), "chord") == "chord"
-    for flag in (None, "humming"):
-        assert chord.override_quantization_method(quantization_config(), flag) is None
-    config = quantization_config(targets=[r"re:.*experts\.\d+\..*"])
-    ours, theirs = chord.from_config(config), usual.from_config(config)
-    assert isinstance(ours, usual)  # by this, Kimi K2.5 leaves its vision tower unquantised
-    assert ours.get_name() == theirs.get_name()
-    for name, quantised in ((f"{PREFIX}.0.up_proj", True), ("vision_tower.encoder.blocks.0.wqkv", False)):
-        scheme = ours.get_scheme_dict(torch.nn.Module(), name)
-        assert scheme == theirs.get_scheme_dict(torch.nn.Module(), name)
-        assert (scheme is not None) == quantised
-
-
 def test_a_renamed_field_makes_chord_decline(log, monkeypatch):
     from chord_kernels.serving.for_vllm import choice
 
@@ -247,9 +234,7 @@ def test_a_renamed_field_makes_chord_decline(log, monkeypatch):
 @pytest.fixture
 def unhooked(monkeypatch):
     """vLLM as it is before the plugin loads."""
-    from vllm.model_executor.layers.fused_moe import RoutedExperts
-
-    monkeypatch.setattr(RoutedExperts, "_get_quant_method", RoutedExperts._get_quant_method.__wrapped__)
+    unhook(monkeypatch)
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
     monkeypatch.setattr(os, "environ", os.environ.copy())
 
@@ -266,7 +251,7 @@ def test_changed_internals_switch_the_plugin_off(change, log, monkeypatch):
         monkeypatch.setitem(sys.modules, "vllm.model_executor.layers.fused_moe.fused_moe_method_base", None)
     plugins.register_vllm()
     (line,) = log()
-    assert "leaves every layer to vLLM: this vLLM's internals are not those" in line
+    assert "leaves every layer to vLLM: this engine's internals are not those" in line
     assert _chord_standin.StandInFinder not in sys.meta_path
     assert layout_of() is None
 

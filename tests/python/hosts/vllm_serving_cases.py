@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from hosts.checkpoint import Checkpoint, gptq_config
+import reference
+from hosts.checkpoint import Checkpoint, gptq_config, quantization_config
 from hosts.environment import DEVICE
 from hosts.vllm_layers import (
     MOST_TOKENS,
@@ -22,38 +23,28 @@ from hosts.vllm_layers import (
     only_real,
     spy,
 )
+from installed import skip_unless_served
 
-CLASSES = {
-    "fused": "ChordFusedExperts",
-    "indexed": "HummingIndexedExperts",
-    "contiguous": "HummingGroupedExperts",
-    "masked": "BatchedHummingGroupedExperts",
-}
+CLASSES = {"fused": "ChordFusedExperts", "masked": "ChordMaskedExperts"}
 
 
-def load_in(layout, monkeypatch, **options):
-    if layout == "masked":
-        options["parallel"] = all_to_all("deepep_low_latency")
-    elif layout != "fused":
-        monkeypatch.setenv("CHORD_SEPARATE_GEMMS", "1")
-        if layout == "contiguous":
-            monkeypatch.setenv("VLLM_HUMMING_MOE_GEMM_TYPE", "grouped_contiguous")
-    return load_layer(**options)
+def load_in(layout, **options):
+    return load_layer(**options, parallel=all_to_all("deepep_low_latency") if layout == "masked" else ())
 
 
 @pytest.mark.parametrize("layout", CLASSES)
-def test_each_layout_takes_22_routes_for_a_token(layout, monkeypatch):
+def test_each_layout_takes_22_routes_for_a_token(layout):
     checkpoint = Checkpoint(DEVICE, shape=(64, 256, 128), ranks=2)
-    layer = load_in(layout, monkeypatch, checkpoint=checkpoint, moe={"experts_per_token": 22})
+    layer = load_in(layout, checkpoint=checkpoint, moe={"experts_per_token": 22})
     assert type(layer.quant_method.moe_kernel.fused_experts).__name__ == CLASSES[layout]
     batch = checkpoint.batch(19, top_k=22)
     checkpoint.check(forward(layer, *batch), *batch)
 
 
-@pytest.mark.parametrize("quantization", [None, "humming", "chord"])
+@pytest.mark.parametrize("quantization", [None, "humming"])
 @pytest.mark.parametrize("layout", CLASSES)
-def test_each_layout_matches_pytorch(layout, quantization, monkeypatch, log):
-    layer = load_in(layout, monkeypatch, quantization=quantization)
+def test_each_layout_matches_pytorch(layout, quantization, log):
+    layer = load_in(layout, quantization=quantization)
     assert type(layer.quant_method.moe_kernel.fused_experts).__name__ == CLASSES[layout]
     assert held_bytes(layer) <= 1.01 * (layer.w13_weight_packed.numel() + layer.w2_weight_packed.numel())
     (line,) = log()
@@ -79,11 +70,27 @@ def test_gptq_matches_pytorch(quantization, width, loader, wna16_rank):
     check(layer, checkpoint)
 
 
-def test_rows_that_an_all_to_all_pads_spoil_nothing():
-    checkpoint, layer = checkpoint_of(DEVICE), load_layer(parallel=all_to_all("deepep_v2"))
-    x, weights, ids = checkpoint.batch(20)
-    x[7:], weights[7:], ids[7:] = torch.nan, torch.nan, -1
-    checkpoint.check(forward(layer, x, weights, ids)[:7], x[:7], weights[:7], ids[:7])
+@pytest.mark.parametrize(
+    ("activation", "options"),
+    [
+        ((0, 0.5), {"swiglu_limit": 0.5}),
+        ((2,), {"moe": {"activation": "gelu_tanh"}}),
+    ],
+)
+def test_int4_with_another_activation_is_fused(activation, options):
+    skip_unless_served(group_size=128, bias=True)
+    model = Checkpoint(DEVICE, shape=(32, 256, 128), group=128)
+    layer = load_layer(model, config=quantization_config(group_size=128), **options)
+    assert layer.quant_method.layout == "layer"
+    x, weights, ids = model.batch(19)
+    want = reference.general_moe(x, model.w13, model.w2, model.local_ids(ids), weights, activation)
+    reference.assert_close(forward(layer, x, weights, ids), want, 2**-5)
+
+
+def test_a_hook_after_the_second_gemm_is_never_ignored():
+    experts = load_layer().quant_method.moe_kernel.fused_experts
+    with pytest.raises(ValueError, match=r"post_gemm2_hook.*CHORD_DISABLE=1"):
+        experts.post_gemm2_hook = print
 
 
 def test_after_an_all_to_all_the_row_estimate_counts_every_ranks_tokens(monkeypatch):
@@ -96,21 +103,18 @@ def test_after_an_all_to_all_the_row_estimate_counts_every_ranks_tokens(monkeypa
     assert calls[0][-4] == 40  # of 8 routes each, an eighth is local
 
 
-@pytest.mark.parametrize(("layout", "launch", "count"), [("indexed", "indexed", 2), ("fused", "moe", 1)])
+@pytest.mark.parametrize(("layout", "launch", "count"), [("masked", "masked", 2), ("fused", "moe", 1)])
 def test_vllm_batch_invariant_reaches_the_launch(layout, launch, count, monkeypatch):
+    layer, calls = load_in(layout), spy(monkeypatch, launch)
     monkeypatch.setenv("VLLM_BATCH_INVARIANT", "1")
-    layer, calls = load_in(layout, monkeypatch), spy(monkeypatch, launch)
     check(layer, sizes=[7])
     assert [call[-3] for call in calls] == [True] * count
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(
-    ("layout", "tokens"),
-    [("fused", 4), ("fused", MOST_TOKENS), ("indexed", MOST_TOKENS), ("contiguous", MOST_TOKENS)],
-)
-def test_graph_replay_follows_new_routing(layout, tokens, monkeypatch):
-    checkpoint, layer = checkpoint_of(DEVICE), load_in(layout, monkeypatch)
+@pytest.mark.parametrize("tokens", [4, MOST_TOKENS])
+def test_graph_replay_follows_new_routing(tokens):
+    checkpoint, layer = checkpoint_of(DEVICE), load_layer()
     batch, later = checkpoint.batch(tokens), checkpoint.batch(tokens)
     replay = captured(lambda: forward(layer, *batch))
     for buffer, value in zip(batch, later, strict=True):
@@ -120,8 +124,8 @@ def test_graph_replay_follows_new_routing(layout, tokens, monkeypatch):
 
 @pytest.mark.gpu
 def test_graph_replay_of_the_masked_experts_follows_new_counts(monkeypatch):
-    """The single-GPU dispatch reads counts on the host, so only the experts are captured."""
-    layer = load_in("masked", monkeypatch)
+    """The network's stand-in reads counts on the host, so only the experts are captured."""
+    layer = load_in("masked")
     experts = layer.quant_method.moe_kernel.fused_experts
     eager, graph, held = experts.apply, torch.cuda.CUDAGraph(), {}
 
@@ -139,12 +143,3 @@ def test_graph_replay_of_the_masked_experts_follows_new_counts(monkeypatch):
 
     monkeypatch.setattr(experts, "apply", through_graph)
     check(layer, sizes=[MOST_TOKENS] * 2)
-
-
-@only_real
-def test_torch_compile_traces_through_the_facade_to_humming():
-    from chord_kernels.serving.for_vllm import kernels
-
-    routed = kernels._routed(None, lambda config, inputs: inputs + 1)
-    compiled = torch.compile(lambda x: routed("dense", inputs=x), fullgraph=True, backend="eager")
-    assert compiled(torch.zeros(1)) == 1

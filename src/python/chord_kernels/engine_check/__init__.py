@@ -1,1 +1,1 @@
-"""chord-check-vllm: the installed vLLM on a small random model, with each MoE backend in turn."""
+"""chord-check-vllm: the installed vLLM on one model, with each MoE backend in turn."""

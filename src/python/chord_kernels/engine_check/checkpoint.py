@@ -13,8 +13,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from torch import Tensor
 
 from chord_kernels.engine_check.formats import FORMATS
+from chord_kernels.engine_check.probes import VOCABULARY
 
-VOCABULARY = 2048
 _HEADS, _DENSE_WIDTH = 8, 2304  # one TP8 rank's
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from chord_kernels.engine_check.checkpoint import VOCABULARY, Model, normal
+from chord_kernels.engine_check.checkpoint import Model, normal
 from chord_kernels.engine_check.formats import FORMATS
+from chord_kernels.engine_check.probes import VOCABULARY
 
 _HEADS, _KV_HEADS, _HEAD_SIZE = 64, 8, 64
 _BIAS_SPREAD = 0.1

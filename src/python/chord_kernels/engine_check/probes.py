@@ -3,14 +3,14 @@
 import collections
 import dataclasses
 import random
+import time
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from chord_kernels.engine_check.checkpoint import VOCABULARY
-
-PREFILL_TOKENS = 8192
+VOCABULARY = 2048  # of a generated model
+PREFILL_TOKENS, PASSAGE_TOKENS, LEAST_TOKENS = 8192, 1024, 32
 
 # A fixed KV cache, because vLLM's memory profile cannot tell engines on one GPU apart.
 _SETTINGS = {
@@ -21,7 +21,10 @@ _SETTINGS = {
     "kv_cache_memory_bytes": 1 << 29,
     "gpu_memory_utilization": 0.02,
 }
+FOR_A_REAL_MODEL = {"max_model_len": PASSAGE_TOKENS + 256, "kv_cache_memory_bytes": 1 << 31}
+
 llm: Any = None
+text: list[int] = []  # a real model's prompts come from it, and a generated one's are random
 
 
 def act_as_first_rank(ranks: int) -> None:
@@ -34,7 +37,7 @@ def act_as_first_rank(ranks: int) -> None:
     )
 
 
-def start(folder: Path, options: dict[str, Any], ranks: int = 1) -> list[str]:
+def start(folder: Path | str, options: dict[str, Any], ranks: int = 1) -> list[str]:
     """Gives the names of the experts classes that serve."""
     global llm
     from vllm import LLM
@@ -42,23 +45,53 @@ def start(folder: Path, options: dict[str, Any], ranks: int = 1) -> list[str]:
     if ranks > 1:
         act_as_first_rank(ranks)
     llm = LLM(str(folder), **(_SETTINGS | options))
-    kernels = (getattr(getattr(m, "quant_method", None), "moe_kernel", None) for m in model().modules())
-    return sorted({type(kernel.fused_experts).__name__ for kernel in kernels if kernel is not None})
+    return list(layers()["experts"])
+
+
+def layers() -> dict[str, Any]:
+    from vllm.model_executor.layers.fused_moe import RoutedExperts
+
+    methods = [module.quant_method for module in model().modules() if isinstance(module, RoutedExperts)]
+    names = [
+        type(method.moe_kernel.fused_experts if method.moe_kernel else method).__name__ for method in methods
+    ]
+    taken = sum(name.startswith("Chord") for name in names)
+    return {"experts": sorted(set(names)), "taken": taken, "moe_layers": len(names)}
 
 
 def model() -> Any:
     return llm.apply_model(lambda module: module)[0]
 
 
+def read(words: str, most_tokens: int) -> None:
+    text[:] = llm.get_tokenizer().encode(words, add_special_tokens=False)[:most_tokens]
+    if len(text) < LEAST_TOKENS:
+        raise ValueError(f"the text has {len(text)} tokens, but must have {LEAST_TOKENS}")
+
+
 def generate(batch: int, length: int, new_tokens: int, seed: int = 0, **options: Any) -> Any:
+    draw = random.Random(f"{batch} {seed}")
+
+    def prompt() -> list[int]:
+        if not text:
+            return draw.choices(range(3, VOCABULARY), k=length)
+        first = draw.randrange(len(text))
+        return [text[(first + index) % len(text)] for index in range(length)]
+
+    return _answer([prompt() for _ in range(batch)], new_tokens, **options)
+
+
+def _answer(prompts: list[list[int]], new_tokens: int, **options: Any) -> Any:
+    """Each data-parallel rank takes the prompts in another order, so that a row of the wrong rank shows."""
     from vllm import SamplingParams
 
-    draw = random.Random(f"{batch} {seed}")
-    prompts = [{"prompt_token_ids": draw.choices(range(3, VOCABULARY), k=length)} for _ in range(batch)]
+    turn = llm.llm_engine.vllm_config.parallel_config.data_parallel_rank % len(prompts)
     sampling = SamplingParams(
         temperature=0, max_tokens=new_tokens, ignore_eos=True, detokenize=False, **options
     )
-    return llm.generate(prompts, sampling, use_tqdm=False)
+    requests = [{"prompt_token_ids": prompt} for prompt in prompts[turn:] + prompts[:turn]]
+    answers = llm.generate(requests, sampling, use_tqdm=False)
+    return answers[-turn:] + answers[:-turn]
 
 
 def warm_up(batch: int, length: int) -> None:
@@ -71,7 +104,8 @@ def logprobs() -> dict[str, list[list[tuple[int, float]]]]:
     def pairs(tokens: list[int], tables: list[Any]) -> list[tuple[int, float]]:
         return [(token, table[token].logprob) for token, table in zip(tokens, tables, strict=True)]
 
-    prompts = generate(4, 256, 1, prompt_logprobs=0)
+    passages = [text[first : first + PASSAGE_TOKENS] for first in range(0, len(text) - 1, PASSAGE_TOKENS)]
+    prompts = _answer(passages, 1, prompt_logprobs=0) if text else generate(4, 256, 1, prompt_logprobs=0)
     answers = [request.outputs[0] for batch in (1, 16) for request in generate(batch, 16, 16, logprobs=0)]
     return {
         "prefill": [pairs(request.prompt_token_ids[1:], request.prompt_logprobs[1:]) for request in prompts],
@@ -83,6 +117,17 @@ def zero_experts() -> None:
     for name, parameter in model().named_parameters(remove_duplicate=False):  # AWQ's have two names each
         if ".w2_weight" in name or ".w2_scales" in name:
             parameter.data.zero_()
+
+
+def pass_times(batch: int, length: int, passes: int, seed: int) -> list[float]:
+    """Microseconds on the clock for a forward pass. In decode, the time of the first token is taken off."""
+
+    def timed(new_tokens: int, index: int = 0) -> float:
+        began = time.perf_counter()
+        generate(batch, length, new_tokens, seed * passes + index)
+        return 1e6 * (time.perf_counter() - began)
+
+    return [(timed(1 + passes) - timed(1)) / passes] if length == 1 else [timed(1, i) for i in range(passes)]
 
 
 def layer_times(batch: int, length: int, passes: int, seed: int) -> list[float]:

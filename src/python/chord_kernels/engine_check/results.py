@@ -1,5 +1,6 @@
 """Turns the engines' raw numbers into the report."""
 
+import math
 import statistics
 from typing import Any
 
@@ -7,6 +8,8 @@ Logprobs = dict[str, list[list[tuple[int, float]]]]
 
 # A backend agrees if it is this much closer to the reference than a model without experts is.
 _MOST_OF_CONTROL = 0.25
+# A median passes over a minority of wrong tokens, and a trained model's control is large.
+_MOST_CHANGE_OF_PERPLEXITY = 0.01
 
 
 def distance(ours: Logprobs, theirs: Logprobs) -> dict[str, float | None]:
@@ -28,6 +31,29 @@ def agrees(found: dict[str, float | None], control: float) -> bool:
     return all(value is not None and value <= _MOST_OF_CONTROL * control for value in found.values())
 
 
+def perplexity(logprobs: Logprobs) -> float | None:
+    mean = statistics.fmean(logprob for sequence in logprobs["prefill"] for _, logprob in sequence)
+    return math.exp(-mean) if -mean < 700 else None
+
+
+def judged(of_ranks: list[Logprobs], reference: Logprobs, control: float) -> dict[str, Any]:
+    """A backend is as far from the reference as its farthest rank."""
+    distances = [distance(logprobs, reference) for logprobs in of_ranks]
+    found = {phase: max((d[phase] for d in distances), key=_or_infinity) for phase in reference}
+    wanted = _or_infinity(perplexity(reference))
+    worst = max(map(perplexity, of_ranks), key=lambda value: abs(_or_infinity(value) - wanted))
+    is_as_good = abs(_or_infinity(worst) / wanted - 1) <= _MOST_CHANGE_OF_PERPLEXITY
+    return {
+        "logprob": found,
+        "perplexity": worst,
+        "agrees": control > 0 and agrees(found, control) and is_as_good,
+    }
+
+
+def _or_infinity(value: float | None) -> float:
+    return math.inf if value is None else value
+
+
 def summary(rounds: list[list[float]]) -> dict[str, float]:
     """The median of the rounds' medians, and their range."""
     medians = [statistics.median(times) for times in rounds]
@@ -37,21 +63,30 @@ def summary(rounds: list[list[float]]) -> dict[str, float]:
 def table(report: dict[str, Any]) -> str:
     backends = report["backends"]
     reference = next(iter(backends))
+    subject = report.get("model") or f"{report['share']} in {report['weights'].upper()}"
+    sharding = "".join(f", {name.upper()}{report[name]}" for name in ("tp", "dp") if report[name] > 1)
     lines = [
-        f"{report['share']} in {report['weights'].upper()} on the {report['gpu']}, "
+        f"{subject}{sharding}{' + EP' * report['ep']} on the {report['gpu']}, "
         f"vLLM {report['vllm']}, chord {report['chord']}",
-        f"Median logprob difference from {reference} ({report['control']:.3f} with its experts zeroed):",
+        f"Median logprob difference from {reference} ({report['control']:.3f} with its experts zeroed), "
+        f"and perplexity over {report['tokens']} tokens:",
     ]
     for name, backend in backends.items():
-        found = ", ".join(
-            f"{phase} {value:.3f}" for phase, value in backend["logprob"].items() if value is not None
-        )
+        found = ", ".join(f"{phase} {_or_infinity(value):.3f}" for phase, value in backend["logprob"].items())
         verdict = "agrees" if backend["agrees"] else "DISAGREES" if report["control"] else "UNKNOWN"
-        lines.append(f"  {name:8} {verdict:9} {found}  ({', '.join(backend['experts'])})")
-    lines.append(f"A layer's GPU time in us (range of the rounds), and over {reference}'s:")
-    for case, base in backends[reference]["layer"].items():
+        lines.append(
+            f"  {name:8} {verdict:9} {found}, perplexity {_or_infinity(backend['perplexity']):.4f}"
+            f"  ({', '.join(backend['experts'])})"
+        )
+    if ours := backends.get("chord"):
+        lines.append(f"chord took {ours['taken']} of {ours['moe_layers']} MoE layers.")
+    if report["shared_gpu"]:
+        return "\n".join([*lines, "The ranks shared one GPU, so nothing was timed."])
+    unit, title = ("pass", "A forward pass's time") if "model" in report else ("layer", "A layer's GPU time")
+    lines.append(f"{title} in us (range of the rounds), and over {reference}'s:")
+    for case, base in backends[reference][unit].items():
         for name, backend in backends.items():
-            time = backend["layer"][case]
+            time = backend[unit][case]
             spread = f"({time['min_us']:.1f} to {time['max_us']:.1f})"
             lines.append(f"  {case:13} {name:8} {time['us']:8.1f} {spread:22} {time['us'] / base['us']:.3f}")
     return "\n".join(lines)

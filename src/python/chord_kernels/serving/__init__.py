@@ -1,1 +1,1 @@
-"""The plugins for vLLM and SGLang, and the interface that both ask of Humming. See docs/serving.md."""
+"""What the plugins for vLLM and SGLang share. See docs/serving.md."""

@@ -4,8 +4,9 @@ import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
-from chord_kernels import _native
-from chord_kernels.serving.support import require, require_served, switched_on, type_name
+from chord_kernels import _native, activations
+from chord_kernels.activations import Activation
+from chord_kernels.serving.support import Declined, require, require_served, switched_on, type_name
 from chord_kernels.weights import GROUP_SIZES
 
 
@@ -18,6 +19,7 @@ class Checkpoint:
     zeros: str | None = None  # shaped as the scales, but packed along N
     k_first: bool = False  # the shape is [E, K, N]
     awq: bool = False  # the codes are packed along N too, and both are in AWQ's order
+    gptq_offset: int | None = None  # GPTQ's file has each zero point less this, and its loader has added 1
     format: str = "int4"
     group: int = 0  # of integers; -1 for a whole channel
     activations: str = "bf16"
@@ -35,11 +37,6 @@ class Checkpoint:
     @functools.cached_property
     def packed_format(self) -> str:
         return _native.check_model(**self.model)
-
-    @property
-    def is_like_kimis(self) -> bool:
-        """Symmetric INT4 in BF16, which alone can also run behind Humming's interface."""
-        return self.format == "int4" and self.activations == "bf16" and not self.zeros
 
     def of_integers(
         self,
@@ -66,10 +63,17 @@ class Checkpoint:
         in_fp8 = self.format == "mxfp4" and (by_engine or switched_on("CHORD_FP8_ACTIVATIONS"))
         return replace(self, activations="fp8") if in_fp8 else self
 
-    def require_served_in(self, dtype: object, has_bias: bool) -> None:
+    def require_served_in(self, dtype: object, has_bias: bool, activation: Activation) -> None:
         """In a model of this type. FP8 rows are made from BF16 ones."""
-        activations = self.activations if type_name(dtype) == "bf16" else type_name(dtype)
-        require_served(**self.model | {"activations": activations}, bias=has_bias and not self.bias)
+        require(self.bias or not has_bias, "it has a bias")
+        rows = self.activations if type_name(dtype) == "bf16" else type_name(dtype)
+        require_served(**self.model | {"activations": rows})
+        try:
+            _native.check_model(**self.model, bias=activation != activations.silu())  # the same kernels
+        except ValueError as error:
+            raise Declined(
+                f"its activation needs general kernels: add {self.packed_format} to CHORD_GENERAL_KERNELS"
+            ) from error
 
 
 COMPRESSED_INT4 = Checkpoint("weight_packed", "weight_scale", "weight_zero_point")
@@ -83,16 +87,18 @@ MODELOPT_NVFP4 = Checkpoint("weight", "weight_scale", format="nvfp4", global_sca
 
 def of_wna16_config(config: Any, dtype: object, hidden: int, width: int) -> Checkpoint:
     """Both engines' last resort for AWQ and GPTQ. It halves the group until that divides the shard, and
-    repeats the scales. Its loader has undone AWQ's order and GPTQ's offset of the zero points."""
-    group = config.group_size
+    repeats the scales. Its loader has undone AWQ's order."""
+    group, settings, offset = config.group_size, config.full_config, None
     while group > min(GROUP_SIZES) and (width % group or hidden % group):
         group //= 2
-    return replace(GPTQ, k_first=False).of_integers(
-        dtype, config.weight_bits, not config.has_zp, group, config.full_config.get("desc_act")
+    if config.linear_quant_method == "gptq":
+        offset = int("gptq_v2" not in (settings.get("checkpoint_format"), settings.get("format")))
+    return replace(GPTQ, k_first=False, gptq_offset=offset).of_integers(
+        dtype, config.weight_bits, not config.has_zp, group, settings.get("desc_act")
     )
 
 
 def of_gptq_settings(dtype: object, bits: int, symmetric: bool, group: int, act_order: object) -> Checkpoint:
-    """Some quantisers store a zero point, and others one less. chord does not guess which."""
-    require(symmetric, "its zero points are as GPTQ stores them; --quantization moe_wna16 converts them")
+    """These settings do not say whether a zero point is stored as it is, or less one."""
+    require(symmetric, "it has zero points, and this method does not say how GPTQ stored them")
     return GPTQ.of_integers(dtype, bits, symmetric, group, act_order)

@@ -12,6 +12,13 @@ def unpacked_rows(packed: Tensor, awq: bool) -> Tensor:
     return torch.stack([(packed >> 4 * nibble & 15).byte() for nibble in nibbles], -2).flatten(-3, -2)
 
 
+def zeros_of_gptq(loaded: Tensor, offset: int) -> Tensor:
+    """For uint8 [E, N / 2, X]. The engines' loaders add 1 to each nibble of a byte. A quantiser that takes
+    an offset off does so a word at a time, so a zero point of 0 borrows from the next."""
+    stored = (loaded - 0x11).mT.contiguous().view(torch.int32)
+    return (stored + offset * 0x11111111).view(torch.uint8).mT
+
+
 def words_of_awq(packed: Tensor) -> Tensor:
     """int32 [E, N / 8, K] to int32 [E, N, K / 8]. It takes one expert at a time, to need little memory."""
     experts, words, k = packed.shape

@@ -1,5 +1,6 @@
 """Making a layer's parameters in its projections' memory, and packing them there."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -47,3 +48,15 @@ def pack(layer: Any, projections: Sequence[Projection]) -> None:
         raise Declined(f"in {layer.layer_name}, {error}") from error
     for projection, weight in packed.items():
         projection.adopt(layer, weight)
+
+
+def refusing_packed(save: Callable[..., None]) -> Callable[..., None]:
+    """Guards a function that saves a model's parameters as they are, which no loader could read."""
+
+    @functools.wraps(save)
+    def guarded(model: Any, *arguments: Any, **keywords: Any) -> None:
+        if any(hasattr(getattr(module, "quant_method", None), "projections") for module in model.modules()):
+            raise ValueError("chord's packed weights cannot be saved: start the engine with CHORD_DISABLE=1")
+        save(model, *arguments, **keywords)
+
+    return guarded

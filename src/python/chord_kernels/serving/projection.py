@@ -113,6 +113,8 @@ class Projection:
         if self.checkpoint.format == "nvfp4":
             return pack_nvfp4(words.view(torch.uint8), scale, self._global_scale(layer), **options).data
         if zeros is not None:
+            if self.checkpoint.gptq_offset is not None:
+                zeros = nibbles.zeros_of_gptq(zeros, self.checkpoint.gptq_offset)
             zeros = nibbles.unpacked_rows(zeros, self.checkpoint.awq)
         return pack_w4a16(words, scale, packed=True, zeros=zeros, **options).data
 
@@ -150,10 +152,9 @@ class Projection:
 
 
 def projections_of(
-    checkpoint: Checkpoint, experts: int, hidden: int, width: int, gated: bool, activation: Activation | None
+    checkpoint: Checkpoint, experts: int, hidden: int, width: int, activation: Activation
 ) -> list[Projection]:
-    """A layer's two projections. `activation` is None where the engine applies it between them."""
     return [
-        Projection("w13", checkpoint, experts, (2 if gated else 1) * width, hidden, activation),
+        Projection("w13", checkpoint, experts, (1 + activation.has_gate) * width, hidden, activation),
         Projection("w2", checkpoint, experts, hidden, width, activation=None),
     ]

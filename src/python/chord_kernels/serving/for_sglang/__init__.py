@@ -1,1 +1,1 @@
-"""The SGLang plugin: a runner of chord's own, and chord inside SGLang's Humming runner."""
+"""The SGLang plugin, which adds `--moe-runner-backend chord`."""

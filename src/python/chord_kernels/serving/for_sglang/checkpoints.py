@@ -15,7 +15,7 @@ from chord_kernels.serving.checkpoint import (
     of_gptq_settings,
     of_wna16_config,
 )
-from chord_kernels.serving.support import Declined, require, require_served
+from chord_kernels.serving.support import Unknown, require, require_served
 
 # DeepSeek V4 keeps MXFP4 experts in an FP8 checkpoint.
 MXFP4_IN_FP8 = replace(MXFP4, scales="weight_scale_inv")
@@ -97,7 +97,7 @@ def checkpoint_of(method: Any, layer: Any) -> Checkpoint:
     owner = layer.scheme or method
     name = type(owner).__name__
     if name not in _READERS:
-        raise Declined(f"it is not in a format that chord reads ({name})")
+        raise Unknown(f"it is not in a format that chord reads ({name})")
     return _READERS[name](owner, layer)
 
 

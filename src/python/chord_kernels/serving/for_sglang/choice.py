@@ -3,9 +3,8 @@
 from typing import Any
 
 from sglang.srt.layers.moe.utils import get_moe_a2a_backend
-from sglang.srt.runtime_context import get_exec, get_lora, get_parallel
+from sglang.srt.runtime_context import get_exec, get_lora, get_model, get_parallel
 
-from chord_kernels import activations
 from chord_kernels.activations import Activation
 from chord_kernels.serving import support
 from chord_kernels.serving.checkpoint import MODELOPT_NVFP4, Checkpoint
@@ -13,6 +12,9 @@ from chord_kernels.serving.support import require
 
 # A model's own subclass may look inside the method that it expects.
 _LAYER_CLASSES = ("FusedMoE", "DeepEPMoE")
+
+# These move a layer's tensors as another process left them, in the form of that process's kernels.
+_PROCESSED_LOADS = ("ipc_cache", "presharded", "remote", "remote_instance", "sharded_state")
 
 
 def sends_fp8() -> bool:
@@ -22,14 +24,15 @@ def sends_fp8() -> bool:
 def require_features(layer: Any, checkpoint: Checkpoint, activation: Activation) -> None:
     config = layer.moe_runner_config
     require(type(layer).__name__ in _LAYER_CLASSES, f"its class is {type(layer).__name__}")
-    checkpoint.require_served_in(layer.params_dtype, layer.with_bias)
-    if activation != activations.silu():
-        support.require_general_kernels(**checkpoint.model)
+    checkpoint.require_served_in(layer.params_dtype, layer.with_bias, activation)
     require(not config.apply_router_weight_on_input, "it weights its inputs")
     require(not config.no_combine, "the model sums its routes itself")
     require(not (get_lora().enable_lora or get_lora().lora_paths), "it has LoRA adapters")
     require(get_parallel().dwdp_size <= 1, "it borrows other GPUs' experts, under DWDP")
     require(get_exec().offload.offload_group_size <= 0, "its weights are offloaded in groups")
+    load = get_model().load_format
+    require(load not in _PROCESSED_LOADS, f"--load-format {load} holds weights in another kernel's form")
+    require(get_model().weight_cache_mode == "off", "a weight cache shares its weights with other processes")
     _require_all_to_all(checkpoint)
     support.require_device(allow_unmeasured=False, activations=checkpoint.activations)
 

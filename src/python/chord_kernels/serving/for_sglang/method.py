@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 from sglang.srt.layers.moe.moe_runner.runner import MoeRunner
-from sglang.srt.layers.moe.utils import get_moe_a2a_backend, resolve_moe_runner_backend
+from sglang.srt.layers.moe.utils import get_deepep_mode, get_moe_a2a_backend, resolve_moe_runner_backend
 from sglang.srt.layers.quantization.base_config import FusedMoEMethodBase
 from sglang.srt.layers.quantization.unquant import UnquantizedFusedMoEMethod
+from sglang.srt.runtime_context import get_schedule
 
 from chord_kernels.activations import Activation
 from chord_kernels.serving import parameters, report, support
@@ -15,8 +16,9 @@ from chord_kernels.serving.checkpoint import COMPRESSED_INT4, Checkpoint
 from chord_kernels.serving.for_sglang import checkpoints, choice
 from chord_kernels.serving.for_sglang.activation import activation_of
 from chord_kernels.serving.for_sglang.runner import NAME
+from chord_kernels.serving.profile import profile_of
 from chord_kernels.serving.projection import Projection, projections_of
-from chord_kernels.serving.support import Declined, require
+from chord_kernels.serving.support import Declined, declining_if_changed, require
 
 
 class ChordMoEMethod(FusedMoEMethodBase):
@@ -26,6 +28,8 @@ class ChordMoEMethod(FusedMoEMethodBase):
     def __init__(self, loader: Any) -> None:
         self.loader = loader
         self.is_packed = False
+        # After an all-to-all, some models apply the factor and some do not, but all obey this.
+        self.fuse_routed_scaling_factor_in_topk = not get_moe_a2a_backend().is_none()
 
     def create_weights(self, layer: Any, **options: Any) -> None:
         if layer.quant_method is not self:
@@ -35,14 +39,15 @@ class ChordMoEMethod(FusedMoEMethodBase):
         self.loader = self.loader or UnquantizedFusedMoEMethod()
         self.described: list[str] = []
         try:
-            self._take(layer, options)
+            with declining_if_changed():
+                self._take(layer, options)
         except Declined as reason:
             if not (checkpoints.has_its_own_runner(self.loader, layer) and get_moe_a2a_backend().is_none()):
                 raise _refusal(layer, reason) from reason
-            report.left_to("SGLang", str(reason))
             parameters.remove(layer, self.described)
             layer.quant_method = self.loader
             self.loader.create_weights(layer=layer, **options)
+            report.left(layer, layer.num_local_experts, "SGLang", reason)
 
     def create_moe_runner(self, layer: Any, moe_runner_config: Any) -> None:
         self.loader.moe_runner_config = moe_runner_config
@@ -64,11 +69,20 @@ class ChordMoEMethod(FusedMoEMethodBase):
         layer.dispatcher.set_quant_config(
             {"dispatcher_output_dtype": "fp8" if choice.sends_fp8() else "bf16"}
         )
-        shapes = ((p.experts, p.n, p.k) for p in self.projections)
-        report.serving("layer", *shapes, format=self.projections[0].checkpoint.packed_format)
+        layouts = _layouts()
+        for layout in layouts:
+            report.serving(layout, self.projections)
+        most_tokens = max(get_schedule().chunked_prefill_size or 0, get_schedule().max_prefill_tokens)
+        sharding = layer.moe_ep_size, layer.moe_tp_size, most_tokens
+        self.profile = profile_of(self.projections, layouts, layer.top_k, *sharding)
 
     def apply(self, layer: Any, dispatch_output: Any) -> Any:
         """Offloading replaces the weights between calls, so each call looks them up."""
+        if self.profile is not None and not dispatch_output.format.is_deepep_normal():  # never captured
+            rows, is_whole = dispatch_output.hidden_states, dispatch_output.format.is_standard()
+            self.profile.saw(
+                len(rows) if is_whole else len(dispatch_output.topk_ids) * layer.moe_ep_size, rows
+            )
         return self.runner.run(dispatch_output, [p.packed_weight(p.weight(layer)) for p in self.projections])
 
     def _take(self, layer: Any, options: dict[str, Any]) -> None:
@@ -93,6 +107,13 @@ class ChordMoEMethod(FusedMoEMethodBase):
         )
 
 
+def _layouts() -> list[str]:
+    if get_moe_a2a_backend().is_none():
+        return ["layer"]
+    mode = get_deepep_mode()
+    return ["layer"] * bool(mode.enable_normal()) + ["masked"] * bool(mode.enable_low_latency())
+
+
 def _projections(layer: Any, checkpoint: Checkpoint, activation: Activation) -> list[Projection]:
     """The width comes from the parameters, since a method may pad it."""
     experts, hidden = layer.num_local_experts, layer.hidden_size
@@ -105,7 +126,7 @@ def _projections(layer: Any, checkpoint: Checkpoint, activation: Activation) -> 
         top_k=layer.top_k,
         max_tokens=1,
     )
-    return projections_of(checkpoint, experts, hidden, width, activation.has_gate, activation)
+    return projections_of(checkpoint, experts, hidden, width, activation)
 
 
 def _refusal(layer: Any, reason: Declined) -> ValueError:

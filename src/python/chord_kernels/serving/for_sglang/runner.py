@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from sglang.srt.batch_invariant_ops import is_batch_invariant_mode_enabled
 from sglang.srt.layers import zero_copy_context
 from sglang.srt.layers.moe.moe_runner.base import DispatchMoeRunnerCore
 from sglang.srt.layers.moe.token_dispatcher import (
@@ -11,11 +12,11 @@ from sglang.srt.layers.moe.token_dispatcher import (
     DeepEPNormalCombineInput,
     StandardCombineInput,
 )
-from sglang.srt.layers.moe.utils import resolve_moe_runner_backend
+from sglang.srt.layers.moe.utils import get_moe_a2a_backend, resolve_moe_runner_backend
 from torch import Tensor
 
 from chord_kernels import operator
-from chord_kernels.serving import blocks, sglang_layer
+from chord_kernels.serving import all_to_all
 from chord_kernels.weights import PackedWeight
 
 NAME = "chord"
@@ -24,7 +25,7 @@ NAME = "chord"
 class ChordRunnerCore(DispatchMoeRunnerCore):
     def __init__(self, config: Any) -> None:
         super().__init__(config)
-        self.local_share = sglang_layer.local_share(config.layer)
+        self.local_share = _local_share(config)
 
     @property
     def runner_backend(self) -> Any:
@@ -33,7 +34,7 @@ class ChordRunnerCore(DispatchMoeRunnerCore):
     def run_from_dispatch(
         self, dispatch_output: Any, quant_info: Sequence[PackedWeight], runner_config: Any, hooks: None = None
     ) -> Any:
-        """A model applies its routed scaling factor itself after an all-to-all, and only then."""
+        """With an all-to-all, the routed scaling factor is already in the router's weights."""
         rows, form = dispatch_output.hidden_states, dispatch_output.format
         if form.is_standard():
             routes, factor = dispatch_output.topk_output, runner_config.routed_scaling_factor
@@ -46,13 +47,13 @@ class ChordRunnerCore(DispatchMoeRunnerCore):
             return DeepEPNormalCombineInput(
                 self._fused(rows, quant_info, ids, weights, x_scale=scales), ids, weights
             )
-        out = blocks.through_experts(
+        out = all_to_all.through_experts(
             rows,
             scales,
             quant_info,
             dispatch_output.masked_m,
             expected_m=dispatch_output.expected_m,
-            batch_invariant=sglang_layer.is_deterministic(),
+            batch_invariant=is_batch_invariant_mode_enabled(),
         )
         return DeepEPLLCombineInput(out.view(rows.shape), ids, weights)
 
@@ -75,6 +76,16 @@ class ChordRunnerCore(DispatchMoeRunnerCore):
             weights.contiguous(),
             expected_rows=math.ceil(ids.numel() * self.local_share),
             outputs=out,
-            x_scale=None if x_scale is None else x_scale.contiguous(),
-            batch_invariant=sglang_layer.is_deterministic(),
+            x_scale=all_to_all.scales_of(x, x_scale),
+            batch_invariant=is_batch_invariant_mode_enabled(),
         )
+
+
+def _local_share(config: Any) -> float:
+    """The part of the routes that the runner is given which goes to this GPU's experts."""
+    ranks: int = config.layer.moe_ep_size
+    if get_moe_a2a_backend().is_none():
+        return 1 / ranks
+    # An all-to-all delivers only the tokens that have a local route.
+    remote = config.num_experts - config.num_local_experts
+    return 1 / ranks / (1 - math.comb(remote, config.top_k) / math.comb(config.num_experts, config.top_k))

@@ -18,7 +18,7 @@ from chord_kernels.serving.checkpoint import (
     of_gptq_settings,
     of_wna16_config,
 )
-from chord_kernels.serving.support import Declined, require, require_served, switched_on, type_name
+from chord_kernels.serving.support import Declined, Unknown, require, require_served, switched_on, type_name
 
 _MARLINS = ("MARLIN", "BATCHED_MARLIN")  # they leave the activations in BF16, whatever the checkpoint says
 
@@ -105,13 +105,10 @@ def _of_gpt_oss_method(method: Any) -> Checkpoint:
     return replace(MXFP4, bias="bias" if method.moe.has_bias else None, interleaved=True)
 
 
-def _of_compressed_mxfp4_method(method: Any) -> Checkpoint:
-    require(method.group_size == 32, f"its group_size is {method.group_size}, but MXFP4's is 32")
-    require(not method.use_cutlass_mxfp4, "its activations are quantised")
-    return COMPRESSED_MXFP4
-
-
-def _of_compressed_w4a8_method(method: Any) -> Checkpoint:
+def _of_packed_mxfp4_method(method: Any) -> Checkpoint:
+    if hasattr(method, "use_cutlass_mxfp4"):  # vLLM 0.35's, which otherwise runs on Marlin
+        require(not method.use_cutlass_mxfp4, "its activations are quantised")
+        return COMPRESSED_MXFP4
     return replace(COMPRESSED_MXFP4, activations=_of_mxfp4_method(method).activations)
 
 
@@ -148,8 +145,10 @@ _READERS: dict[str, Callable[[Any], Checkpoint]] = {
     "Mxfp4MoEMethod": _of_mxfp4_method,
     "MarlinMxfp4MoEMethod": _of_mxfp4_method,
     "GptOssMxfp4MoEMethod": _of_gpt_oss_method,
-    "CompressedTensorsW4A4Mxfp4MoEMethod": _of_compressed_mxfp4_method,
-    "CompressedTensorsW4A8Mxfp4MoEMethod": _of_compressed_w4a8_method,
+    "PackedMxfp4MoEMethod": _of_packed_mxfp4_method,
+    "INCMxfp4MoEMethod": _of_packed_mxfp4_method,
+    "CompressedTensorsW4A4Mxfp4MoEMethod": _of_packed_mxfp4_method,
+    "CompressedTensorsW4A8Mxfp4MoEMethod": _of_packed_mxfp4_method,
     "ModelOptNvFp4FusedMoE": _of_modelopt_method,
     "CompressedTensorsW4A4Nvfp4MoEMethod": _of_compressed_nvfp4_method,
 }
@@ -158,7 +157,7 @@ _READERS: dict[str, Callable[[Any], Checkpoint]] = {
 def checkpoint_of(method: Any) -> Checkpoint:
     name = type(method).__name__
     if name not in _READERS:
-        raise Declined(f"it is not in a format that chord reads ({name})")
+        raise Unknown(f"it is not in a format that chord reads ({name})")
     # For that, vLLM changes the object itself, with checks after loading that chord would skip.
     require("create_weights" not in vars(method), "it is quantised as it loads")
     return _READERS[name](method).in_fp8_if_asked()

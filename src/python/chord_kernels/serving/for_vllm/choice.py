@@ -1,17 +1,20 @@
-"""Whether chord takes a layer, and in which layout. All of this is known before any weight is loaded."""
+"""Whether chord takes a layer. All of this is known before any weight is loaded."""
 
+import sys
 from typing import Any
 
 import torch
 from vllm import envs
 from vllm.config import get_current_vllm_config_or_none
+from vllm.model_executor.layers.quantization.utils.quant_utils import kMxfp8Dynamic
 from vllm.platforms import current_platform
 
+from chord_kernels.activations import Activation
 from chord_kernels.serving import support
 from chord_kernels.serving.checkpoint import Checkpoint
 from chord_kernels.serving.for_vllm.activation import activation_of
-from chord_kernels.serving.for_vllm.config import ChordConfig
-from chord_kernels.serving.support import require
+from chord_kernels.serving.for_vllm.standin import has_real_humming
+from chord_kernels.serving.support import Declined, require
 
 # A model's own subclass may look inside the method that it expects.
 _LAYER_CLASSES = ("RoutedExperts", "TransformersRoutedExperts", "GptOssRoutedExperts")
@@ -28,51 +31,54 @@ _ALL_TO_ALLS = (
     "mooncake_ep",
     "nixl_ep",
 )
-_NAMED_LAYOUTS = {"indexed": "indexed", "grouped": "contiguous", "grouped_contiguous": "contiguous"}
+
+# These give their experts a post_gemm2_hook once they are loaded, which is too late to decline.
+_MODELS_WITH_HOOKS = ("ergo",)
+
+# These move a layer's tensors as another process left them, in the form of that process's kernels.
+_PROCESSED_LOADS = (
+    "ipc_cache",
+    "model_share",
+    "modelexpress",
+    "runai_streamer_sharded",
+    "sharded_state",
+    "tensorizer",
+)
+_CACHE_DAEMONS = ("vllm.preload.daemon", "vllm.model_executor.model_loader.weight_cache.daemon")
 
 
-def choose_layout(layer: Any, method: Any, checkpoint: Checkpoint, last_resort: bool) -> str:
-    """Raises Declined if chord should not serve the layer. As the last resort, it serves any GPU it can."""
-    moe = layer.moe_config
-    _require_consent(moe, checkpoint)
-    _require_features(layer, moe, checkpoint)
+def accept(layer: Any, method: Any, checkpoint: Checkpoint, last_resort: bool) -> Activation:
+    """Gives the layer's activation, or raises Declined. As the last resort, chord serves any GPU it can."""
+    moe, engine = layer.moe_config, get_current_vllm_config_or_none()
+    _require_consent(moe, engine, checkpoint)
+    _require_deployment(moe, engine)
+    _require_features(layer, moe)
+    if (activation := activation_of(layer, checkpoint.interleaved)) is None:
+        raise Declined(f"chord does not have its activation, {moe.activation.value}")
+    checkpoint.require_served_in(moe.in_dtype, moe.has_bias, activation)
     _require_sizes(moe, method, checkpoint)
     require(current_platform.is_cuda(), f"vLLM's platform is {current_platform.device_name}, not CUDA")
     support.require_device(last_resort, checkpoint.activations)
-
-    if not checkpoint.is_like_kimis:
-        activation = activation_of(layer, checkpoint.interleaved)
-        require(activation, f"chord does not have its activation, {moe.activation.value}")
-        return "masked" if is_batched(moe) else "layer"
-
-    plain_silu = moe.activation.value == "silu" and all(
-        getattr(layer, name) is None for name in ("swiglu_limit", "swiglu_alpha", "swiglu_beta")
-    )
-    require(
-        plain_silu or support.has_real_humming(),
-        "its activation is not a plain SiLU(gate) * up",
-    )
-    if is_batched(moe):
-        return "masked"
-    named = _NAMED_LAYOUTS.get((envs.VLLM_HUMMING_MOE_GEMM_TYPE or "").lower())
-    wants_fused = named is None or isinstance(layer.quant_config, ChordConfig)
-    if plain_silu and wants_fused and not support.switched_on("CHORD_SEPARATE_GEMMS"):
-        return "layer"
-    return named or "indexed"
+    return activation
 
 
-def _require_consent(moe: Any, checkpoint: Checkpoint) -> None:
+def _setting(engine: Any, *path: str) -> Any:
+    """A layer can be built with no engine around it."""
+    for name in path:
+        engine = getattr(engine, name, None)
+    return engine
+
+
+def _require_consent(moe: Any, engine: Any, checkpoint: Checkpoint) -> None:
     """The user has asked for nothing else. Where Humming is not installed, its name means chord."""
-    names = ("auto",) if support.has_real_humming() else ("auto", "humming")
+    names = ("auto",) if has_real_humming() else ("auto", "humming")
     require(moe.moe_backend in names, f"the backend {moe.moe_backend} was asked for")
     require(not envs.VLLM_HUMMING_USE_F16_ACCUM, "FP16 sums were asked for, and chord sums in FP32 only")
-    engine = get_current_vllm_config_or_none()
     require(
-        not getattr(getattr(engine, "kernel_config", None), "monokernel", False),
+        not _setting(engine, "kernel_config", "monokernel"),
         "--monokernel was asked for, whose kernels read the weights themselves",
     )
-    model = getattr(engine, "model_config", None)
-    options = getattr(model, "quantization_config", None)
+    options = _setting(engine, "model_config", "quantization_config")
     specs = [getattr(options, "moe", None), *(getattr(options, "targets", None) or {}).values()]
     asked = {key.dtype for spec in specs if (key := getattr(spec, "activation", None))}
     served = {torch.float8_e4m3fn} if checkpoint.activations == "fp8" else set()
@@ -82,10 +88,25 @@ def _require_consent(moe: Any, checkpoint: Checkpoint) -> None:
     )
 
 
-def _require_features(layer: Any, moe: Any, checkpoint: Checkpoint) -> None:
+def _require_deployment(moe: Any, engine: Any) -> None:
+    load = _setting(engine, "load_config", "load_format")
+    require(load not in _PROCESSED_LOADS, f"--load-format {load} holds weights in another kernel's form")
+    require(not sys.modules.keys() & _CACHE_DAEMONS, "vllm preload shares its weights with other processes")
+    require(
+        not _setting(engine, "parallel_config", "enable_elastic_ep")
+        and (moe.elastic_ep_max_dp_size or 0) <= moe.dp_size,
+        "--enable-elastic-ep rebuilds its experts after each rescale",
+    )
+    require(
+        _setting(engine, "model_config", "hf_text_config", "model_type") not in _MODELS_WITH_HOOKS,
+        "its model works on each route's output before the sum",
+    )
+
+
+def _require_features(layer: Any, moe: Any) -> None:
     parallel = moe.moe_parallel_config
     require(type(layer).__name__ in _LAYER_CLASSES, f"its class is {type(layer).__name__}")
-    checkpoint.require_served_in(moe.in_dtype, moe.has_bias)
+    require(moe.qat_activation_key != kMxfp8Dynamic, "it was trained on MXFP8 activations")
     require(layer.params_dtype == moe.in_dtype, f"its scales are {layer.params_dtype}, not {moe.in_dtype}")
     require(not moe.is_lora_enabled, "it has LoRA adapters")
     require(not layer.apply_router_weight_on_input, "it weights its inputs")
@@ -103,12 +124,6 @@ def _require_sizes(moe: Any, method: Any, checkpoint: Checkpoint) -> None:
     shape = dict(checkpoint.model, experts=moe.num_local_experts, hidden=hidden, width=width)
     tokens = moe.dp_size * moe.pcp_size * moe.max_num_tokens
     support.require_served(**shape, top_k=moe.experts_per_token, max_tokens=tokens)
-    if is_batched(moe):
+    if moe.use_batched_activation_format:
         rows = moe.ep_size * moe.max_num_tokens * moe.num_local_experts
         support.require_served(**shape, top_k=1, max_tokens=rows)
-
-
-def is_batched(moe: Any) -> bool:
-    """Whether rows arrive in a block for each expert. Older releases ask the parallel config."""
-    owner = moe if hasattr(moe, "use_batched_activation_format") else moe.moe_parallel_config
-    return bool(owner.use_batched_activation_format)

@@ -13,12 +13,17 @@ from vllm.model_executor.layers.fused_moe.topk_weight_and_reduce import (
 )
 
 from chord_kernels import operator
-from chord_kernels.serving import blocks
+from chord_kernels.serving import all_to_all
 from chord_kernels.serving.projection import Projection
 
 
 def _already_chosen(*question: Any) -> bool:
     return True
+
+
+def tokens_of_all_ranks() -> int | None:
+    ranks = get_forward_context().dp_metadata
+    return None if ranks is None else int(ranks.num_tokens_across_dp_cpu.sum())
 
 
 class ChordExperts(modular_kernel.FusedMoEExpertsModular):
@@ -30,14 +35,14 @@ class ChordExperts(modular_kernel.FusedMoEExpertsModular):
 
     projections: list[Projection]  # vLLM makes the object, so these are set afterwards
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "post_gemm2_hook" and value is not None:
+            raise ValueError("this model sets a post_gemm2_hook, which chord lacks: set CHORD_DISABLE=1")
+        super().__setattr__(name, value)
+
     def moe_problem_size(self, a1: Tensor, w1: Tensor, w2: Tensor, topk_ids: Tensor) -> tuple[int, ...]:
         rows, hidden = a1.shape[-2:]
         return len(w1), rows, self.projections[0].n, hidden, topk_ids.shape[1]
-
-    def _routes_of_all_ranks(self) -> int | None:
-        if (ranks := get_forward_context().dp_metadata) is None:
-            return None
-        return int(ranks.num_tokens_across_dp_cpu.sum() * self.moe_config.experts_per_token)
 
 
 class ChordFusedExperts(ChordExperts):
@@ -83,7 +88,7 @@ class ChordFusedExperts(ChordExperts):
             expert_map,
             expected_rows=self._expected_rows(expert_tokens_meta),
             outputs=output,
-            x_scale=None if a1q_scale is None else a1q_scale.contiguous(),
+            x_scale=all_to_all.scales_of(hidden_states, a1q_scale),
             batch_invariant=bool(envs.VLLM_BATCH_INVARIANT),
         )
 
@@ -94,9 +99,9 @@ class ChordFusedExperts(ChordExperts):
             return None
         if received is not None and received.expert_num_tokens_cpu is not None:
             return int(received.expert_num_tokens_cpu.sum())
-        if (routes := self._routes_of_all_ranks()) is None:
+        if (tokens := tokens_of_all_ranks()) is None:
             return None
-        return int(-(-routes * moe.num_local_experts // moe.num_experts))
+        return int(-(-tokens * moe.experts_per_token * moe.num_local_experts // moe.num_experts))
 
 
 class ChordMaskedExperts(ChordExperts):
@@ -108,6 +113,10 @@ class ChordMaskedExperts(ChordExperts):
 
     def finalize_weight_and_reduce_impl(self) -> Any:
         return TopKWeightAndReduceDelegate()
+
+    def supports_packed_ue8m0_act_scales(self) -> bool:
+        """Asks DeepEP for scales that are powers of two."""
+        return self.quant_dtype is not None
 
     def workspace_shapes(self, rows: int, n: int, hidden: int, *_: Any) -> tuple[tuple[int, ...], ...]:
         """vLLM lays the output over the first workspace, so the activated rows take the second."""
@@ -132,9 +141,9 @@ class ChordMaskedExperts(ChordExperts):
         expert_tokens_meta: Any,
         apply_router_weight_on_input: bool,
     ) -> None:
-        routes = self._routes_of_all_ranks() or topk_ids.numel()
+        routes = (tokens_of_all_ranks() or len(topk_ids)) * topk_ids.shape[1]
         gate_up, down = self.projections
-        blocks.through_experts(
+        all_to_all.through_experts(
             hidden_states.contiguous(),
             a1q_scale,
             [gate_up.packed_weight(w1), down.packed_weight(w2)],

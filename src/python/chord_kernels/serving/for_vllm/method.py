@@ -6,15 +6,16 @@ from typing import Any
 from torch import Tensor
 from vllm.model_executor.layers.fused_moe.fused_moe_method_base import FusedMoEMethodBase
 
-from chord_kernels.serving import parameters, report, support
+from chord_kernels.activations import Activation
+from chord_kernels.serving import parameters, report
 from chord_kernels.serving.checkpoint import Checkpoint
-from chord_kernels.serving.for_vllm import internals, kernels
-from chord_kernels.serving.for_vllm.activation import activation_of
-from chord_kernels.serving.for_vllm.experts import ChordExperts
+from chord_kernels.serving.for_vllm import experts, kernels, standin
+from chord_kernels.serving.profile import profile_of
 from chord_kernels.serving.projection import projections_of
-from chord_kernels.serving.support import Declined, require
+from chord_kernels.serving.support import Declined, declining_if_changed, require
 
 _OFFLOADED = "_vllm_is_uva_offloaded"
+_EXPERTS = {"layer": experts.ChordFusedExperts, "masked": experts.ChordMaskedExperts}
 
 
 class ChordMoEMethod(FusedMoEMethodBase):
@@ -24,10 +25,19 @@ class ChordMoEMethod(FusedMoEMethodBase):
     moe_kernel: Any
     supports_eplb = True  # each expert is one slice of each packed weight
 
-    def __init__(self, loader: Any, checkpoint: Checkpoint, layout: str, last_resort: bool) -> None:
+    def __init__(
+        self, loader: Any, checkpoint: Checkpoint, activation: Activation, last_resort: bool
+    ) -> None:
         super().__init__(loader.moe)
-        self.loader, self.checkpoint, self.layout, self.last_resort = loader, checkpoint, layout, last_resort
-        self.experts_cls = kernels.experts_for(checkpoint, layout)
+        self.loader, self.checkpoint, self.activation = loader, checkpoint, activation
+        self.last_resort = last_resort
+        self.layout = "masked" if self.moe.use_batched_activation_format else "layer"
+        self.experts_cls = _EXPERTS[self.layout]
+
+    @property
+    def supports_pre_processed_weights(self) -> bool:
+        """vLLM's own refusal would name the loader's class."""
+        raise ValueError("chord's packed weights cannot be shared between processes: set CHORD_DISABLE=1")
 
     @property
     def weight_dtype(self) -> Any:
@@ -43,21 +53,17 @@ class ChordMoEMethod(FusedMoEMethodBase):
     def create_weights(self, layer: Any, **options: Any) -> None:
         create_weights = functools.partial(self.loader.create_weights, layer=layer, **options)
         described = parameters.describe(layer, create_weights)
-        is_fused = issubclass(self.experts_cls, ChordExperts)
-        self.projections = projections_of(
-            self.checkpoint,
-            self.moe.num_local_experts,
-            self.moe.hidden_dim,
-            self.moe.intermediate_size_per_partition,
-            gated=self.moe.is_act_and_mul,
-            activation=activation_of(layer, self.checkpoint.interleaved) if is_fused else None,
-        )
+        moe = self.moe
+        shape = moe.num_local_experts, moe.hidden_dim, moe.intermediate_size_per_partition
+        self.projections = projections_of(self.checkpoint, *shape, self.activation)
         try:
-            with internals.declining_if_changed():
+            with declining_if_changed():
                 parameters.allocate(layer, described, self.projections)
         except Declined as reason:
-            self._hand_back(layer, reason)
+            if moe.moe_parallel_config.enable_eplb and not self.loader.supports_eplb:
+                raise ValueError(f"EPLB needs chord, which cannot serve an MoE layer: {reason}") from reason
             parameters.remove(layer, described)
+            self._hand_back(layer, reason)
             create_weights()
 
     def process_weights_after_loading(self, layer: Any) -> None:
@@ -65,20 +71,25 @@ class ChordMoEMethod(FusedMoEMethodBase):
         if self.moe_kernel is not None:
             self._pack(layer)
             return
+        moe = self.moe
         try:
-            with internals.declining_if_changed():
+            with declining_if_changed():
                 kernel = kernels.make_kernel(layer, self.experts_cls, self.projections)
             self._pack(layer)
         except Declined as reason:
+            self._require_own_choice(reason)
             self._hand_back(layer, reason)
+            report.left(layer, moe.num_local_experts, "vLLM", reason)
             self.loader.process_weights_after_loading(layer)
             return
         self.moe_kernel, self.moe_quant_config = kernel, kernel.fused_experts.quant_config
-        report.serving(
-            self.layout,
-            *((p.experts, p.n, p.k) for p in self.projections),
-            format=self.checkpoint.packed_format,
-        )
+        report.serving(self.layout, self.projections)
+        sharding = moe.ep_size, moe.tp_size, moe.dp_size * moe.max_num_tokens
+        self.profile = profile_of(self.projections, [self.layout], moe.experts_per_token, *sharding)
+
+    def note_batch(self, x: Tensor) -> None:
+        if self.profile is not None:
+            self.profile.saw(experts.tokens_of_all_ranks() or len(x), x)
 
     def get_fused_moe_quant_config(self, layer: Any) -> Any:
         return self.moe_quant_config
@@ -93,6 +104,7 @@ class ChordMoEMethod(FusedMoEMethodBase):
         shared_experts_input: Tensor | None,
     ) -> Any:
         """Offloading replaces the weights between calls, so each call looks them up."""
+        self.note_batch(x)
         gate_up, down = self.projections
         return self.moe_kernel.apply(
             x,
@@ -116,10 +128,18 @@ class ChordMoEMethod(FusedMoEMethodBase):
             for parameter in projection.parts(layer).values():
                 parameter.__dict__.pop(_OFFLOADED, None)  # vLLM then offloads it again
 
+    def _require_own_choice(self, reason: Declined) -> None:
+        """What one rank has loaded, the others have not, so they may keep chord."""
+        parallel = self.moe.moe_parallel_config
+        if parallel.enable_eplb or parallel.use_all2all_kernels or parallel.dp_size > 1:
+            raise ValueError(
+                f"chord cannot serve an MoE layer on this rank: {reason}. Under EPLB or an all-to-all, all "
+                "ranks must run the same kernels: set CHORD_DISABLE=1"
+            ) from reason
+
     def _hand_back(self, layer: Any, reason: Declined) -> None:
-        if self.moe.moe_parallel_config.enable_eplb and not self.loader.supports_eplb:
-            raise ValueError(f"EPLB needs chord, which cannot serve an MoE layer: {reason}") from reason
-        support.decline(reason, "vLLM", self.last_resort)
+        standin.require_another(reason, self.last_resort)
+        layer.chord_declined = reason
         layer._replace_quant_method(self.loader)
 
 

@@ -101,6 +101,7 @@ def _has_chords_rule(router: Any) -> bool:
 
 
 def _run(layer: Any, router: Any, x: Tensor, logits: Tensor) -> Tensor:
+    layer.quant_method.note_batch(x)
     w13, w2 = (p.packed_weight(p.weight(layer)) for p in layer.quant_method.projections)
     return operator.moe_from_logits(
         x.contiguous(),

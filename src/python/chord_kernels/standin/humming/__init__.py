@@ -1,4 +1,4 @@
-"""chord's stand-in for the `humming` package: the names that vLLM and SGLang use, for INT4 MoE layers."""
+"""chord's stand-in for the `humming` package: what vLLM needs of it to load INT4 MoE layers."""
 
 from humming import dtypes
 

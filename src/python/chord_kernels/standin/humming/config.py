@@ -2,8 +2,6 @@
 
 from enum import Enum
 
-from chord_kernels.serving.layer_config import LayerConfig as LayerConfig
-
 
 class GemmType(Enum):
     DENSE = "dense"

@@ -41,8 +41,5 @@ class HummingInputSchema(BaseInputSchema):
     def get_tensors_attrs(self, **_: Any) -> dict[str, Any]:
         return {}
 
-    def convert_humming(self, **_: Any) -> tuple["HummingInputSchema", dict[str, torch.Tensor]]:
-        return self, {}
-
 
 BaseInputSchema.INPUT_SCHEMA_MAP.update(dict.fromkeys(("humming", "compressed-tensors"), HummingInputSchema))

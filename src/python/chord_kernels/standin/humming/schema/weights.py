@@ -1,4 +1,4 @@
-"""INT4 weights, as a compressed-tensors checkpoint holds them and as the transform takes them."""
+"""INT4 weights, as a compressed-tensors checkpoint holds them."""
 
 from dataclasses import dataclass, fields
 from typing import Any
@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from chord_kernels.serving.support import check_groups
 from chord_kernels.weights import CODES_PER_WORD, GROUP_SIZES
 from humming import dtypes
 from humming._refusal import refuse
@@ -83,8 +82,11 @@ class CompressedTensorsWeightSchema(BaseWeightSchema):
         """A dense layer passes here: hosts may yet find that its weights are not quantised."""
         if has_bias:
             refuse("a layer with a bias")
-        if num_experts:
-            check_groups(shape_k, self.group_size)
+        if num_experts and shape_k % self.group_size != 0:
+            raise ValueError(
+                f"this shard's K is {shape_k}, which splits a scale group of {self.group_size}: "
+                "use fewer tensor-parallel GPUs, or expert parallelism"
+            )
         experts = (num_experts,) if num_experts else ()
         dimensions = {"output_dim": len(experts), "input_dim": len(experts) + 1}
         return {
@@ -102,12 +104,3 @@ class CompressedTensorsWeightSchema(BaseWeightSchema):
         }
 
     get_padded_tensors_attrs = get_tensors_attrs
-
-    def convert_humming(
-        self, tensors: dict[str, Tensor], param_dtype: torch.dtype, **_: Any
-    ) -> tuple[HummingWeightSchema, dict[str, Tensor]]:
-        converted = {
-            "weight": tensors["weight_packed"].view(torch.int32),
-            "weight_scale": tensors["weight_scale"],
-        }
-        return self.to_humming_schema(param_dtype), converted

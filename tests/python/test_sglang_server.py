@@ -1,0 +1,67 @@
+"""SGLang's whole server, on a GPU. It pins its own PyTorch, so CHORD_TEST_SGLANG names its Python."""
+
+import os
+import random
+import shlex
+
+import pytest
+
+from chord_kernels.engine_check import checkpoint, results
+from hosts import engine_models
+from installed import lacking
+from servers import Server
+
+pytestmark = pytest.mark.gpu
+
+# These only let several servers share the GPU.
+SHARING = "--max-total-tokens 8192 --context-length 1024 --mem-fraction-static 0.9 --max-running-requests 8"
+
+
+def launch(model, log, *flags):
+    command = [
+        *shlex.split(os.environ["CHORD_TEST_SGLANG"]),
+        "-m",
+        "sglang.launch_server",
+        "--model-path",
+        model,
+    ]
+    return Server([*command, *SHARING.split(), *flags], log)
+
+
+def logprobs(server):
+    server.wait()
+    draw = random.Random(0)
+    prompts = [draw.choices(range(3, checkpoint.VOCABULARY), k=128) for _ in range(8)]
+    sampling = {"temperature": 0, "max_new_tokens": 16, "ignore_eos": True}
+    answers = server.post(
+        "/generate", input_ids=prompts, sampling_params=sampling, return_logprob=True, logprob_start_len=0
+    )
+    return {
+        phase: [
+            [(token, logprob) for logprob, token, _ in answer["meta_info"][key][first:]] for answer in answers
+        ]
+        for phase, key, first in (
+            ("prefill", "input_token_logprobs", 1),
+            ("decode", "output_token_logprobs", 0),
+        )
+    }
+
+
+def test_chords_runner_agrees_with_the_default_one(tmp_path):
+    if "CHORD_TEST_SGLANG" not in os.environ:
+        lacking("CHORD_TEST_SGLANG names no Python that has SGLang and chord")
+    checkpoint.write(engine_models.SMALL, tmp_path / "model")
+    engine_models.without_experts(tmp_path / "model", tmp_path / "control")
+    with (
+        launch(tmp_path / "model", tmp_path / "chord.log", "--moe-runner-backend", "chord") as ours,
+        launch(tmp_path / "model", tmp_path / "default.log") as theirs,
+        launch(tmp_path / "control", tmp_path / "control.log") as zeroed,
+    ):
+        found, wanted, without = map(logprobs, (ours, theirs, zeroed))
+    assert "chord took 2 of 2 MoE layers" in ours.log.read_text()
+    assert "chord took" not in theirs.log.read_text()
+    control = results.distance(without, wanted)["prefill"]
+    verdict = results.judged([found], wanted, control)
+    print(verdict, "control", control)
+    assert control > 0.1
+    assert verdict["agrees"]
