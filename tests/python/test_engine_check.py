@@ -60,6 +60,10 @@ def test_a_layers_time_leaves_out_the_dense_layer_and_the_hosts_gaps():
         probes.periods(launches, layers=5, passes=2)
 
 
+def test_a_passs_time_counts_an_overlap_once_and_a_gap_never():
+    assert probes.busy_time({"long": [(10, 20), (100, 5)], "short": [(12, 3), (25, 10)]}) == 30
+
+
 def test_logprobs_are_compared_until_the_tokens_part():
     ours = {"decode": [[(1, -1.0), (2, -2.5), (3, -9.0), (4, -9.0)]]}
     theirs = {"decode": [[(1, -1.25), (2, -2.0), (7, -1.0), (4, -1.0)]]}
@@ -125,7 +129,7 @@ def test_a_checkpoint_is_compared_with_vllms_own_choice_on_real_text():
 
 
 def test_a_backend_is_as_good_as_its_worst_rank():
-    right, wrong = ({"prefill": [[(1, -1.0), (2, value), (3, -1.0)]]} for value in (-1.0, -1.1))
+    right, wrong = ({"prefill": [[(1, -1.0), (2, value), (3, -1.0)] * 100]} for value in (-1.0, -1.1))
     assert results.judged([right, right], right, control=1.0) == {
         "logprob": {"prefill": 0.0},
         "perplexity": pytest.approx(math.e),
@@ -134,7 +138,9 @@ def test_a_backend_is_as_good_as_its_worst_rank():
     verdict = results.judged([right, wrong], right, control=1.0)
     assert verdict["logprob"] == {"prefill": 0.0}  # the median hides it
     assert not verdict["agrees"]
-    broken = {"prefill": [[(1, -1.0), (2, math.nan), (3, -1.0)]]}
+    noisy = {"prefill": [[(1, -1.0), (2, -1.0), (3, -1.0)] * 99 + [(1, -3.0), (2, -3.0), (3, -1.0)]]}
+    assert results.judged([noisy], right, control=1.0)["agrees"]
+    broken = {"prefill": [[(1, -1.0), (2, math.nan), (3, -1.0)] * 100]}
     assert not results.judged([right, broken], right, control=1.0)["agrees"]
 
 

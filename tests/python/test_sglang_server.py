@@ -14,7 +14,8 @@ from servers import Server
 pytestmark = pytest.mark.gpu
 
 # These only let several servers share the GPU.
-SHARING = "--max-total-tokens 8192 --context-length 1024 --mem-fraction-static 0.9 --max-running-requests 8"
+SHARING = """--max-total-tokens 8192 --context-length 1024 --mem-fraction-static 0.9 --max-running-requests 8
+--chunked-prefill-size 256"""
 
 
 def launch(model, log, *flags):

@@ -44,7 +44,7 @@ def expert_bytes():
 
 def expert_fingerprint():
     """Changes when an expert moves."""
-    weights = (p for name, p in probes.model().named_parameters() if ".w2_" in name and p.numel())
+    weights = (p for name, p in probes.model().named_parameters() if ".w2_" in name and p.dim() > 1)
     return [p.data.view(torch.uint8).flatten(1)[:, :64].tolist() for p in weights]
 
 

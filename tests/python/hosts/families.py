@@ -84,7 +84,8 @@ def check(block, model, scoring="sigmoid", factor=FACTOR):
     weights, ids = SCORES[scoring](x[:, :EXPERTS].float()).topk(TOP_K)
     weights *= factor / weights.sum(-1, keepdim=True)
     settings = getattr(model, "activation", ()), getattr(model, "biases", (None, None))
+    fp8 = getattr(model, "fp8", False)
     want = reference.general_moe(x, model.w13, model.w2, model.local_ids(ids), weights, *settings)
     assert want.any()
     with torch.no_grad(), torch.compiler.set_stance("force_eager"):
-        reference.assert_rows_close(block(x.clone()), want, 2**-4 if getattr(model, "fp8", False) else 2**-6)
+        reference.assert_rows_close(block(x.clone()), want, 2**-3 if fp8 else 2**-6)

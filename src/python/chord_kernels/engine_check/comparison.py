@@ -125,7 +125,7 @@ class _Engines:
         return arguments | (NO_COMPILE if options.no_compile else {}) | dict(options.engine_arguments)
 
     def _times(self) -> dict[str, dict[str, Any]]:
-        """Of a generated model, which is too shallow to outrun the host, a layer; of a real one, a pass."""
+        """A real model may have several kinds of layer, so its whole pass is timed."""
         is_real = self.options.text is not None
         unit, probe = ("pass", probes.pass_times) if is_real else ("layer", probes.layer_times)
         length = probes.PASSAGE_TOKENS if is_real else probes.PREFILL_TOKENS

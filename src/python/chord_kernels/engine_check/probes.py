@@ -2,8 +2,8 @@
 
 import collections
 import dataclasses
+import itertools
 import random
-import time
 from pathlib import Path
 from typing import Any
 
@@ -120,18 +120,17 @@ def zero_experts() -> None:
 
 
 def pass_times(batch: int, length: int, passes: int, seed: int) -> list[float]:
-    """Microseconds on the clock for a forward pass. In decode, the time of the first token is taken off."""
-
-    def timed(new_tokens: int, index: int = 0) -> float:
-        began = time.perf_counter()
-        generate(batch, length, new_tokens, seed * passes + index)
-        return 1e6 * (time.perf_counter() - began)
-
-    return [(timed(1 + passes) - timed(1)) / passes] if length == 1 else [timed(1, i) for i in range(passes)]
+    """The microseconds of a forward pass for which the GPU is busy, so that a slow host does not count."""
+    return [busy_time(_launches(batch, length, passes, seed)) / passes]
 
 
 def layer_times(batch: int, length: int, passes: int, seed: int) -> list[float]:
     """The GPU's microseconds for each whole MoE layer of each forward pass, attention included."""
+    layers = llm.llm_engine.model_config.hf_text_config.num_hidden_layers
+    return periods(_launches(batch, length, passes, seed), layers, passes)
+
+
+def _launches(batch: int, length: int, passes: int, seed: int) -> dict[str, list[tuple[float, float]]]:
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as trace:
         if length == 1:
             generate(batch, 1, passes, seed)
@@ -143,7 +142,15 @@ def layer_times(batch: int, length: int, passes: int, seed: int) -> list[float]:
     for event in trace.profiler.kineto_results.events():
         if event.device_type().name == "CUDA":
             launches[event.name()].append((event.start_ns() / 1e3, event.duration_ns() / 1e3))
-    return periods(launches, llm.llm_engine.model_config.hf_text_config.num_hidden_layers, passes)
+    return launches
+
+
+def busy_time(launches: dict[str, list[tuple[float, float]]]) -> float:
+    """From each kernel's (start, duration)s. Where kernels overlap, the time counts once."""
+    total = end = 0.0
+    for start, duration in sorted(itertools.chain(*launches.values())):
+        total, end = total + max(0, start + duration - max(start, end)), max(end, start + duration)
+    return total
 
 
 def periods(launches: dict[str, list[tuple[float, float]]], layers: int, passes: int) -> list[float]:

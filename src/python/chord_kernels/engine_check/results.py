@@ -1,5 +1,6 @@
 """Turns the engines' raw numbers into the report."""
 
+import itertools
 import math
 import statistics
 from typing import Any
@@ -9,7 +10,7 @@ Logprobs = dict[str, list[list[tuple[int, float]]]]
 # A backend agrees if it is this much closer to the reference than a model without experts is.
 _MOST_OF_CONTROL = 0.25
 # A median passes over a minority of wrong tokens, and a trained model's control is large.
-_MOST_CHANGE_OF_PERPLEXITY = 0.01
+_MOST_CHANGE_OF_PERPLEXITY, _STANDARD_ERRORS = 0.01, 3
 
 
 def distance(ours: Logprobs, theirs: Logprobs) -> dict[str, float | None]:
@@ -42,12 +43,22 @@ def judged(of_ranks: list[Logprobs], reference: Logprobs, control: float) -> dic
     found = {phase: max((d[phase] for d in distances), key=_or_infinity) for phase in reference}
     wanted = _or_infinity(perplexity(reference))
     worst = max(map(perplexity, of_ranks), key=lambda value: abs(_or_infinity(value) - wanted))
-    is_as_good = abs(_or_infinity(worst) / wanted - 1) <= _MOST_CHANGE_OF_PERPLEXITY
+    is_as_good = all(_is_as_likely(logprobs, reference) for logprobs in of_ranks)
     return {
         "logprob": found,
         "perplexity": worst,
         "agrees": control > 0 and agrees(found, control) and is_as_good,
     }
+
+
+def _is_as_likely(ours: Logprobs, theirs: Logprobs) -> bool:
+    """A last bit can change a token's experts, which moves its logprob far, but in either direction."""
+    pairs = zip(itertools.chain(*ours["prefill"]), itertools.chain(*theirs["prefill"]), strict=True)
+    changes = [logprob - other for (_, logprob), (_, other) in pairs]
+    if not all(map(math.isfinite, changes)):
+        return False
+    noise = _STANDARD_ERRORS * statistics.pstdev(changes) / len(changes) ** 0.5
+    return abs(statistics.fmean(changes)) <= _MOST_CHANGE_OF_PERPLEXITY + noise
 
 
 def _or_infinity(value: float | None) -> float:
@@ -82,8 +93,8 @@ def table(report: dict[str, Any]) -> str:
         lines.append(f"chord took {ours['taken']} of {ours['moe_layers']} MoE layers.")
     if report["shared_gpu"]:
         return "\n".join([*lines, "The ranks shared one GPU, so nothing was timed."])
-    unit, title = ("pass", "A forward pass's time") if "model" in report else ("layer", "A layer's GPU time")
-    lines.append(f"{title} in us (range of the rounds), and over {reference}'s:")
+    unit, title = ("pass", "A forward pass's") if "model" in report else ("layer", "A layer's")
+    lines.append(f"{title} GPU time in us (range of the rounds), and over {reference}'s:")
     for case, base in backends[reference][unit].items():
         for name, backend in backends.items():
             time = backend[unit][case]
