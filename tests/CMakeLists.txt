@@ -2,6 +2,7 @@ include(GoogleTest)
 
 function(chord_test_program name)
   add_executable(${name} ${ARGN})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
   target_include_directories(${name} PRIVATE .)
   target_link_libraries(${name} PRIVATE chord_tuner GTest::gmock_main)
 endfunction()

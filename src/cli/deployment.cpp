@@ -54,6 +54,17 @@ Profile ModelOptions::profile(const std::string& name) const {
   if (name.empty() && path.empty()) refuse("--profile or --model is required");
   Profile result = name.empty() ? profile_for_any_card(sharding) : find_profile(name);
   if (!path.empty()) {
+    if (sharding.ep * sharding.tp == 1 && result.ep * result.tp > 1) {
+      std::cerr << fmt::format(
+          "notice: --model replaces the profile's sharding too: to keep it, add --ep {} --tp {}\n", result.ep,
+          result.tp);
+    }
+    if (sharding.ep > 1 && sharding.tp > 1) {
+      std::cerr << fmt::format(
+          "notice: --ep {0} --tp {1} is {2} GPUs. With vLLM's --enable-expert-parallel, give its number of "
+          "GPUs as --ep, and no --tp\n",
+          sharding.ep, sharding.tp, sharding.ep * sharding.tp);
+    }
     for (const std::string& note : read_model_config(path, sharding, result))
       std::cerr << fmt::format("notice: {}: {}\n", path, note);
   }

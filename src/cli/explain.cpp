@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "base/error.hpp"
 #include "commands.hpp"
 #include "deployment.hpp"
 #include "locations.hpp"
@@ -15,15 +16,38 @@ struct ExplainFlags {
   ModelOptions model;
   std::string layout = "indexed";
   std::string card;
+  std::string arch;
   std::string tables;
   int tokens = 0;
 };
 
+/// By the first word of a card's name.
+constexpr std::array<std::pair<std::string_view, int>, 10> kKnownCards{{{"h20", 90},
+                                                                        {"h100", 90},
+                                                                        {"h200", 90},
+                                                                        {"h800", 90},
+                                                                        {"gh200", 90},
+                                                                        {"b100", 100},
+                                                                        {"b200", 100},
+                                                                        {"gb200", 100},
+                                                                        {"b300", 103},
+                                                                        {"gb300", 103}}};
+
+Target target_of(const ExplainFlags& options, const Profile& profile) {
+  const std::string usual_card = profile.card.empty() ? "h200" : profile.card;
+  const std::string card = options.card.empty() ? usual_card : card_of(options.card);
+  if (!options.arch.empty()) return {parse_arch(options.arch), card, 0};
+  if (card == usual_card) return {profile.arch, card, 0};
+  for (const auto& [family, arch] : kKnownCards) {
+    if (family == card.substr(0, card.find('-'))) return {arch, card, 0};
+  }
+  refuse("chord does not know the card '{}'. If it is an sm90, sm100 or sm103, say which with --arch", card);
+}
+
 ExitCode run(const ExplainFlags& options) {
   const Profile profile = options.model.profile(options.profile);
   const chord_layout layout = parse_layout(options.layout);
-  const std::string usual_card = profile.card.empty() ? "h200" : profile.card;
-  const Target target{profile.arch, options.card.empty() ? usual_card : card_of(options.card), 0};
+  const Target target = target_of(options, profile);
   std::vector<Store> stores{tables_to_read(options.tables), own_tables()};
   if (!environment().tables.empty()) stores.insert(stores.begin(), Store(std::getenv("CHORD_TABLES")));
   std::vector<NamedTable> tables;
@@ -52,6 +76,7 @@ Action explain_command(CLI::App& command) {
       ->required()
       ->check(CLI::Range(1, kMaxTokens));
   command.add_option("--card", o->card, "Such as h100-pcie (default: the profile's, or h200)");
+  command.add_option("--arch", o->arch, "sm90, sm100 or sm103, for a card that chord does not know");
   command.add_option("--tables", o->tables, kTablesHelp);
   return [o] { return run(*o); };
 }

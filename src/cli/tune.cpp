@@ -11,6 +11,7 @@
 #include "search/space.hpp"
 #include "tables/replay.hpp"
 #include "worker/worker.hpp"
+#include "workload/activation_text.hpp"
 
 namespace chord::cli {
 namespace {
@@ -50,8 +51,9 @@ void print_plan(const Profile& profile, const std::optional<Shard>& shard, size_
   size_t point = 0;
   Problem shown{};
   const FormatInfo& format = kFormats.at(profile.format);
-  fmt::print("Weights: {} in groups of {}; activations: {}.\n", format.weights, profile.group_size,
-             format.activations());
+  fmt::print("{}Weights: {} in groups of {}; activations: {}.\n", profile.describe_sharding(), format.weights,
+             profile.group_size, format.activations());
+  if (profile.why_no_layer.empty()) fmt::print("Activation: {}.\n", text_of(profile.activation));
   for (const Task& task : tuning_tasks(profile)) {
     if (shard && !shard->holds(point++)) continue;
     const Scenario& scenario = task.search;
@@ -112,6 +114,7 @@ ExitCode run(const TuneFlags& options) {
     print_plan(profile, settings.shard, options.devices.size());
     return kSuccess;
   }
+  std::cerr << profile.describe_sharding();
   std::string card = profile.card;
   if (options.replay) {
     replay(measurements_to_read(options.tables), store, profile);

@@ -8,12 +8,12 @@ add_library(chord_tuner STATIC
   search/tune.cpp
   tables/diff.cpp tables/explain.cpp tables/files.cpp tables/header.cpp tables/measurements.cpp
   tables/replay.cpp tables/select.cpp tables/shards.cpp tables/store.cpp tables/update.cpp
-  trace/axes.cpp trace/json_array.cpp trace/npy.cpp trace/trace.cpp
+  trace/axes.cpp trace/json_array.cpp trace/npy.cpp trace/token_lines.cpp trace/trace.cpp trace/warm_up.cpp
   verify/kernel_checks.cpp verify/table_checks.cpp
   worker/channel.cpp worker/child.cpp worker/worker.cpp
   workload/activation_text.cpp workload/bench_case.cpp workload/expert_groups.cpp
-  workload/model_activation.cpp workload/model_config.cpp
-  workload/model_format.cpp workload/plan.cpp workload/profile.cpp
+  workload/expert_names.cpp workload/model_activation.cpp workload/model_config.cpp
+  workload/model_format.cpp workload/model_shapes.cpp workload/plan.cpp workload/profile.cpp
   workload/reference.cpp workload/routing.cpp workload/yaml_map.cpp)
 target_include_directories(chord_tuner PUBLIC .)
 # Only the reference spends its time on the CPU. The rest, and what links it, is quicker to build like this.

@@ -68,7 +68,7 @@ class Format:
         return reference.gemm(values.repeat_interleave(len(experts) // len(x), 0), *source, experts)
 
     def check_gemm(self, got, want):
-        reference.assert_close(got, want, 2**-5 if self.fp8 else 2**-7)
+        reference.assert_close(got, want, 2**-6 if self.fp8 else 2**-7)
 
     def check_layer(self, got, want, tolerance=2**-5):
         """PyTorch rounds the gates and the ups, which `moe` keeps in FP32."""

@@ -151,7 +151,7 @@ def route(logits, top_k, bias=None, scale=1, softmax=False, normalize=True, padd
     scores = logits.double().softmax(-1) if softmax else logits.double().sigmoid()
     ids = (scores if bias is None else scores + bias).argsort(descending=True, stable=True)[:, :top_k]
     weights = scores.gather(1, ids)
-    weights = scale * (weights / weights.sum(1, keepdim=True) if normalize else weights)
+    weights = scale * (weights / (weights.sum(1, keepdim=True) + 1e-20) if normalize else weights)
     if padding is not None:
         ids[padding], weights[padding] = -1, 0
     return ids.int().contiguous(), weights.float()

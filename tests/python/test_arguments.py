@@ -26,7 +26,7 @@ def fp8(*shape):
 
 
 def packed(n, k, gated=False, experts=E, format="int4"):
-    weight = chord.PackedWeight(None, n, k, gated, format)
+    weight = chord.PackedWeight(None, n, k, gated, format=format)
     return replace(weight, data=ints(experts, _native.packed_bytes(1, n, k, weight._traits)).byte())
 
 
@@ -85,10 +85,7 @@ def test_every_tensors_type_and_strides_are_checked(call, name):
     good = CALLS[call][1][name]
     refused(call, {name: good.double()}, TypeError, f"{name} must be torch.*, not torch.float64")
     refused(call, {name: [0]}, TypeError, f"{name} must be a tensor, not list")
-    if good.numel() > 1 and (call, name) not in [
-        ("pack", "codes"),
-        ("requantize", "x_scale"),
-    ]:  # those are converted
+    if good.numel() > 1 and name != "x_scale" and (call, name) != ("pack", "codes"):  # those are converted
         strided = torch.stack([good, good], -1)[..., 0]
         refused(call, {name: strided}, ValueError, f"{name} must be contiguous, but has strides")
 
@@ -189,7 +186,12 @@ def test_a_wrong_shape_is_named(call, name, shapes):
         ("offsets", {"batch_invariant": "no"}, TypeError, "batch_invariant must be True or False, not 'no'"),
         ("moe", {"expected_rows": 20.0}, TypeError, "expected_rows must be a 64-bit integer, not 20.0"),
         ("masked", {"expected_m": 2.5}, TypeError, "expected_m must be a 64-bit integer"),
-        ("masked", {"weight": chord.PackedWeight(packed(512, K).data, N, K)}, ValueError, "weight has shape"),
+        (
+            "masked",
+            {"weight": chord.PackedWeight(packed(512, K).data, N, K, format="int4")},
+            ValueError,
+            "weight has shape",
+        ),
         ("words", {"bias": rows(E, N // 2)}, ValueError, "bias has shape"),
         ("words", {"bias": ints(E, N)}, TypeError, "bias must be torch.float32"),
         ("words", {"bias": rows(E, N), "outputs": packed(N, K).data}, ValueError, "outputs has shape"),

@@ -85,14 +85,9 @@ def test_groups_of_128_store_each_scale_once(zeros, activations, most):
     assert 4 < 8 * w.data.shape[1] / (512 * 2048) <= most
 
 
-@pytest.mark.parametrize("group", [32, 64, 128])
-@pytest.mark.parametrize(("n", "k"), [(8, 128), (264, 384), (4096, 7168)])
-def test_a_weight_made_again_from_its_first_fields_keeps_its_format(group, n, k):
-    with FakeTensorMode():
-        w = chord.pack_w4a16(
-            torch.empty(2, n, k // 8).int(), torch.empty(2, n, k // group).bfloat16(), packed=True
-        )
-        assert chord.PackedWeight(w.data[:1], w.n, w.k, w.gated).format == w.format
+def test_a_weights_format_is_not_guessed_from_its_bytes():
+    with pytest.raises(TypeError, match="format"):
+        chord.PackedWeight(torch.zeros(2, 16896, dtype=torch.uint8), 256, 128)
 
 
 @pytest.mark.parametrize("dynamic", [True, None])
@@ -104,7 +99,9 @@ def test_a_compiled_call_follows_each_weights_activation(dynamic, monkeypatch):
     torch.compiler.reset()
     compiled = torch.compile(chord.masked, fullgraph=True, dynamic=dynamic, backend="aot_eager")
     for limit in (7, 10):
-        w = chord.PackedWeight(torch.zeros(2, 1), 16, 32, True, "nvfp4", silu(limit, offset=-1), True)
+        w = chord.PackedWeight(
+            torch.zeros(2, 1), 16, 32, True, format="nvfp4", activation=silu(limit, offset=-1), has_bias=True
+        )
         compiled(torch.zeros(4, 32), w, torch.zeros(2))
         assert launched[-1] == [2, 1, 0, limit, 0, 0, -1]
 

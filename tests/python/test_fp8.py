@@ -33,15 +33,77 @@ def test_a_rows_error_against_fp64_is_small(rows, outlier):
     assert ((got - want).norm(dim=1) / want.norm(dim=1)).max() < 4e-3
 
 
-def test_a_sum_of_products_with_one_sign_loses_at_most_three_percent():
-    """The tensor cores' worst case: each row is a channel's own weights."""
-    w, source = weights(1, 256, 2048)
+def in_each_layout(x, x_scale, w, **options):
+    rows = len(x)
+
+    def ints(values):
+        return torch.tensor(values, dtype=torch.int32, device="cuda")
+
+    options["x_scale"] = x_scale
+    yield chord.masked(x, w, ints([rows]), **options)
+    yield chord.contiguous(x, w, ints([0] * rows), **options)
+    yield chord.indexed(
+        x, w, ints(range(rows)), ints([0] * (rows // 8)), ints([rows]), 1, block_m=8, **options
+    )
+
+
+def rows_along(channels, cosine):
+    """Row i is at this cosine to channel i. At None, it has only the signs of that channel's weights."""
+    noise = torch.randn_like(channels)
+    if cosine is None:
+        return noise.abs() * channels.sign()
+    return cosine * channels / channels.square().mean(1, keepdim=True).sqrt() + (1 - cosine**2) ** 0.5 * noise
+
+
+@pytest.mark.parametrize("k", [512, 1024, 1152, 2048, 3072, 3584, 4096, 7168, 8192, 12288, 16384])
+@pytest.mark.parametrize(("cosine", "limit"), [(0.5, 0.003), (None, 0.015)], ids=["firing", "one sign"])
+def test_large_sums_do_not_come_out_low(cosine, limit, k, record_property):
+    """With few channels K is split among the SMs, unless the call is batch-invariant."""
+    torch.manual_seed(0)
+    w, source = weights(1, 1472, k)
     channels = reference.dequantised(*source)[0]
-    x, x_scale = chord.quantize_rows(channels.bfloat16())
-    counts = torch.tensor([256], dtype=torch.int32, device="cuda")
-    got = chord.masked(x, w, counts, x_scale=x_scale, batch_invariant=True).diagonal()
-    want = (reference.values_of(x, x_scale).double() * channels.double()).sum(1)
-    assert (got / want - 1).abs().max() < 0.03
+    losses = []
+    for rows in (32, 56, 1472):
+        x, x_scale = chord.quantize_rows(rows_along(channels[:rows], cosine).bfloat16())
+        want = (reference.values_of(x, x_scale).double() * channels[:rows].double()).sum(1)
+        for batch_invariant in (False, True):
+            for got in in_each_layout(x, x_scale, w, batch_invariant=batch_invariant):
+                losses.append(abs((1 - got.diagonal() / want).mean().item()))
+    record_property("loss", max(losses))
+    assert max(losses) < limit
+
+
+@pytest.mark.parametrize("k", [2048, 7168, 16384])
+def test_the_layers_sums_do_not_come_out_low(k):
+    """The second GEMM has one sign throughout, since ReLU squared has, and so have these weights."""
+    torch.manual_seed(0)
+    w13, first = weights(1, k, 256, activation=chord.activations.relu2())
+    words, scale = reference.random_fp4_weights("mxfp4", 1, 256, k, "cuda")
+    second = words & 0x77777777, scale
+    w2 = chord.pack_mxfp4(second[0].view(torch.uint8), scale, fp8=True)
+    x = torch.randn(300, 256, device="cuda").bfloat16()
+    ids, shares = torch.zeros(300, 1, dtype=torch.int32, device="cuda"), torch.ones(300, 1, device="cuda")
+    want = reference.general_moe(x, first, second, ids, shares, (3,), fp8=True).double()
+    for batch_invariant in (False, True):
+        got = chord.moe(x, w13, w2, ids, shares, batch_invariant=batch_invariant)
+        assert abs((got / want).mean() - 1) < 0.015
+
+
+def test_a_rows_bits_do_not_depend_on_where_its_high_parts_wait():
+    torch.manual_seed(0)
+    w, _ = weights(1, 1024, 8320)
+    x, x_scale = chord.quantize_rows(torch.randn(368, 8320, device="cuda").abs().bfloat16())
+    whole, *others = (
+        chord.masked(x, w, count, x_scale=x_scale, batch_invariant=True, expected_m=rows)[:rows]
+        for rows in (368, 144, 136, 56, 32, 1)
+        for count in [torch.tensor([rows], dtype=torch.int32, device="cuda")]
+    )
+    assert all(torch.equal(part, whole[: len(part)]) for part in others)
+
+
+def test_longer_sums_are_refused():
+    with pytest.raises(ValueError, match="FP8 rows may have at most 16384 values"):
+        weights(1, 8, 16384 + 32)
 
 
 @pytest.mark.parametrize("group", [None, 128])
@@ -52,6 +114,17 @@ def test_the_layer_takes_rows_that_are_already_fp8(group):
     shares, ids = torch.rand(70, 8, device="cuda").topk(2)
     want = reference.moe(reference.values_of(x, x_scale), first, second, ids, shares, fp8=True)
     reference.assert_rows_close(chord.moe(x, w13, w2, ids, shares, x_scale=x_scale), want, 2**-4)
+
+
+def test_the_layer_takes_deepeps_scales_by_columns():
+    torch.manual_seed(0)
+    (w13, _), (w2, _) = weights(8, 512, 1024, gated=True), weights(8, 1024, 256)
+    x, by_rows = reference.quantised(torch.randn(70, 1024, device="cuda"), 128)
+    logits = torch.rand(70, 8, device="cuda")
+    shares, ids = logits.topk(2)
+    for layer, routing in (chord.moe, (ids, shares)), (chord.moe_from_logits, (logits, 2)):
+        got = layer(x, w13, w2, *routing, x_scale=by_rows.T.contiguous().T)
+        assert torch.equal(got, layer(x, w13, w2, *routing, x_scale=by_rows))
 
 
 @pytest.mark.parametrize("value", [0, math.inf, math.nan])

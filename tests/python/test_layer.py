@@ -93,3 +93,23 @@ def test_a_bad_argument_is_named_and_nothing_is_launched(model):
         with pytest.raises(ValueError, match=text):
             chord.moe(**good | change, outputs=out)
     assert not out.any()
+
+
+@pytest.mark.parametrize("tokens", [1, 300])
+@pytest.mark.parametrize("width", [128, 4096])
+def test_an_expert_overflows_only_if_its_weighted_output_does(width, tokens, format):
+    """Each output is 98304, which FP16 cannot hold, and each token has a weight of its own."""
+    if format.weights != "int4":
+        pytest.skip("only INT4 runs in FP16")
+
+    def constant(n, k, value, **keywords):
+        words = torch.full((1, n, k // 8), 0x99999999 - 2**32, dtype=torch.int32, device="cuda")  # all 1
+        scale = torch.full((1, n, k // format.group_size), value, dtype=format.dtype, device="cuda")
+        zeros = [torch.full_like(scale, 8, dtype=torch.uint8)] if format.zero_points else []
+        return format.pack((words, scale, *zeros), **keywords)
+
+    w13, w2 = constant(2 * width, 128, 0.25, gated=True), constant(128, width, 96 / width)
+    x = torch.ones(tokens, 128, dtype=format.dtype, device="cuda")
+    weights = 0.25 / 2 ** (torch.arange(tokens, device="cuda")[:, None] % 5)
+    out = chord.moe(x, w13, w2, torch.zeros_like(weights, dtype=torch.int32), weights)
+    assert torch.equal(out.float(), 98304 * weights.expand(-1, 128))

@@ -50,7 +50,7 @@ def test_the_stand_in_is_found_only_after_everything_else(disable, found, tmp_pa
 
 @pytest.mark.parametrize("expected_rows", [None, -1, 64, 10**9])
 def test_the_block_size_follows_the_routes_and_not_the_hint(expected_rows):
-    weight = chord.PackedWeight(torch.zeros(48, 1), 8, 32)
+    weight = chord.PackedWeight(torch.zeros(48, 1), 8, 32, format="int4")
     assert [chord.indexed_block_m(weight, tokens, 8, expected_rows) for tokens in (8, 4096)] == [16, 64]
 
 
@@ -71,8 +71,10 @@ def test_fake_tensors_get_shapes_and_no_launch():
         assert chord.indexed(x, weight, ints, ints, ints.new_empty(1), 8).shape == (96, 264)
         assert chord.contiguous(x, weight, offsets=ints.new_empty(5)).shape == (12, 264)
         assert chord.masked(x, weight, ints, 1).shape == (12, 264)
-        w13 = chord.PackedWeight(weight.data, 128, 64, gated=True)
+        w13 = chord.PackedWeight(weight.data, 128, 64, gated=True, format="int4")
         assert chord.masked(x, w13, ints, 1).shape == (12, 64)
         ids = ints.new_empty(12, 2)
         weights = ids.new_empty(12, 2, dtype=torch.float32)
-        assert chord.moe(x, w13, chord.PackedWeight(weight.data, 64, 64), ids, weights).shape == (12, 64)
+        assert chord.moe(
+            x, w13, chord.PackedWeight(weight.data, 64, 64, format="int4"), ids, weights
+        ).shape == (12, 64)

@@ -111,6 +111,28 @@ def test_small_scores_keep_their_digits():
     torch.testing.assert_close(run(logits)[1:], reference.route(logits, 8), rtol=1e-5, atol=0)
 
 
+def deepseeks_choices(logits, bias, top_k=8, scale=2.5):
+    """The rule in the models' own code, for Kimi, DeepSeek V3 and GLM, in their FP32."""
+    scores = logits.float().sigmoid()
+    ids = (scores + bias).argsort(descending=True, stable=True)[:, :top_k]
+    weights = scores.gather(1, ids)
+    return ids.int(), weights / (weights.sum(-1, keepdim=True) + 1e-20) * scale
+
+
+@pytest.mark.parametrize("bias_near", [0, 12])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_the_models_own_rule_holds_for_logits_of_any_size(dtype, bias_near):
+    levels = torch.arange(-200, 200.1, 0.25, device="cuda")[:, None]
+    logits = torch.cat([levels + coarse(len(levels), 256), 50 * coarse(200, 256)]).to(dtype)
+    bias = bias_near * (1 + torch.randperm(256, device="cuda") / 4096)
+    torch.testing.assert_close(
+        run(logits, correction_bias=bias, scale=2.5)[1:],
+        deepseeks_choices(logits, bias),
+        rtol=1e-5,
+        atol=1e-30,
+    )
+
+
 @pytest.mark.parametrize("scoring", ["sigmoid", "softmax"])
 def test_a_padded_token_gets_only_what_is_added_whatever_it_holds(scoring, format):
     x, add = rows(format, 2, 12)

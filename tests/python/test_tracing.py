@@ -18,7 +18,7 @@ def weight(format, experts, n, k, gated=False):
     if DEVICE == "cuda":
         return format.pack(format.source(experts, n, k), gated=gated)
     return chord.PackedWeight(
-        torch.zeros(experts, _native.packed_bytes(1, n, k), dtype=torch.uint8), n, k, gated
+        torch.zeros(experts, _native.packed_bytes(1, n, k), dtype=torch.uint8), n, k, gated, format="int4"
     )
 
 
@@ -90,5 +90,5 @@ def test_the_block_size_compiles_in_one_graph(dynamic):
         lambda x, w: x + chord.indexed_block_m(w, len(x), 8), fullgraph=True, dynamic=dynamic, backend="eager"
     )
     for experts, tokens in ((48, 8), (48, 4096), (384, 4096)):
-        w = chord.PackedWeight(torch.zeros(experts, 1), 8, 32)
+        w = chord.PackedWeight(torch.zeros(experts, 1), 8, 32, format="int4")
         assert compiled(torch.zeros(tokens), w)[0] == _native.indexed_block_size(experts, tokens * 8)

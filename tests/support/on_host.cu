@@ -34,8 +34,10 @@ struct Store {
 
   template <class Activation>
   CHORD_HOST_DEVICE void operator()(const Activation& activation) const {
-    const auto values = activation({sums[0], sums[1]}, {sums[2], sums[3]});
-    memcpy(row + channel / Activation::kChannelsPerColumn, &values, sizeof(values));
+    if constexpr (std::is_invocable_v<Activation, float2, float2>) {  // only a layer has weighed rows
+      const auto values = activation({sums[0], sums[1]}, {sums[2], sums[3]});
+      memcpy(row + channel / Activation::kChannelsPerColumn, &values, sizeof(values));
+    }
   }
 };
 

@@ -100,7 +100,7 @@ void with_files_up_to(rlim_t bytes, const std::function<void()>& body) {
 }
 
 TEST_F(Resuming, AfterTheDiskFilledUpUnderTheJournal) {
-  EXPECT_EXIT(with_files_up_to(10, [&] { run(); }), testing::ExitedWithCode(CHORD_INVALID_ARGUMENT), "");
+  EXPECT_EXIT(with_files_up_to(10, [&] { run(); }), testing::ExitedWithCode(CHORD_INTERNAL_ERROR), "");
   expect_a_rerun_to_finish_with(all_trials);
 }
 
@@ -112,7 +112,7 @@ TEST_F(Resuming, AfterTheDiskFilledUpUnderTheTable) {
   for (const Scratch* folder : {&scratch, &undisturbed}) tune({&other}, masked, folder->path(), progress);
   old_files = files_beside_the_journal(scratch.path());
   EXPECT_EXIT(with_files_up_to(old_files.at("sm90.json").size(), [&] { run(); }),
-              testing::ExitedWithCode(CHORD_INVALID_ARGUMENT), "");
+              testing::ExitedWithCode(CHORD_INTERNAL_ERROR), "");
   expect_a_rerun_to_finish_with(0);
 }
 

@@ -4,6 +4,7 @@
 
 #include "api/activation.hpp"
 #include "api/kernel_sets.hpp"
+#include "pipeline/promotion.hpp"
 
 namespace chord {
 
@@ -27,6 +28,11 @@ void check_layer(int experts, int hidden, int width, int top_k, int64_t tokens) 
   check_matrix(checked_routes(tokens, top_k), std::max(hidden, 2 * width), "the routes' outputs");
 }
 
+void check_sums_hold(int format, int k) {
+  if (kFormats.at(format).rows == RowType::kFp8 && k > promotion::kMaxK)
+    refuse("k is {}, but FP8 rows may have at most {} values: use BF16 rows", k, promotion::kMaxK);
+}
+
 Problem problem_of(chord_layout layout, const chord_packed& weights) {
   check_shape(weights.experts, weights.n, weights.k);
   check_range(weights.format, 0, kFormatCount - 1, "format");
@@ -46,7 +52,7 @@ void* borrow(const chord_context& context, size_t bytes) {
 int64_t packed_bytes(const chord_packed& weights) { return weights.experts * slice_of(weights).bytes; }
 
 void check_weights(const chord_packed& weights) {
-  problem_of(CHORD_LAYOUT_INDEXED, weights);
+  check_sums_hold(problem_of(CHORD_LAYOUT_INDEXED, weights).format, weights.k);
   if (weights.gated != 0) check_multiple(weights.n, 16, CHORD_MAX_DIMENSION, "n of gated weights");
   check_activation(weights.activation, weights.gated != 0);
   kernel_set_for(weights);

@@ -34,6 +34,9 @@ void* borrow(const chord_context& context, size_t bytes);
 /// The bytes of packed weights of this shape.
 int64_t packed_bytes(const chord_packed& weights);
 
+/// Promotion keeps FP8 sums right only up to some length.
+void check_sums_hold(int format, int k);
+
 /// The shape, the activation, the size of the buffer, and that this build has their kernels.
 void check_weights(const chord_packed& weights);
 

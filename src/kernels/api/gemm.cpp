@@ -15,7 +15,7 @@ using Kind = RoutingParams::Kind;
 
 void check_gemm(const GemmCall& gemm) {
   check_weights(gemm.weights);
-  check_takes_row_scales(gemm.weights, gemm.x_scale);
+  check_takes_row_scales(gemm.weights, gemm.row_scales);
   check_range(gemm.context.sm_limit, 0, INT32_MAX, "options.sm_limit");
 }
 
@@ -27,7 +27,7 @@ void check_and_launch(const GemmCall& gemm, chord_layout layout, const RoutedRow
   check_matrix(rows.output_rows, output_columns(weights), "out");
   const Buffer data{weights.data, 16, "weights.data", packed_bytes(weights)};
   const Buffer x{gemm.x, 16, "x", int64_t{value_bytes(row_type(weights))} * rows.input_rows * weights.k};
-  const Buffer x_scale{gemm.x_scale, 4, "x_scale", int64_t{4} * rows.input_rows,
+  const Buffer x_scale{gemm.row_scales, 4, "x_scale", int64_t{4} * rows.input_rows,
                        row_type(weights) != RowType::kFp8};
   const Buffer out{gemm.out, 16, "out", int64_t{2} * rows.output_rows * output_columns(weights)};
   Buffer workspace{gemm.context.workspace, 16, "workspace", 0};

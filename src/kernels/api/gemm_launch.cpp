@@ -58,7 +58,7 @@ CUtensorMap map_activations(const GemmParams& p, cuuint32_t value_bytes, cuuint3
 
 void set_operands(GemmParams& p, const GemmCall& gemm, const RoutedRows& rows) {
   p.x = gemm.x;
-  p.x_scales = gemm.x_scale;
+  p.row_scales = gemm.row_scales;
   p.out = static_cast<uint16_t*>(gemm.out);
   set_weights(p, gemm.weights);
   p.input_rows = rows.input_rows;

@@ -20,7 +20,7 @@ struct GemmCall {
   const void* x;
   void* out;
   chord_context context;
-  const float* x_scale = nullptr;
+  const float* row_scales = nullptr;  // as in GemmParams
 };
 
 /// The bytes of partial sums that this launch may leave.

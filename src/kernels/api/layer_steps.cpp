@@ -93,9 +93,10 @@ void LayerSteps::gate_up(const Schedule& schedule, void* out, bool sorted, Link 
 void LayerSteps::down(const Schedule& schedule, bool sorted, Link link) const {
   RoutedRows routed = rows(sorted);
   routed.routing.scatters = true;
+  const float* weights = weighs_in_gemm(row_type(layer_.down)) ? layer_.topk_weights : nullptr;
   const GemmCall gemm = has_fp8_rows()
                             ? gemm_of(layer_.down, layout_.down_rows, route_outputs())
-                            : GemmCall{layer_.down, activations(), route_outputs(), layer_.context};
+                            : GemmCall{layer_.down, activations(), route_outputs(), layer_.context, weights};
   launch(gemm, routed, schedule, *target_, link, partials_);
 }
 

@@ -19,4 +19,8 @@ CHORD_HOST_DEVICE constexpr RowType output_type(RowType type) {
   return type == RowType::kFp8 ? RowType::kBf16 : type;
 }
 
+/// An expert's output may be too large for FP16 until the router's weight is applied. So in FP16, a layer's
+/// second GEMM applies it, before it rounds. In BF16 the sum does, for nothing.
+CHORD_HOST_DEVICE constexpr bool weighs_in_gemm(RowType type) { return type == RowType::kFp16; }
+
 }  // namespace chord

@@ -45,6 +45,18 @@ struct Ungated {
   }
 };
 
+/// See weighs_in_gemm().
+template <RowType kOut>
+struct Weighed {
+  static constexpr int kChannelsPerColumn = 1;
+  ChannelTerms terms;
+
+  CHORD_HOST_DEVICE uint2 operator()(float2 slab0, float2 slab1, float weight) const {
+    const float4 v = terms.values(slab0, slab1);
+    return {round_pair<kOut>(v.x * weight, v.y * weight), round_pair<kOut>(v.z * weight, v.w * weight)};
+  }
+};
+
 /// A thread's four channels are two gates and their two ups.
 template <RowType kOut>
 struct Gated {
@@ -67,6 +79,9 @@ struct GeneralEpilogue {
   CHORD_HOST_DEVICE static void with_activation(const GemmParams& p, int expert, int channel, Body body) {
     constexpr RowType kOut = output_type(Format::kInfo.rows);
     const ChannelTerms terms = ChannelTerms::of<Format>(p, expert, channel);
+    if constexpr (weighs_in_gemm(kOut)) {
+      if (p.row_scales != nullptr) return body(Weighed<kOut>{terms});
+    }
     if (p.gated) {
       body(Gated<kOut>{terms, p.gate});
     } else if (p.squares) {

@@ -3,6 +3,7 @@
 
 #include <climits>
 #include <cstddef>
+#include <type_traits>
 
 #include "math/main_loop.cuh"
 #include "ptx/global.cuh"
@@ -29,22 +30,33 @@ class OutputWriter {
   CHORD_DEVICE void store(int group, float4 slab0, float4 slab1) const {
     const uint2 starts = starts_[group * kRowGroup / 2];
     if constexpr (C::kScalesRows) {
-      constexpr int kOffset = offsetof(typename C::Starts, scales) - offsetof(typename C::Starts, output);
-      const float2 scales =
-          reinterpret_cast<const float2*>(starts_)[kOffset / sizeof(float2) + group * kRowGroup / 2];
+      const float2 scales = scales_of(group);
       slab0 = scaled(slab0, scales), slab1 = scaled(slab1, scales);
     }
-    store_row(starts.x, {slab0.x, slab0.z}, {slab1.x, slab1.z});
-    store_row(starts.y, {slab0.y, slab0.w}, {slab1.y, slab1.w});
+    if constexpr (std::is_invocable_v<Activation, float2, float2, float>) {
+      const float2 weights = scales_of(group);
+      store_row(starts.x, {slab0.x, slab0.z}, {slab1.x, slab1.z}, weights.x);
+      store_row(starts.y, {slab0.y, slab0.w}, {slab1.y, slab1.w}, weights.y);
+    } else {
+      store_row(starts.x, {slab0.x, slab0.z}, {slab1.x, slab1.z});
+      store_row(starts.y, {slab0.y, slab0.w}, {slab1.y, slab1.w});
+    }
   }
 
  private:
+  CHORD_DEVICE float2 scales_of(int group) const {
+    constexpr int kOffset =
+        int{offsetof(typename C::Starts, scales)} - int{offsetof(typename C::Starts, output)};
+    return reinterpret_cast<const float2*>(starts_)[kOffset / int{sizeof(float2)} + group * kRowGroup / 2];
+  }
+
   CHORD_DEVICE static float4 scaled(float4 slab, float2 rows) {
     return {slab.x * rows.x, slab.y * rows.y, slab.z * rows.x, slab.w * rows.y};
   }
 
-  CHORD_DEVICE void store_row(uint32_t start, float2 slab0, float2 slab1) const {
-    const auto values = activation_(slab0, slab1);
+  template <class... Weight>
+  CHORD_DEVICE void store_row(uint32_t start, float2 slab0, float2 slab1, Weight... weight) const {
+    const auto values = activation_(slab0, slab1, weight...);
     ptx::store_if(start < start_limit_, ptx::chunk_address(first_, start), values);
   }
 

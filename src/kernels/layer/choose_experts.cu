@@ -6,6 +6,7 @@
 
 #include "chord/chord.h"
 #include "layer/kernels.hpp"
+#include "ptx/arithmetic.cuh"
 #include "ptx/grid.cuh"
 #include "ptx/warp.cuh"
 
@@ -14,6 +15,9 @@ namespace {
 
 // A key orders the experts as an unsigned number. Every finite value's key is above these two.
 constexpr uint32_t kTaken = 0, kUnusable = 1;
+
+// As the models define it, so that scores which vanish give weights which do.
+constexpr float kLeastSum = 1e-20F;
 
 __device__ uint32_t key_of(float value) {
   const uint32_t bits = __float_as_uint(value);
@@ -33,12 +37,16 @@ __device__ float warp_sum(float value) {
 }
 
 struct Sigmoid {
-  /// In the form that vLLM ranks Kimi's experts by, so that near ties fall the same way. The product with 0
-  /// makes an infinite logit unusable, with no branch to keep a lane's values from overlapping.
-  __device__ float rank(float logit) const { return fmaf(logit, 0, 0.5F * tanhf(0.5F * logit) + 0.5F); }
+  /// The product with 0 makes an infinite logit unusable, with no branch to keep a lane's values from
+  /// overlapping.
+  __device__ float rank(float logit) const { return fmaf(logit, 0, score(logit)); }
 
-  /// That form has no digits left for a small score.
-  __device__ float score(float logit) const { return 1 / (1 + expf(-logit)); }
+  /// 1 / (1 + e^-logit), as the models compute it: tanh has no digits left for a small score. A division
+  /// would branch. The quarters keep the reciprocal out of the subnormal range.
+  __device__ float score(float logit) const {
+    const float divisor = 0.25F * (1 + expf(-logit)), near = ptx::reciprocal(divisor);
+    return 0.25F * fmaxf(fmaf(fmaf(-divisor, near, 1), near, near), 0);  // NaN gives 0
+  }
 };
 
 struct Softmax {
@@ -111,10 +119,7 @@ __device__ void choose(const RouterParams& p, int token, bool is_padding, const 
   const int64_t at = int64_t{token} * p.experts + id;
   const float logit = p.logits != nullptr ? p.logits[at] : __uint_as_float(uint32_t{p.logits_bf16[at]} << 16);
   float weight = usable ? scoring.score(logit) : 0;
-  if (p.normalizes) {
-    const float sum = warp_sum(weight);
-    weight = sum > 0 ? weight / sum : 1.0F / p.top_k;
-  }
+  if (p.normalizes) weight /= warp_sum(weight) + kLeastSum;
   if (ptx::lane() >= p.top_k) return;
   p.ids[token * p.top_k + ptx::lane()] = is_padding ? -1 : id;
   p.weights[token * p.top_k + ptx::lane()] = is_padding ? 0 : weight * p.scale;

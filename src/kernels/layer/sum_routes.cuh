@@ -29,7 +29,9 @@ __global__ __launch_bounds__(SumParams::kThreads) void sum_routes(const SumParam
   // A lane looks up one route, while the GEMM in front still runs. A route that is not local has no row, and
   // its weight may be anything.
   int expert[]{first_route + ptx::lane()};
-  const float given = ptx::lane() < p.top_k ? p.weights[first_route + ptx::lane()] : 0;
+  const float given = weighs_in_gemm(kType)   ? 1
+                      : ptx::lane() < p.top_k ? p.weights[first_route + ptx::lane()]
+                                              : 0;
   p.choices.to_experts(expert, first_route + p.top_k);
   const float weight = expert[0] >= 0 ? given : 0;
   const uint32_t local = __ballot_sync(ptx::kAllLanes, expert[0] >= 0);

@@ -41,8 +41,8 @@ CHORD_DEVICE void load_adjacent_rows(const Pipeline<C>& pipe) {
       const int rows = loads ? round_up(tile_rows, kRowGroup) : 0;
       steps.for_each_step(ring, p.rings.stages, [&](int step) CHORD_INLINE {
         wait_for_consumers(pipe, ring, loads ? p.rings.row_stages : p.rings.stages);
-        if constexpr (C::kScalesRows) {
-          if (panel == 0 && step == steps.first_step) {
+        if constexpr (C::kScalesRows || C::kWeighsRows) {
+          if ((C::kScalesRows || p.row_scales != nullptr) && panel == 0 && step == steps.first_step) {
             copy_row_scales<32>(p, starts, tile_rows);
             pipe.stage_full(ring.index).expect_copies();
             __syncwarp();  // before the arrival that may end the phase

@@ -1,4 +1,5 @@
-// The scales of a job's FP8 rows. They travel with its first step, and wait for the epilogue.
+// The scales of a job's FP8 rows, or the weights of its FP16 routes. They travel with its first step, and
+// wait for the epilogue.
 #pragma once
 
 #include "pipeline/pipeline.cuh"
@@ -11,7 +12,7 @@ template <int kThreads, class Starts>
 CHORD_DEVICE void copy_row_scales(const GemmParams& p, const Starts& starts, int rows) {
 #pragma unroll 1
   for (int row = threadIdx.x % kThreads; row < rows; row += kThreads)
-    ptx::copy_word(ptx::shared_address(&starts.scales[row]), p.x_scales + starts.scales[row]);
+    ptx::copy_word(ptx::shared_address(&starts.scales[row]), p.row_scales + starts.scales[row]);
 }
 
 }  // namespace chord

@@ -2,12 +2,10 @@
 #pragma once
 
 #include "math/fragments.cuh"
+#include "math/promotion.cuh"
 #include "pipeline/pipeline.cuh"
 
 namespace chord {
-
-/// This thread's index among the consumers.
-CHORD_DEVICE int consumer_thread() { return threadIdx.x - kWarpgroupThreads; }
 
 template <class C, class Math, int kRows>
 class MainLoop {
@@ -24,22 +22,32 @@ class MainLoop {
       --panels;
       if (!kReadsAhead) begin_step();
       Math::start(sums);
+      PromotionFor<C, kRows> promotion(pipe_);
       bool adds = false;
-      // No WGMMA may be in flight across the back edge: ptxas would keep its A registers live through the
-      // whole kernel, once per width, run out and serialise every WGMMA.
-      int steps_left = steps;
+      int steps_left = steps, pause = promotion.first_pause(steps);
 #pragma unroll 1
       do {
-        multiply_step(sums, adds);
-        adds = true;
-        const ptx::Barrier empty = pipe_.stage_empty(ring_.index);
-        ring_.advance(pipe_.params.rings.stages);
-        --steps_left;
-        if (steps_left + (kReadsAhead ? panels : 0) > 0) begin_step<true>();
-        Math::template wait<0>();
-        empty.arrive_as_warp();
-      } while (steps_left > 0);
-      Math::pin(sums);
+        // No WGMMA may be in flight across the back edge: ptxas would keep its A registers live through the
+        // whole kernel, once per width, run out and serialise every WGMMA.
+#pragma unroll 1
+        do {
+          multiply_step(sums, adds);
+          adds = true;
+          const ptx::Barrier empty = pipe_.stage_empty(ring_.index);
+          ring_.advance(pipe_.params.rings.stages);
+          --steps_left;
+          if (steps_left + (kReadsAhead ? panels : 0) > 0) begin_step<true>();
+          Math::template wait<0>();
+          empty.arrive_as_warp();
+        } while (steps_left > pause);
+        Math::pin(sums);
+        if constexpr (promotion.kPauses) {
+          promotion.restore(sums, steps - steps_left);
+          if (steps_left == 0) break;
+          pause = promotion.set_aside(sums, steps - steps_left, steps_left);
+          Math::pin(sums);
+        }
+      } while (promotion.kPauses);
       finish(sums);
     } while (panels > 0);
   }

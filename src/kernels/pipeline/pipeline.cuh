@@ -10,6 +10,9 @@ namespace chord {
 constexpr int kProducerWarps = kWarpgroupThreads / 32;
 constexpr int kGatherWarps = 2;
 
+/// This thread's index among the consumers.
+CHORD_DEVICE int consumer_thread() { return threadIdx.x - kWarpgroupThreads; }
+
 /// All that a kernel is compiled for: a variant, and its policies for the weights and for the outputs.
 template <int kIndex, class FormatPolicy, class EpiloguePolicy>
 struct Config {
@@ -18,6 +21,7 @@ struct Config {
 
   static constexpr RowType kRowType = Format::kInfo.rows;
   static constexpr bool kScalesRows = kRowType == RowType::kFp8;
+  static constexpr bool kWeighsRows = weighs_in_gemm(kRowType);
   static constexpr int kRowChunkValues = kChunkBytes / value_bytes(kRowType);
   static constexpr int kLineValues = kLineBytes / value_bytes(kRowType);
   static constexpr int kStepLines = packed::kStepK / kLineValues;
@@ -85,6 +89,9 @@ struct Pipeline {
   CHORD_DEVICE uint32_t rows(uint32_t stage) const {
     const Rings& r = params.rings;
     return ptx::shared_address(memory) + r.rows_offset + (stage & r.row_mask) * r.row_stage_bytes;
+  }
+  CHORD_DEVICE uint2* end_of_high_parts() const {
+    return reinterpret_cast<uint2*>(memory + params.rings.experts_offset);
   }
   CHORD_DEVICE ExpertSpan* experts() const {
     return reinterpret_cast<ExpertSpan*>(memory + params.rings.experts_offset);

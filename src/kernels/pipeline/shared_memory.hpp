@@ -1,10 +1,12 @@
-// The layout of a CTA's shared memory: control block, stages of weights, stages of rows, expert table.
+// The layout of a CTA's shared memory: control block, stages of weights, stages of rows, high parts of FP8
+// sums, expert table.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 
 #include "pipeline/partition.hpp"
+#include "pipeline/promotion.hpp"
 #include "pipeline/variants.hpp"
 
 namespace chord {
@@ -63,7 +65,10 @@ constexpr int kChunkValues = kChunkBytes / 2;  // of 16 bits
 /// Where each row of a job's tile starts, in chunks. One for each job follows the control block.
 template <int kRows, bool kScaled>
 struct RowStarts {
-  int32_t input[kRows];
+  union {
+    int32_t input[kRows];   // of gathered rows
+    int32_t scales[kRows];  // of rows that are weighed: the route, which the loader replaces by its weight
+  };
   int32_t output[kRows];  // -1 for padding
 };
 
@@ -95,8 +100,8 @@ constexpr int stage_bytes(int block_m, int block_n, const FormatInfo& format) {
 }
 
 /// What a CTA needs beside its stages.
-constexpr int fixed_shared_bytes(const Variant& variant, int experts, RowType type) {
-  return ring_offset(variant.max_block_m, type) +
+constexpr int fixed_shared_bytes(const Variant& variant, int block_m, int steps, int experts, RowType type) {
+  return ring_offset(variant.max_block_m, type) + promotion::shared_bytes(variant, block_m, steps, type) +
          static_cast<int>(std::max(experts * sizeof(ExpertSpan), kSmallBatchRows * sizeof(SortedRoute)));
 }
 

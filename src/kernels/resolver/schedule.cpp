@@ -56,8 +56,10 @@ const Variant* variant_of(const Schedule& s, int format) {
 
 int deepest_stages(const Schedule& s, const Problem& problem, int arch) {
   const FormatInfo& format = kFormats.at(problem.format);
-  const int free_bytes = shared_bytes_limit(arch, s.ctas_per_sm) -
-                         fixed_shared_bytes(*variant_of(s, problem.format), problem.experts, format.rows);
+  const int steps = packed::Extent::of(problem.n, problem.k).steps;
+  const int free_bytes =
+      shared_bytes_limit(arch, s.ctas_per_sm) -
+      fixed_shared_bytes(*variant_of(s, problem.format), s.block_m, steps, problem.experts, format.rows);
   return std::min(kMaxStages, free_bytes / stage_bytes(s.block_m, s.block_n, format));
 }
 

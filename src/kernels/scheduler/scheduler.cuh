@@ -36,6 +36,8 @@ CHORD_DEVICE void list_row_starts(const Pipeline<C>& pipe, const Tile& tile, typ
         const int source =
             p.routing.gathers ? p.routing.top_k.divide(max(routes[i], 0)) : tile.first_slot + at;
         starts.scales[at] = routes[i] < 0 ? 0 : source;
+      } else if constexpr (C::kWeighsRows) {
+        if (p.row_scales != nullptr) starts.scales[at] = max(routes[i], 0);
       }
     }
   }

@@ -1,7 +1,8 @@
 """Converts the routing that vLLM and SGLang export into one .npy file for `chord tune --routing`.
 
 An input is a saved response, a list or JSON Lines of them, or a .pt file of SGLang's expert distribution
-recorder, a .npy or .npz file, or a CSV file with a header such as step,layer,slot,expert.
+recorder, a .npy or .npz file, JSON records of each token's topk_ids, or a CSV file with a header such as
+step,layer,slot,expert or step,layer,expert,count.
 """
 
 import argparse
@@ -9,7 +10,6 @@ import base64
 import csv
 import io
 import json
-import shutil
 import sys
 import zipfile
 import zlib
@@ -19,11 +19,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from chord_kernels._route_table import read_routes
-
-Array = NDArray[np.integer[Any]]
+from chord_kernels._trace_file import COUNTS, TOKEN_IDS, Array, Trace, from_npy, joined, save
 
 
 def _documents(text: str) -> Iterator[Any]:
@@ -54,6 +52,28 @@ def _decode(encoded: str, layers: int | None, top_k: int | None) -> Array:
     return np.frombuffer(data, "<i4").reshape(-1, layers, top_k)
 
 
+def _token_records(documents: list[Any]) -> Trace:
+    """Objects that hold a token's ids in one layer."""
+    layers: dict[str, list[Any]] = {}
+    for record in (item for part in documents for item in (part if isinstance(part, list) else [part])):
+        ids = _first_of(record, "topk_ids", "expert_ids", "selected_experts", "experts")
+        if isinstance(ids, list) and ids:
+            layer = str(_first_of(record, "layer", "layer_id", "layer_idx"))
+            layers.setdefault(layer, []).extend(ids if isinstance(ids[0], list) else [ids])
+    if not layers:
+        raise ValueError("it has no routed_experts or topk_ids: serve with --enable-return-routed-experts")
+    arrays = [np.array(rows) for rows in layers.values()]
+    if any(array.dtype.kind not in "if" or array.shape[1:] != arrays[0].shape[1:2] for array in arrays):
+        raise ValueError("its ids must be lists of numbers, all of one length")
+    tokens = max(map(len, arrays))
+    padded = [np.pad(array, [(0, tokens - len(array)), (0, 0)], constant_values=-1) for array in arrays]
+    return Trace(np.stack(padded, 1), TOKEN_IDS)
+
+
+def _first_of(record: Any, *keys: str) -> Any:
+    return next((record[key] for key in keys if key in record), None) if isinstance(record, dict) else None
+
+
 def _read_torch(path: Path) -> Array:
     try:
         record = torch.load(path, map_location="cpu", weights_only=True)
@@ -74,35 +94,21 @@ def _read_archive(path: Path, key: str | None) -> Array:
         return np.asarray(archive[key])
 
 
-def _read(path: Path, options: argparse.Namespace) -> list[Array]:
+def _read(path: Path, options: argparse.Namespace) -> list[Trace]:
     if path.suffix == ".npz":
-        return [_read_archive(path, options.key)]
+        return [Trace(_read_archive(path, options.key))]
     data = path.read_bytes()
     if path.suffix == ".pt" or data.startswith(b"PK"):
-        return [_read_torch(path)]
+        counts = _read_torch(path)
+        return [Trace(counts, COUNTS if counts.ndim == 3 else "")]
     if data.startswith(np.lib.format.MAGIC_PREFIX):
-        return [np.load(io.BytesIO(data))]
+        return [from_npy(data)]
     text = data.decode(json.detect_encoding(data))
     if not text.lstrip().startswith(("{", "[")):
         return [read_routes(text)]
-    encoded = _encoded_arrays(list(_documents(text)))
-    arrays = [_decode(array, options.layers, options.top_k) for array in encoded]
-    if not arrays:
-        raise ValueError("it has no routed_experts: serve with --enable-return-routed-experts")
-    return arrays
-
-
-def _save(array: Array, path: Path) -> None:
-    """An old file stays whole until the new one is."""
-    partial = path.with_name(f"{path.name}.partial")
-    np.save(content := io.BytesIO(), array)  # given a file, NumPy can miss a failed write
-    try:
-        partial.write_bytes(content.getbuffer())
-        if path.exists():
-            shutil.copymode(path, partial)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    documents = list(_documents(text))
+    arrays = [_decode(array, options.layers, options.top_k) for array in _encoded_arrays(documents)]
+    return [Trace(array, TOKEN_IDS) for array in arrays] or [_token_records(documents)]
 
 
 def main() -> None:
@@ -113,23 +119,22 @@ def main() -> None:
     parser.add_argument("--top-k", type=int, help="for SGLang's responses")
     parser.add_argument("--key", help="for a .npz file of several arrays: the one to take")
     options = parser.parse_args()
-    arrays: list[Array] = []
-    path, output = options.output, options.output.resolve()
+    traces: list[Trace] = []
+    path = options.output
     try:
         for path in options.inputs:
-            if path.resolve() == output:
+            if path.resolve() == options.output.resolve():
                 raise ValueError("it is the output too")
-            for array in _read(path, options):
-                arrays.append(array)
-                if array.shape[1:] != arrays[0].shape[1:]:
-                    shapes = f"{list(array.shape[1:])}, but those before have {list(arrays[0].shape[1:])}"
-                    raise ValueError(f"its steps have the shape {shapes}")
-        joined = np.concatenate(arrays)
-        path = options.output
-        _save(joined, output)
-    except (OSError, EOFError, ValueError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
+            traces.append(joined(_read(path, options)))
+            joined([Trace(values[:0], axes) for values, axes in traces])  # names the input that differs
+        trace, path = joined(traces), options.output
+        save(trace, path)
+    except (OSError, EOFError, IndexError, ValueError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
         parser.exit(2, f"{parser.prog}: {path}: {error}\n")
-    print(f"Wrote {list(joined.shape)} to {options.output}.", file=sys.stderr)
+    print(
+        f"Wrote {list(trace.values.shape)} to {options.output}{trace.axes and ', as '}{trace.axes}.",
+        file=sys.stderr,
+    )
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from torch import Tensor
 from chord_kernels import _launch
 from chord_kernels._blocks import block_steps
 from chord_kernels._checks import require_integer, require_tensor
-from chord_kernels.quantize import with_one_scale
+from chord_kernels.quantize import by_rows, with_one_scale
 from chord_kernels.weights import PackedWeight, pack_w4a16, pack_w4a16_grouped
 
 __all__ = [
@@ -196,7 +196,7 @@ def moe(
         0 if expected_rows is None else expected_rows,
         batch_invariant,
         sm_limit,
-        x_scale,
+        by_rows(x_scale),
     )
     return out
 
@@ -226,7 +226,7 @@ def moe_from_logits(
     """`moe` with the router in front, and `add` added to its result.
 
     A token's experts are the `top_k` by score + `correction_bias`, with ties going to the lower id. Their
-    weights are their scores, normalised to a sum of 1, times `scale`. A token that is true in `padding` gets
+    weights are their scores, over their sum + 1e-20, times `scale`. A token that is true in `padding` gets
     no expert. `topk_ids` and `topk_weights`, if given, receive the choices.
     """
     _require_layer(w13, w2)
@@ -262,7 +262,7 @@ def moe_from_logits(
         0 if expected_rows is None else expected_rows,
         batch_invariant,
         sm_limit,
-        x_scale,
+        by_rows(x_scale),
     )
     return out
 

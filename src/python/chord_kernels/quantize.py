@@ -21,12 +21,11 @@ def quantize_rows(
         shape = [*x.shape[:-1], -(-x.shape[-1] // 128)]
         if list(require_tensor("x_scale", x_scale).shape) != shape:
             raise ValueError(f"x_scale has shape {list(x_scale.shape)}, but must have {shape}")
-        x_scale = x_scale.contiguous()  # DeepEP stores them by columns
     rows, scale = (
         x.new_empty(x.shape, dtype=torch.float8_e4m3fn),
         x.new_empty(x.shape[:-1], dtype=torch.float32),
     )
-    _launch.quantize_rows(rows, scale, x, x_scale, masked_m)
+    _launch.quantize_rows(rows, scale, x, by_rows(x_scale), masked_m)
     return rows, scale
 
 
@@ -39,5 +38,10 @@ def with_one_scale(
         or require_tensor("x_scale", x_scale).dim() < require_tensor("x", x).dim()
         or x_scale.shape[-1] == 1
     ):
-        return x, x_scale
+        return x, by_rows(x_scale)
     return quantize_rows(x, x_scale, masked_m=masked_m)
+
+
+def by_rows(x_scale: Tensor | None) -> Tensor | None:
+    """DeepEP stores scales by columns."""
+    return None if x_scale is None else require_tensor("x_scale", x_scale).contiguous()

@@ -1,6 +1,6 @@
 """Packing weights into the layout that every operator reads."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 
 import torch
 from torch import Tensor
@@ -15,7 +15,6 @@ _INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 _ACTIVATIONS = {torch.bfloat16: "bf16", torch.float16: "fp16"}
 _FORMATS = tuple(_native.formats())
 _PLAIN = silu()
-_G128_TILE_BYTES = 256 * (128 // 2 + 2)  # 256 channels, each with 128 codes and a scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,16 +25,10 @@ class PackedWeight:
     n: int
     k: int
     gated: bool = False
-    format: str = "int4"
+    _: KW_ONLY
+    format: str  # which the bytes do not tell
     activation: Activation | None = None  # None: the plain SiLU if gated, and otherwise none
     has_bias: bool = False
-
-    def __post_init__(self) -> None:
-        # A weight may be made again from its first four fields alone. Its size then tells the group's.
-        if self.format == "int4" and not self.has_bias and isinstance(self.data, Tensor):
-            tiles = -(-self.n // 256) * -(-self.k // 128)
-            if self.data.shape[1:] == (tiles * _G128_TILE_BYTES,):
-                object.__setattr__(self, "format", "int4-g128")
 
     @property
     def experts(self) -> int:
@@ -63,7 +56,15 @@ def weight_over(
 ) -> PackedWeight:
     """The weight whose bytes are `data`. It is gated if the activation has a gate."""
     gated = activation is not None and activation.has_gate
-    return PackedWeight(data, n, k, gated, format, None if activation == _PLAIN else activation, has_bias)
+    return PackedWeight(
+        data,
+        n,
+        k,
+        gated,
+        format=format,
+        activation=None if activation == _PLAIN else activation,
+        has_bias=has_bias,
+    )
 
 
 def pack_w4a16(

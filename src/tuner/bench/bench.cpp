@@ -36,6 +36,7 @@ double CaseResult::gemms_us() const {
 double CaseResult::floor_us() const { return sum_of(projections, &ProjectionResult::floor_us); }
 
 double CaseResult::untuned_us() const {
+  if (layer) return layer->untuned ? layer->untuned->time.us : 0;
   return sum_of(projections, [](const ProjectionResult& p) { return p.untuned ? p.untuned->time.us : 0; });
 }
 
@@ -55,20 +56,21 @@ const CaseResult& Bench::run(const Profile& profile, const BenchCase& bench_case
   CaseResult result{profile.name, bench_case, draw.traffic, draw.expected_rows(), {}};
   for (const bool down : {false, true}) {
     result.projections.push_back(
-        run({profile.problem(layer ? CHORD_LAYOUT_INDEXED : bench_case.layout, down), down, {draw}}));
+        run({profile.problem(layer ? CHORD_LAYOUT_INDEXED : bench_case.layout, down), down, {draw}},
+            options_.untuned && !layer));
   }
   if (layer) {
     const Schedules bare{result.projections[0].schedule, result.projections[1].schedule};
     const Recipe recipe = Recipe::with_activation(profile.format, profile.activation);
     result.layer = bench_layer(backend_, LayerShape::of(result.projections[0].problem, false, recipe.gated),
-                               recipe, draw, bare, options_.schedule, options_.seconds);
+                               recipe, draw, bare, options_.schedule, options_.untuned, options_.seconds);
   }
   if (const RowType type = kFormats.at(profile.format).rows; type != RowType::kBf16)
     report_.other_tflops[type] = backend_.tflops(type);
   return report_.cases.emplace_back(std::move(result));
 }
 
-ProjectionResult Bench::run(const Scenario& scenario) {
+ProjectionResult Bench::run(const Scenario& scenario, bool with_untuned) {
   const Problem& problem = scenario.problem;
   backend_.load(scenario);
   const Operands& operands = backend_.gemm().operands();
@@ -93,10 +95,10 @@ ProjectionResult Bench::run(const Scenario& scenario) {
     contenders.emplace_back([&peer](double seconds) { return peer.sustained_us(seconds); });
   }
   const Schedule untuned = heuristic_schedule(problem, scenario.rows(), report_.card.arch);
-  if (options_.untuned && untuned != schedule) contenders.push_back(checked(untuned, problem));
+  if (with_untuned && untuned != schedule) contenders.push_back(checked(untuned, problem));
   const std::vector<Timing> timings = time_in_rounds(contenders, options_.seconds);
   result.time = timings.front();
-  if (options_.untuned) result.untuned = {untuned, untuned == schedule ? timings.front() : timings.back()};
+  if (with_untuned) result.untuned = {untuned, untuned == schedule ? timings.front() : timings.back()};
   for (size_t i = 0; i < peers_->size(); ++i) {
     result.peers[i].time = timings[i + 1];
     peers_->at(i).release();

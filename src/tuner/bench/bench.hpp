@@ -57,7 +57,7 @@ struct CaseResult {
   [[nodiscard]] double gemms_us() const;
   [[nodiscard]] double us() const { return layer ? layer->fused.us : gemms_us(); }
   [[nodiscard]] double floor_us() const;
-  [[nodiscard]] double untuned_us() const;  // 0 if it was not timed
+  [[nodiscard]] double untuned_us() const;  // beside us(); 0 if it was not timed
   [[nodiscard]] double peer_us(size_t peer) const;
 };
 
@@ -85,7 +85,7 @@ class Bench {
   [[nodiscard]] const BenchReport& report() const { return report_; }
 
  private:
-  ProjectionResult run(const Scenario& scenario);
+  ProjectionResult run(const Scenario& scenario, bool untuned);
   Contender checked(const Schedule& schedule, const Problem& problem);
   Regret regret_of(const Schedule& chosen, const Scenario& scenario);
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "api/arguments.hpp"
 #include "gpu/graph.hpp"
 #include "gpu/kernels.hpp"
+#include "resolver/heuristic.hpp"
 
 namespace chord {
 namespace {
@@ -97,39 +99,52 @@ Schedule resolved(const chord_packed& weights, const LayerCall& call) {
   return resolution.schedule;
 }
 
+Schedule untuned(const chord_packed& weights, const LayerCall& call) {
+  return heuristic_schedule(problem_of(CHORD_LAYOUT_LAYER, weights), expected_rows(call),
+                            current_device().target.arch);
+}
+
+Graph graph_of(LayerCall call) {
+  return Graph([&](cudaStream_t stream) {
+    call.context.stream = stream;
+    launch_layer(call);
+  });
+}
+
 }  // namespace
 
 LayerResult bench_layer(GpuBackend& backend, const LayerShape& shape, const Recipe& recipe, const Draw& draw,
-                        const Schedules& unfused, const std::optional<Schedule>& pinned, double seconds) {
+                        const Schedules& unfused, const std::optional<Schedule>& pinned, bool with_untuned,
+                        double seconds) {
   LayerOperands operands(shape, recipe, backend.weights(), draw.tokens, draw.top_k);
   const LayerRouting routing(draw);
   LayerCall call = operands.call(routing);
   if (pinned) call.context.schedule = call.context.down_schedule = &*pinned;
   const UnfusedLayer baseline(call, *operands.gate_up, unfused);
 
-  const Graph fused_graph([call](cudaStream_t stream) mutable {
-    call.context.stream = stream;
-    launch_layer(call);
-  });
-  const Graph unfused_graph([&](cudaStream_t stream) { baseline.run(stream); });
-  for (const Graph* graph : {&fused_graph, &unfused_graph}) {
-    // The unfused layer rounds the gates and the ups too.
-    const GpuCheck reference = operands.gpu_check(routing, graph == &fused_graph ? 1 : 2);
-    operands.poison();
-    graph->replay();
-    if (const std::string fault = reference.fault(operands.out, operands.workspace); !fault.empty()) {
-      throw Error(CHORD_INTERNAL_ERROR,
-                  fmt::format("the {} layer failed: {}", graph == &fused_graph ? "fused" : "unfused", fault));
-    }
-  }
-
   Timer& timer = backend.timer();
-  const auto replaying = [&](const Graph& graph) -> Contender {
+  const auto checked = [&](const Graph& graph, const char* name, int roundings) -> Contender {
+    const GpuCheck reference = operands.gpu_check(routing, roundings);
+    operands.poison();
+    graph.replay();
+    if (const std::string fault = reference.fault(operands.out, operands.workspace); !fault.empty())
+      throw Error(CHORD_INTERNAL_ERROR, fmt::format("the {} layer failed: {}", name, fault));
     return [&](double time) { return timer.sustained_us([&] { graph.replay(); }, time); };
   };
-  const std::vector<Timing> both =
-      time_in_rounds({replaying(fused_graph), replaying(unfused_graph)}, seconds);
-  LayerResult result{{resolved(call.gate_up, call), resolved(call.down, call)}, both[0], both[1], {}};
+  const Schedules heuristic{untuned(call.gate_up, call), untuned(call.down, call)};
+  LayerCall with_no_table = call;
+  with_no_table.context.schedule = &heuristic.gate_up;
+  with_no_table.context.down_schedule = &heuristic.down;
+
+  const Graph fused_graph = graph_of(call);
+  const Graph untuned_graph = graph_of(with_no_table);
+  const Graph unfused_graph([&](cudaStream_t stream) { baseline.run(stream); });
+  // The unfused layer rounds the gates and the ups too.
+  std::vector<Contender> contenders{checked(fused_graph, "fused", 1), checked(unfused_graph, "unfused", 2)};
+  if (with_untuned) contenders.push_back(checked(untuned_graph, "untuned", 1));
+  const std::vector<Timing> times = time_in_rounds(contenders, seconds);
+  LayerResult result{{resolved(call.gate_up, call), resolved(call.down, call)}, times[0], times[1], {}};
+  if (with_untuned) result.untuned = {heuristic, times[2]};
   result.helpers = baseline.time_helpers(timer, routing.host, seconds / 20);
   return result;
 }

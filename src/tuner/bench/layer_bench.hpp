@@ -21,16 +21,24 @@ struct HelperResult {
   double us = 0;
 };
 
+/// The fused layer as it would run if there were no table.
+struct UntunedLayer {
+  Schedules schedules{};
+  Timing time;
+};
+
 struct LayerResult {
   Schedules schedules{};  // of the fused layer
   Timing fused;
   Timing unfused;
   std::vector<HelperResult> helpers;
+  std::optional<UntunedLayer> untuned{};
 };
 
-/// Both are replayed from a CUDA graph, in alternating rounds, and throw if their output is wrong. The
+/// All are replayed from a CUDA graph, in alternating rounds, and throw if their output is wrong. The
 /// unfused layer is five ordinary launches: the sort, gate_up, the activation, down and the sum.
 LayerResult bench_layer(GpuBackend& backend, const LayerShape& shape, const Recipe& recipe, const Draw& draw,
-                        const Schedules& unfused, const std::optional<Schedule>& pinned, double seconds);
+                        const Schedules& unfused, const std::optional<Schedule>& pinned, bool with_untuned,
+                        double seconds);
 
 }  // namespace chord

@@ -59,6 +59,12 @@ Json record_of(const LayerResult& layer, double gemms_us) {
               {"gate_up_schedule", name_of(layer.schedules.gate_up)},
               {"down_schedule", name_of(layer.schedules.down)}};
   record.update(spread_of(layer.fused));
+  if (const auto& untuned = layer.untuned) {
+    record["untuned"] = {{"us", rounded(untuned->time.us)},
+                         {"gate_up_schedule", name_of(untuned->schedules.gate_up)},
+                         {"down_schedule", name_of(untuned->schedules.down)}};
+    record["untuned"].update(spread_of(untuned->time));
+  }
   for (const HelperResult& h : layer.helpers)
     record["helpers"][h.name] = {{"us", rounded(h.us)}, {"gb_per_s", rounded(gigabytes_per_second(h))}};
   return record;
@@ -68,6 +74,11 @@ std::string format_layer(const LayerResult& layer, double gemms_us) {
   std::string text =
       fmt::format("{:<36} {:>9.1f}  {:.3f}x the two GEMMs; {}, {}\n", "  fused", layer.fused.us,
                   layer.fused.us / gemms_us, name_of(layer.schedules.gate_up), name_of(layer.schedules.down));
+  if (const auto& untuned = layer.untuned) {
+    text += fmt::format("{:<36} {:>9.1f}  {:.3f}x the fused layer; {}, {}\n", "  untuned", untuned->time.us,
+                        untuned->time.us / layer.fused.us, name_of(untuned->schedules.gate_up),
+                        name_of(untuned->schedules.down));
+  }
   text += fmt::format("{:<36} {:>9.1f}  {:.3f}x the fused layer\n", "  unfused", layer.unfused.us,
                       layer.unfused.us / layer.fused.us);
   for (const HelperResult& h : layer.helpers)
@@ -172,8 +183,11 @@ std::string format_summary(const BenchReport& r) {
   std::string text = fmt::format("Geometric mean over {} cases: {:.3f}x the floor\n", r.cases.size(),
                                  mean([](const CaseResult& c) { return c.us() / c.floor_us(); }));
   if (r.cases.front().untuned_us() > 0) {
-    text += fmt::format("With no table, the GEMMs take {:.3f}x as long\n",
-                        mean([](const CaseResult& c) { return c.untuned_us() / c.gemms_us(); }));
+    text += fmt::format("With no table, the {} take {:.3f}x as long\n",
+                        std::ranges::any_of(r.cases, [](const CaseResult& c) { return c.layer.has_value(); })
+                            ? "cases"
+                            : "GEMMs",
+                        mean([](const CaseResult& c) { return c.untuned_us() / c.us(); }));
   }
   for (const auto& [type, rate] : r.other_tflops)
     text += fmt::format("The floor in {} is from cuBLAS's {:.0f} TFLOPS\n", name_of(type), rate);

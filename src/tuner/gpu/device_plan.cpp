@@ -25,7 +25,7 @@ void DevicePlan::replace(Plan plan) {
 
 chord_status DevicePlan::call(const GemmCall& gemm) const {
   const auto run = [&](auto layout, const auto& routing) {
-    chord_gemm_args args{sizeof(args), gemm.x, gemm.out, nullptr, nullptr, nullptr, gemm.x_scale};
+    chord_gemm_args args{sizeof(args), gemm.x, gemm.out, nullptr, nullptr, nullptr, gemm.row_scales};
     args.*layout = &routing;
     return chord_run_gemm(&gemm.weights, &args, &gemm.context);
   };

@@ -28,12 +28,13 @@ Work work_of(const Plan& plan, const chord_packed& weights) {
 
 double floor_us(Timer& timer, const DeviceWeights& weights, const Work& work, double tflops, double seconds) {
   const DeviceBuffer sink(sizeof(uint32_t));
-  const double read_us = timer.sustained_us(
-      [&] {
-        read_memory(weights.packed().data, static_cast<size_t>(work.weight_bytes), sink.data<uint32_t>());
-      },
-      seconds);
-  return std::max(read_us * work.bytes / work.weight_bytes, 1e-6 * work.flops / tflops);
+  const auto bytes = static_cast<size_t>(work.bytes);
+  const bool weights_suffice = bytes <= weights.packed().bytes;
+  const DeviceBuffer own = weights_suffice ? DeviceBuffer() : DeviceBuffer(bytes);
+  const void* memory = weights_suffice ? weights.packed().data : own.data();
+  const double read_us =
+      timer.sustained_us([&] { read_memory(memory, bytes, sink.data<uint32_t>()); }, seconds);
+  return std::max(read_us, 1e-6 * work.flops / tflops);
 }
 
 }  // namespace chord

@@ -16,7 +16,7 @@ struct Work {
 
 Work work_of(const Plan& plan, const chord_packed& weights);
 
-/// The memory time is a plain read of the weights' bytes, scaled up to all the bytes.
+/// The memory time is a plain read of as many bytes.
 double floor_us(Timer& timer, const DeviceWeights& weights, const Work& work, double tflops, double seconds);
 
 }  // namespace chord

@@ -18,15 +18,16 @@ IntegerArray in_trace_order(const IntegerArray& array, const std::vector<std::st
   std::array<bool, 3> named{};
   size_t stride = 1;
   for (size_t axis = axes.size(); axis-- > 0; stride *= array.shape[axis]) {
-    constexpr std::array kNames{"steps", "tokens", "layers", "layers", "experts", "top_k"};
-    const auto place = static_cast<size_t>(std::ranges::find(kNames, axes[axis]) - kNames.begin()) / 2;
-    if (place == sizes.size())
-      refuse("'{}' is not an axis: use steps, tokens, layers, experts or top_k", axes[axis]);
+    constexpr std::array kNames{"steps", "tokens", "layers", "layers", "experts", "top_k", "routes"};
+    const auto* name = std::ranges::find(kNames, axes[axis]);
+    if (name == kNames.end())
+      refuse("'{}' is not an axis: use steps, tokens, layers, experts, top_k or routes", axes[axis]);
+    const size_t place = std::min<size_t>((name - kNames.begin()) / 2, 2);
     if (std::exchange(named.at(place), true)) refuse("the axis '{}' repeats another", axes[axis]);
     sizes.at(place) = array.shape[axis];
     strides.at(place) = stride;
   }
-  if (!named[2]) refuse("one axis must be experts or top_k");
+  if (!named[2]) refuse("one axis must be experts, top_k or routes");
 
   IntegerArray result{{sizes.begin(), sizes.end()}, std::vector<int32_t>(array.values.size())};
   for (size_t i = 0; i < result.values.size(); ++i) {

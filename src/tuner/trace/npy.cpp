@@ -19,6 +19,7 @@ struct Header {
   size_t value_bytes = 0;
   bool fortran_order = false;
   std::vector<size_t> shape;
+  std::vector<std::string> axes{};
 };
 
 std::string_view take(std::string_view& bytes, size_t count) {
@@ -64,6 +65,8 @@ Header read_header(std::string_view& bytes) {
   const std::regex number(R"(\d+)");
   for (std::sregex_iterator at(shape.begin(), shape.end(), number), end; at != end; ++at)
     header.shape.push_back(std::stoull(at->str()));
+  if (std::smatch axes; std::regex_search(dictionary, axes, std::regex(R"(# axes: (\w+),(\w+),(\w+))")))
+    header.axes.assign(axes.begin() + 1, axes.end());
   return header;
 }
 
@@ -97,7 +100,7 @@ IntegerArray parse_npy(std::string_view bytes) {
 
   std::array<size_t, kMaxArrayDimensions> sizes{1, 1, 1};
   std::ranges::copy(header.shape, sizes.begin());
-  IntegerArray array{header.shape, std::vector<int32_t>(static_cast<size_t>(count))};
+  IntegerArray array{header.shape, std::vector<int32_t>(static_cast<size_t>(count)), header.axes};
   for (size_t i = 0; i < array.values.size(); ++i) {
     const size_t stored =
         header.fortran_order

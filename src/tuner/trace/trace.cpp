@@ -33,6 +33,28 @@ std::vector<int> thin_out(std::vector<int64_t> pool, int64_t wanted, std::mt1993
   return counts;
 }
 
+/// The converter does not know of the experts past the last one that has a route.
+void widen(IntegerArray& counts, size_t experts) {
+  const size_t width = counts.shape.back();
+  if (width == 0 || width >= experts) return;
+  if (counts.values.size() / width * experts > kMaxArrayValues)
+    refuse("it has more than {} counts", kMaxArrayValues);
+  std::vector<int32_t> values(counts.values.size() / width * experts);
+  for (size_t i = 0; i < counts.values.size(); ++i)
+    values[i / width * experts + i % width] = counts.values[i];
+  counts.values = std::move(values);
+  counts.shape.back() = experts;
+}
+
+void check_ids(const IntegerArray& ids, int experts) {
+  const auto bad = std::ranges::find_if(ids.values, [&](int32_t id) { return id >= experts; });
+  if (bad == ids.values.end()) return;
+  const size_t row = (bad - ids.values.begin()) / ids.shape.back();
+  const size_t layers = ids.shape.size() == 3 ? ids.shape[1] : 1;
+  refuse("token {}, layer {} has id {}, but the model has {} experts", row / layers, row % layers, *bad,
+         experts);
+}
+
 /// JSON would have a bracket on the first line that has any separator.
 bool looks_like_a_table(std::string_view text) {
   const size_t separator = text.find_first_of(",;\t[{");
@@ -51,23 +73,28 @@ std::span<const int32_t> Trace::step_of(size_t step, size_t layer) const {
 template <class Visit>
 void Trace::for_each_route(size_t step, size_t layer, Visit visit) const {
   const std::span<const int32_t> row = step_of(step, layer);
-  if (width_ > 1 && std::ranges::all_of(row, [](int32_t value) { return value == 0; })) return;
+  const bool may_be_unused = width_ > 1 && holds_ids_ == holds_tokens_;
+  if (may_be_unused && std::ranges::all_of(row, [](int32_t value) { return value == 0; })) return;
   for (size_t i = 0; i < width_; ++i) {
     if (holds_ids_ && row[i] >= 0) visit(row[i], 1);
     if (!holds_ids_) visit(static_cast<int>(i), row[i]);
   }
 }
 
-Trace::Trace(IntegerArray array, const Profile& profile, const std::vector<std::string>& axes)
-    : assumed_axes_(axes.empty() ? array.shape.size() : 0),
-      experts_(profile.experts),
-      local_experts_(profile.local_experts()) {
+Trace::Trace(IntegerArray array, const Profile& profile, const std::vector<std::string>& given_axes)
+    : experts_(profile.experts), local_experts_(profile.local_experts()) {
+  const std::vector<std::string> axes = given_axes.empty() ? array.axes : given_axes;
+  const auto has_axis = [&](const char* name) { return std::ranges::count(axes, name) != 0; };
+  const bool names_its_counts = given_axes.empty() && has_axis("experts");
+  assumed_axes_ = axes.empty() ? array.shape.size() : 0;
   if (!axes.empty()) array = in_trace_order(array, axes);
-  values_ = std::move(array.values);
+  if (names_its_counts) widen(array, experts_);
   const std::vector<size_t>& shape = array.shape;
   width_ = shape.back();
-  holds_ids_ = axes.empty() ? std::cmp_equal(width_, profile.top_k) : std::ranges::count(axes, "top_k") != 0;
-  if (!axes.empty() && std::cmp_not_equal(width_, holds_ids_ ? profile.top_k : experts_)) {
+  holds_tokens_ = axes.empty() ? std::cmp_equal(width_, profile.top_k) : has_axis("top_k");
+  holds_ids_ = holds_tokens_ || has_axis("routes");
+  if (!axes.empty() && !has_axis("routes") &&
+      std::cmp_not_equal(width_, holds_ids_ ? profile.top_k : experts_)) {
     refuse("its {} axis has {} items, but the model has {}", holds_ids_ ? "top_k" : "experts", width_,
            holds_ids_ ? profile.top_k : experts_);
   }
@@ -77,18 +104,19 @@ Trace::Trace(IntegerArray array, const Profile& profile, const std::vector<std::
         "for counts",
         fmt::join(shape, ", "), profile.top_k, experts_);
   }
+  if (array.values.empty()) refuse("it holds no routes");
+  if (holds_ids_) check_ids(array, experts_);
+  if (holds_tokens_ && shape.size() > 1) dropped_ = drop_warm_up(array);
+  values_ = std::move(array.values);
   steps_ = shape.size() > 1 ? shape[0] : 1;
   if (shape.size() == 3) layers_ = shape[1];
   if (layers_ > kMaxLayers)
     refuse("it has {} layers, but the limit is {}: name its axes with --routing-axes", layers_, kMaxLayers);
-  if (values_.empty()) refuse("it holds no routes");
 
   totals_.assign(layers_, std::vector<int64_t>(experts_));
   for (size_t step = 0; step < steps_; ++step) {
     for (size_t layer = 0; layer < layers_; ++layer) {
       for_each_route(step, layer, [&](int expert, int routes) {
-        if (expert >= experts_)
-          refuse("token {}, layer {} has id {}, but the model has {} experts", step, layer, expert, experts_);
         if (routes < 0) refuse("step {}, layer {} has a count of {}", step, layer, routes);
         totals_[layer][expert] += routes;
       });
@@ -152,11 +180,14 @@ std::string Trace::describe() const {
   std::string text = fmt::format(
       "Routing: {} routes, from {} {} and {} MoE layers. In the mean layer, the {} busiest experts take "
       "{:.1f}% of them (uniform: {:.1f}%)",
-      routes, steps_, holds_ids_ ? "tokens" : "steps", layers, busiest, 100 * busiest_share / layers,
+      routes, steps_, holds_tokens_ ? "tokens" : "steps", layers, busiest, 100 * busiest_share / layers,
       100.0 * static_cast<double>(busiest) / experts_);
   if (local_experts_ < experts_)
     text += fmt::format(", and the busiest rank {:.2f}x its share", busiest_rank / layers);
   text += ".\n";
+  if (dropped_ > 0)
+    text +=
+        fmt::format("notice: {} repeated rows were dropped, as an engine's warm-up leaves them.\n", dropped_);
   if (assumed_axes_ < 2) return text;
   const char* step = holds_ids_ ? "tokens" : "steps";
   const char* last = holds_ids_ ? "top_k" : "experts";
@@ -179,6 +210,7 @@ Trace read_trace(const std::filesystem::path& path, const Profile& profile,
       refuse(
           "it looks like CSV: chord-convert-routing converts a file with a header and one row for each "
           "route");
+    if (looks_like_token_lines(bytes)) return {parse_token_lines(bytes), profile, axes};
     return {parse_json_array(bytes), profile, axes};
   } catch (const Error& error) {
     refuse("{}: {}", path.string(), error.what());

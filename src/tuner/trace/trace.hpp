@@ -10,12 +10,12 @@
 
 namespace chord {
 
-/// A *step* is a token's expert ids, or a batch's count for each expert.
+/// A *step* is a token's expert ids, a batch's, or a batch's count for each expert.
 class Trace {
  public:
   /// [steps, width] or [steps, layers, width]. A width of top_k means ids, and one of the experts counts.
-  /// `axes`, if not empty, names the array's axes instead.
-  Trace(IntegerArray array, const Profile& profile, const std::vector<std::string>& axes = {});
+  /// `given_axes`, or else the array's own, name its axes instead.
+  Trace(IntegerArray array, const Profile& profile, const std::vector<std::string>& given_axes = {});
 
   /// The draw with counts of its size, from consecutive steps of one layer on one rank. Its seed chooses
   /// them.
@@ -36,6 +36,8 @@ class Trace {
   size_t layers_ = 1;
   size_t width_ = 0;
   bool holds_ids_ = false;
+  bool holds_tokens_ = false;  // each step is one
+  size_t dropped_ = 0;
   size_t assumed_axes_ = 0;  // how many, if the user named none
   int experts_;
   int local_experts_;
@@ -43,7 +45,7 @@ class Trace {
   std::vector<std::pair<size_t, int>> busy_;  // the layers and ranks that have routes
 };
 
-/// A .npy or JSON file. Errors name it.
+/// A .npy, JSON or JSON Lines file. Errors name it.
 Trace read_trace(const std::filesystem::path& path, const Profile& profile,
                  const std::vector<std::string>& axes = {});
 

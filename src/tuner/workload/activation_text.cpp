@@ -1,5 +1,7 @@
 #include "workload/activation_text.hpp"
 
+#include <fmt/ranges.h>
+
 #include <charconv>
 #include <map>
 #include <regex>
@@ -14,7 +16,7 @@ namespace {
 
 struct Function {
   chord_activation usual;
-  std::map<std::string, float chord_activation::*> numbers;
+  std::vector<std::pair<std::string, float chord_activation::*>> numbers;  // in Python's order
 };
 
 Function function_named(const std::string& name) {
@@ -37,7 +39,8 @@ chord_activation parse_activation(const std::string& text) {
   if (lower.size() > kLongest || !std::regex_match(lower, whole, call))
     refuse("'{}' is not an activation such as gelu or silu(limit=7, offset=1)", text);
 
-  auto [activation, numbers] = function_named(whole[1]);
+  auto [activation, in_order] = function_named(whole[1]);
+  std::map numbers(in_order.begin(), in_order.end());
   std::istringstream arguments(whole[2]);
   for (std::string item; std::getline(arguments, item, ',');) {
     std::smatch parts;
@@ -52,6 +55,17 @@ chord_activation parse_activation(const std::string& text) {
   }
   check_activation(activation, has_gate(activation));
   return activation;
+}
+
+std::string text_of(const chord_activation& a) {
+  constexpr std::array kNames{"silu", "situ", "gelu", "relu2"};
+  const char* name = kNames.at(a.function);
+  std::vector<std::string> arguments;
+  for (const auto& [key, member] : function_named(name).numbers) {
+    if (a.*member != 0 && (key != "alpha" || a.alpha != 1))
+      arguments.push_back(fmt::format("{}={}", key, a.*member));
+  }
+  return arguments.empty() ? name : fmt::format("{}({})", name, fmt::join(arguments, ", "));
 }
 
 }  // namespace chord

@@ -1,50 +1,17 @@
 #include "workload/expert_groups.hpp"
 
 #include <algorithm>
-#include <bitset>
-#include <regex>
 
 #include "base/error.hpp"
+#include "workload/expert_names.hpp"
 #include "workload/model_format.hpp"
 
 namespace chord {
 namespace {
 
-constexpr int kMostLayers = 128;            // that are told apart
-constexpr size_t kMostPatternBytes = 2000;  // std::regex recurses on its pattern
-
-using Layers = std::bitset<kMostLayers>;
-
-/// A config does not name its modules, so these are the spellings of the families that vLLM has.
-bool matches_an_expert(const std::regex& pattern, int layer) {
-  for (const char* root : {"model", "language_model.model", "model.language_model", "backbone"}) {
-    for (const char* block : {"mlp.", "block_sparse_moe.", "mixer.", "ffn.", "feed_forward.", "moe.", ""}) {
-      for (const char* projection : {"down_proj", "w2"}) {
-        const std::string name = fmt::format("{}.layers.{}.{}experts.0.{}", root, layer, block, projection);
-        if (std::regex_search(name, pattern, std::regex_constants::match_continuous)) return true;
-      }
-    }
-  }
-  return false;
-}
-
-Layers layers_named_by(const std::string& target, int layers) {
-  Layers named;
-  if (!target.starts_with("re:")) {
-    if (target.find(".experts") == std::string::npos) return named;
-    const size_t at = target.find("layers.");
-    if (at == std::string::npos) return named.set();
-    const long layer = std::strtol(&target[at + 7], nullptr, 10);
-    return layer >= 0 && layer < kMostLayers ? named.set(layer) : named;
-  }
-  try {
-    if (target.size() > kMostPatternBytes) throw std::regex_error(std::regex_constants::error_complexity);
-    const std::regex pattern(target.substr(3));
-    for (int layer = 0; layer < layers; ++layer) named[layer] = matches_an_expert(pattern, layer);
-  } catch (const std::regex_error&) {
-    refuse("chord cannot tell whether the pattern '{:.80}' names the experts", target);
-  }
-  return named;
+Layers layers_targeted_by(const std::string& target, const Layers& among) {
+  return target.starts_with("re:") ? layers_matching(target.substr(3), Module::kProjection, among)
+                                   : layers_named(target, among);
 }
 
 bool targets_their_class(const Json& group) {
@@ -54,35 +21,59 @@ bool targets_their_class(const Json& group) {
   });
 }
 
+Json part_or_empty(const Json& object, const char* key) { return has(object, key) ? object[key] : Json(); }
+
+/// AutoRound's keys are names, or patterns that may match anywhere.
+Layers layers_of_extra_config(const std::string& key, const Layers& among) {
+  if (key.find("experts") == std::string::npos) return {};
+  if (key.find_first_of("*+?^$()[]{}|\\") == std::string::npos) return layers_named(key, among);
+  return layers_matching(key.starts_with(".*") ? key : ".*" + key, Module::kProjection, among);
+}
+
 }  // namespace
 
-std::vector<const Json*> groups_of_experts(const Json& quantisation, const Json& model) {
-  const auto count = [&](const char* key, int absent) {
-    return std::min(integer_or(model, key, 0, INT32_MAX, absent), kMostLayers);
-  };
-  const int layers = std::max(count("num_hidden_layers", kMostLayers), 1);
-  Layers open;
-  for (int layer = std::min(count("first_k_dense_replace", 0), layers - 1); layer < layers; ++layer)
-    open.set(layer);
-  for (const Json& ignored : has(quantisation, "ignore") ? quantisation["ignore"] : Json::array()) {
+std::vector<Json> groups_of_experts(const Json& quantisation, const Json& model) {
+  Layers open = moe_layers(model);
+  for (const Json& ignored : part_or_empty(quantisation, "ignore")) {
     const std::string target = ignored;
-    if (target.find("experts") != std::string::npos) open &= ~layers_named_by(target, layers);
+    if (target.find("experts") != std::string::npos) open &= ~layers_targeted_by(target, open);
   }
   if (open.none()) refuse("its \"ignore\" leaves the experts unquantised, but chord serves INT4");
 
   const Json& all = field(quantisation, "config_groups");
-  std::vector<const Json*> holders;
+  std::vector<Json> holders;
   for (const Json& group : all) {
     const Layers before = open;
-    for (const Json& target : has(group, "targets") ? group["targets"] : Json::array())
-      open &= ~layers_named_by(target, layers);
-    if (open != before) holders.push_back(&group);
+    for (const Json& target : part_or_empty(group, "targets")) open &= ~layers_targeted_by(target, open);
+    if (open != before) holders.push_back(group);
   }
   if (const auto rest = std::find_if(all.begin(), all.end(), targets_their_class);
       open.any() && rest != all.end())
-    holders.push_back(&*rest);
+    holders.push_back(*rest);
   if (holders.empty()) refuse("none of its config_groups has the experts among its targets");
   return holders;
+}
+
+std::vector<Json> settings_of_experts(const Json& quantisation, const Json& model) {
+  const char* key = has(quantisation, "extra_config") ? "extra_config" : "dynamic";
+  const Json rules = part_or_empty(quantisation, key);
+  Json general = quantisation;
+  general.erase(key);
+  Layers open = moe_layers(model);
+  std::vector<Json> all;
+  for (const auto& [rule, changes] : rules.items()) {
+    const bool excludes = rule.starts_with("-:");
+    const std::string pattern = rule.substr(excludes || rule.starts_with("+:") ? 2 : 0);
+    const Layers named = has(quantisation, "extra_config") ? layers_of_extra_config(rule, open)
+                                                           : layers_matching(pattern, Module::kExperts, open);
+    open &= ~named;
+    if (named.none() || excludes) continue;
+    all.emplace_back(general).update(changes);
+    all.back()[key] = rule;
+  }
+  if (open.any()) all.insert(all.begin(), general);
+  if (all.empty()) refuse("its \"{}\" leaves the experts unquantised, but chord serves INT4", key);
+  return all;
 }
 
 }  // namespace chord

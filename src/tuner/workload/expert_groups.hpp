@@ -1,4 +1,4 @@
-// Which of a compressed-tensors config's groups hold the routed experts.
+// Which of a quantiser's settings hold for the routed experts. Layers may differ.
 #pragma once
 
 #include <vector>
@@ -7,8 +7,14 @@
 
 namespace chord {
 
-/// As in vLLM, a layer belongs to the first group that targets its name, or else its class. Refuses a config
-/// in which no group holds any layer's experts.
-std::vector<const Json*> groups_of_experts(const Json& quantisation, const Json& model);
+// Each refuses a config that quantises no layer's experts.
+
+/// Of compressed-tensors. As in vLLM, a layer belongs to the first group that targets its name, or else its
+/// class.
+std::vector<Json> groups_of_experts(const Json& quantisation, const Json& model);
+
+/// Of GPTQ and AutoRound: the general settings, changed by the first entry of "dynamic" or "extra_config"
+/// that names a layer. Changed ones keep that key.
+std::vector<Json> settings_of_experts(const Json& quantisation, const Json& model);
 
 }  // namespace chord

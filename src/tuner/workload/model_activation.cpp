@@ -18,9 +18,14 @@ float number_or(const Json& model, const char* key, float otherwise) {
 chord_activation gated_activation(const Json& model, const std::string& family) {
   if (family == "gpt_oss") return {CHORD_FUNCTION_SILU, 7, 0, 1.702F, 1};
   const float limit = number_or(model, "swiglu_limit", 0);
-  if (family.starts_with("minimax_m3"))
-    return {CHORD_FUNCTION_SILU, limit, 0, number_or(model, "swiglu_alpha", 1), 1};
   const std::string name = text_or(model, "hidden_act", text_or(model, "hidden_activation", "silu"));
+  if (family.starts_with("minimax_m3") || name == "swigluoai") {
+    return {CHORD_FUNCTION_SILU, number_or(model, "swiglu_limit", 7), 0,
+            number_or(model, "swiglu_alpha", 1.702F), 1};
+  }
+  for (const char* key : {"swiglu_alpha", "swiglu_beta", "swiglu_limits", "expert_swiglu_limit_list"}) {
+    if (has(model, key)) refuse("chord does not know what \"{}\" does to its activation", key);
+  }
   if (family.starts_with("gemma4") || name == "gelu_pytorch_tanh" || name == "gelu_tanh")
     return {CHORD_FUNCTION_GELU, 0, 0, 0, 0};
   if (name == "silu" || name == "swish") return {CHORD_FUNCTION_SILU, limit, 0, 0, 0};

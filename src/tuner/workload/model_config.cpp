@@ -1,12 +1,12 @@
 #include "workload/model_config.hpp"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
+#include <regex>
 
 #include "base/error.hpp"
 #include "workload/model_activation.hpp"
 #include "workload/model_format.hpp"
+#include "workload/model_shapes.hpp"
 
 namespace chord {
 namespace {
@@ -43,67 +43,60 @@ Json read_config(const fs::path& file) {
   }
 }
 
-/// Families name the same thing differently. The first key that is present counts.
 const char* first_key(const Json& object, Keys keys) {
   const auto* key = std::ranges::find_if(keys, [&](const char* k) { return has(object, k); });
   return key == keys.end() ? nullptr : *key;
 }
 
-/// Some configs repeat a size for each layer.
-int size_of(const Json& model, Keys keys, int most) {
-  const char* key = first_key(model, keys);
-  if (key == nullptr) refuse("it has no {}: is this a Mixture-of-Experts model?", fmt::join(keys, " or "));
-  const Json& value = model[key];
-  if (!value.is_array() || value.empty()) return static_cast<int>(integer_field(model, key, 1, most));
-  if (std::count(value.begin(), value.end(), value.front()) != std::ssize(value))
-    refuse("\"{}\" differs between layers: write a profile for each shape", key);
-  return static_cast<int>(integer_field({{key, value.front()}}, key, 1, most));
-}
-
-/// One number, or one for each layer.
-bool may_be_a_size(const Json& value) {
-  return std::any_of(value.begin(), value.end(), [](const Json& v) { return v.is_number() && v > 1; });
-}
-
-/// A size of the dense layers stands for the experts' only if no other key may give theirs.
-int expert_size(const Json& model, Keys own, const char* dense, Keys telltales, int most) {
-  if (first_key(model, own) != nullptr) return size_of(model, own, most);
-  for (const auto& [key, value] : model.items()) {
-    const auto holds = [&, &name = key](const char* part) { return name.find(part) != std::string::npos; };
-    if (may_be_a_size(value) && (holds("moe") || holds("expert")) && !holds("share") &&
-        std::ranges::any_of(telltales, holds))
-      refuse("chord does not know whether \"{}\" replaces \"{}\" in the experts: write a profile", key,
-             dense);
+/// The part with the language model's keys. It inherits the family's name.
+Json language_model(Json config) {
+  while (const char* part =
+             first_key(config, {"thinker_config", "text_config", "llm_config", "language_config"})) {
+    Json inner = config[part];
+    if (inner.is_object() && !has(inner, "model_type") && has(config, "model_type"))
+      inner["model_type"] = config["model_type"];
+    config = std::move(inner);
   }
-  return size_of(model, {dense}, most);
+  return config;
 }
 
-void read_shapes(const Json& model, const Sharding& sharding, Profile& p) {
-  const int experts =
-      size_of(model, {"n_routed_experts", "num_experts", "num_local_experts", "moe_num_experts"},
-              64 * CHORD_MAX_EXPERTS);
-  p.experts = experts + sharding.redundant_experts;
-  p.top_k = size_of(model,
-                    {"num_experts_per_tok", "num_experts_per_token", "top_k_experts", "experts_per_token",
-                     "moe_topk", "moe_top_k", "moe_k"},
-                    experts);
-  if (p.top_k > CHORD_MAX_TOP_K)
-    refuse("its top_k is {}, but chord serves up to {}", p.top_k, CHORD_MAX_TOP_K);
-  p.expert_width =
-      expert_size(model, {"moe_intermediate_size", "expert_intermediate_size", "expert_ffn_hidden_size"},
-                  "intermediate_size", {"inter", "ffn", "width", "dim"}, CHORD_MAX_DIMENSION / 2);
-  p.hidden_size = expert_size(model, {"routed_expert_hidden_size", "moe_latent_size"}, "hidden_size",
-                              {"latent"}, CHORD_MAX_DIMENSION);
-  p.ep = sharding.ep;
-  p.tp = sharding.tp;
-
-  // Kimi K3 pads a narrow shard.
+/// As vLLM's layer does. A width that the GPUs cannot share stays, to be refused.
+void pad_shard(const Json& model, ExpertFormat& format, Profile& p) {
+  const int width = p.expert_width;
   const std::string family = text_or(model, "model_type", "");
   if (p.tp > 1 && (family.starts_with("kimi_k3") || family == "kimi_linear") &&
       has(model, "routed_expert_hidden_size")) {
     const int least = integer_or(model, "min_moe_intermediate_per_partition", 0, CHORD_MAX_DIMENSION, 256);
     p.expert_width = std::max(p.expert_width, p.tp * least);
   }
+  constexpr int kMxfp4Width = 64;
+  if (std::string_view(kFormats.at(format.number).weights) == "mxfp4" && p.expert_width % p.tp == 0)
+    p.expert_width = round_up(p.expert_width, p.tp * kMxfp4Width);
+  if (p.expert_width != width)
+    format.notes.push_back(
+        fmt::format("vLLM pads each GPU's width from {:g} to {}", 1.0 * width / p.tp, p.expert_width / p.tp));
+
+  constexpr std::array kDeepEpSizes{2048, 2560, 3072, 4096, 5120, 6144, 7168, 8192};
+  if (p.ep > 1 && std::ranges::count(kDeepEpSizes, p.hidden_size) == 0) {
+    format.notes.push_back(
+        fmt::format("under DeepEP or NIXL, vLLM may pad a hidden size of {}: tune the profile that "
+                    "CHORD_WRITE_PROFILE gives",
+                    p.hidden_size));
+  }
+}
+
+/// A name on the Hugging Face Hub.
+void refuse_if_remote(const fs::path& path) {
+  constexpr size_t kLongestName = 200;
+  const std::string name = path.string();
+  if (fs::exists(path) || name.size() > kLongestName || name.ends_with(".json") ||
+      !std::regex_match(name, std::regex(R"(\w[\w.-]*/\w[\w.-]*)")))
+    return;
+  refuse(
+      "{0} is no folder here, and --model needs a checkpoint's folder or its config.json. To get the config "
+      "alone: "
+      "hf download {0} --include '*config.json' --local-dir {0}",
+      name);
 }
 
 ExpertFormat read_format(const Json& root, const Json& model, const Json& side_file) {
@@ -129,18 +122,26 @@ ExpertFormat read_format(const Json& root, const Json& model, const Json& side_f
 }  // namespace
 
 std::vector<std::string> read_model_config(const fs::path& path, const Sharding& sharding, Profile& p) {
+  refuse_if_remote(path);
   const fs::path file = fs::is_directory(path) ? path / "config.json" : path;
   const fs::path side = file.parent_path() / "hf_quant_config.json";
   const Json root = read_config(file);
   const Json side_file = fs::exists(side) ? read_config(side) : Json();
   try {
-    const char* part = first_key(root, {"text_config", "llm_config", "language_config"});
-    const Json& model = part != nullptr ? root[part] : root;
+    const Json model = language_model(root);
     ExpertFormat format = read_format(root, model, side_file);
-    read_shapes(model, sharding, p);
+    read_shapes(model, p, format.notes);
+    p.experts += sharding.redundant_experts;
+    p.ep = sharding.ep;
+    p.tp = sharding.tp;
+    pad_shard(model, format, p);
     read_activation(model, p);
+    const int stored_group = format.group;
     while (format.may_halve && format.group > packed::kGroupK && sharding_fault(p, format.group))
       format.group /= 2;
+    if (format.group != stored_group)
+      format.notes.push_back(
+          fmt::format("vLLM cuts its groups of {} into groups of {}", stored_group, format.group));
     if (const auto fault = sharding_fault(p, format.group)) refuse("{}: {}", fault->key, fault->reason);
     p.format = format.number;
     set_format(p, "", "", format.group);

@@ -1,6 +1,7 @@
 #include "workload/model_format.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "api/kernel_sets.hpp"
 #include "api/support.hpp"
@@ -27,6 +28,12 @@ ExpertFormat checked(const std::string& weights, chord_model model = {}) {
   model.weights = weights.c_str();
   ExpertFormat format{known_format(model), model.group_size};
   if (format.group == 0) format.group = kFormats.at(format.number).group_sizes[0];
+  return format;
+}
+
+ExpertFormat in_fp8_if_built(ExpertFormat format) {
+  const int in_fp8 = find_format(kFormats.at(format.number).weights, "fp8");
+  if (in_fp8 >= 0 && has_kernels(in_fp8)) format.number = in_fp8;
   return format;
 }
 
@@ -57,7 +64,9 @@ ExpertFormat of_group(const Json& group) {
     // Hopper has no FP4 instructions, so engines ignore a wish for FP4 activations.
     chord_model model{};
     model.group_size = group_of(weights);
-    return checked(model.group_size == 16 ? "NVFP4" : "MXFP4", model);
+    const ExpertFormat format = checked(model.group_size == 16 ? "NVFP4" : "MXFP4", model);
+    const Json inputs = group.value("input_activations", Json());
+    return is(inputs, "type", "float") && is(inputs, "num_bits", 8) ? in_fp8_if_built(format) : format;
   }
   const bool act_order =
       is(weights, "actorder", "group") || is(weights, "actorder", "dynamic") || is(weights, "actorder", true);
@@ -71,29 +80,29 @@ ExpertFormat of_group(const Json& group) {
 }
 
 /// Layers may differ. The engine gives chord those that it can serve.
-ExpertFormat of_compressed_tensors(const Json& quantisation, const Json& model) {
+ExpertFormat first_served(const std::vector<Json>& kinds, ExpertFormat (*read)(const Json&)) {
   std::optional<ExpertFormat> served;
-  std::string first_refusal;
-  for (const Json* group : groups_of_experts(quantisation, model)) {
+  std::set<std::string> others;
+  for (const Json& settings : kinds) {
     try {
-      served = served.value_or(of_group(*group));
+      const ExpertFormat format = read(settings);
+      served = served.value_or(format);
+      if (format.number != served->number)
+        others.insert(fmt::format("its experts are {}, which needs a profile of its own",
+                                  kFormats.at(format.number).name));
     } catch (const Error& error) {
-      if (first_refusal.empty()) first_refusal = error.what();
+      others.insert(error.what());
     }
   }
-  if (!served) refuse("{}", first_refusal);
-  if (!first_refusal.empty()) served->notes.push_back("in some layers, " + first_refusal);
+  if (!served) refuse("{}", *others.begin());
+  for (const std::string& other : others) served->notes.push_back("in some layers, " + other);
   return *served;
 }
 
-/// `overrides` is the key under which single layers may get other settings.
-ExpertFormat of_gptq(const Json& quantisation, const char* overrides) {
+ExpertFormat of_gptq(const Json& settings) {
   ExpertFormat format =
-      integers(quantisation, "bits", !is(quantisation, "sym", false), is(quantisation, "desc_act", true));
-  format.may_halve = true;
-  if (has(quantisation, overrides) && !quantisation[overrides].empty())
-    format.notes.push_back(
-        fmt::format("\"{}\" gives some layers other settings, which chord does not read", overrides));
+      integers(settings, "bits", !is(settings, "sym", false), is(settings, "desc_act", true));
+  format.may_halve = !has(settings, "dynamic");  // the method that halves reads only the general settings
   return format;
 }
 
@@ -102,7 +111,9 @@ ExpertFormat of_awq(Json quantisation) {
   if (!has(quantisation, "group_size"))
     quantisation["group_size"] = quantisation.value("q_group_size", Json());
   const char* bits = has(quantisation, "w_bit") ? "w_bit" : "bits";
-  return integers(quantisation, bits, is(quantisation, "zero_point", false), false);
+  ExpertFormat format = integers(quantisation, bits, is(quantisation, "zero_point", false), false);
+  format.may_halve = true;
+  return format;
 }
 
 ExpertFormat of_auto_round(const Json& quantisation) {
@@ -110,7 +121,7 @@ ExpertFormat of_auto_round(const Json& quantisation) {
   if (type.starts_with("MX_FP")) return checked(type_name("MXFP", quantisation, "bits"));
   if (type.starts_with("NV_FP")) return checked("NVFP4");
   if (!type.empty() && !type.starts_with("INT")) return checked(type);
-  return of_gptq(quantisation, "extra_config");
+  return of_gptq(quantisation);
 }
 
 std::string name_in_modelopt(const Json& quantisation) {
@@ -132,12 +143,12 @@ std::string name_under_fp8(const Json& quantisation, const Json& model) {
   return type == "FP4" || (type.empty() && is_v4) ? "MXFP4" : "FP8";
 }
 
-/// vLLM gives such MXFP4 experts FP8 activations.
+/// vLLM gives FP8 activations to DeepSeek V4's MXFP4 experts, but not to others'.
 ExpertFormat of_fp8(const Json& quantisation, const Json& model) {
-  ExpertFormat format = checked(name_under_fp8(quantisation, model));
-  const int in_fp8 = find_format(kFormats.at(format.number).weights, "fp8");
-  if (in_fp8 >= 0 && has_kernels(in_fp8)) format.number = in_fp8;
-  return format;
+  for (const char* key : {"store_dtype", "expert_dtype", "routed_experts_quant_method"}) {
+    if (upper_text(quantisation, key) == "MXFP4") return checked("MXFP4");
+  }
+  return in_fp8_if_built(checked(name_under_fp8(quantisation, model)));
 }
 
 }  // namespace
@@ -163,9 +174,9 @@ int integer_or(const Json& object, const char* key, int low, int high, int other
 ExpertFormat expert_format(const Json& quantisation, const Json& model) {
   std::string method = upper_text(quantisation, "quant_method");
   std::ranges::replace(method, '_', '-');
-  if (method == "COMPRESSED-TENSORS") return of_compressed_tensors(quantisation, model);
-  if (method == "GPTQ") return of_gptq(quantisation, "dynamic");
-  if (method == "AUTO-ROUND") return of_auto_round(quantisation);
+  if (method == "COMPRESSED-TENSORS") return first_served(groups_of_experts(quantisation, model), of_group);
+  if (method == "GPTQ") return first_served(settings_of_experts(quantisation, model), of_gptq);
+  if (method == "AUTO-ROUND") return first_served(settings_of_experts(quantisation, model), of_auto_round);
   if (method == "AWQ") return of_awq(quantisation);
   if (method.starts_with("MODELOPT") || has(quantisation, "quantization") ||
       has(quantisation, "quant_algo")) {

@@ -74,6 +74,12 @@ Problem Profile::problem(chord_layout layout, bool down) const {
           format};
 }
 
+std::string Profile::describe_sharding() const {
+  return fmt::format(
+      "{} GPU{} (ep {} x tp {}). Each holds {} of the {} experts, and {} of their width of {}.\n", ep * tp,
+      ep * tp == 1 ? "" : "s", ep, tp, local_experts(), experts, expert_width / tp, expert_width);
+}
+
 std::vector<int> Profile::sizes() const {
   std::vector<int> all = capture_sizes;
   std::ranges::copy_if(tokens, std::back_inserter(all),

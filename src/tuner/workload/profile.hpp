@@ -43,6 +43,9 @@ struct Profile {
   [[nodiscard]] int local_experts() const { return experts / ep; }
   [[nodiscard]] Problem problem(chord_layout layout, bool down) const;
 
+  /// A line on the GPUs, and the share of each.
+  [[nodiscard]] std::string describe_sharding() const;
+
   /// The captured sizes, and those of `tokens` above them.
   [[nodiscard]] std::vector<int> sizes() const;
 

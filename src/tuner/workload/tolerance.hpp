@@ -13,9 +13,9 @@ struct Tolerance {
   RowType type = RowType::kBf16;
   float slack = 1;  // how many times the row's RMS counts
 
-  /// The FP8 tensor cores keep only about 14 bits of each partial sum.
+  /// The FP8 tensor cores keep only about 14 bits of what has not been promoted.
   static Tolerance of_gemm(const Recipe& recipe) {
-    const float fp8_slack = recipe.gated || !is_plain(recipe.activation) ? 128 : 64;
+    const float fp8_slack = recipe.gated || !is_plain(recipe.activation) ? 80 : 32;
     return {recipe.coding().type, recipe.has_fp8_rows() ? fp8_slack : 1};
   }
 

@@ -64,14 +64,18 @@ FAMILIES = {
 ALL_TO_ALLS = [None, "deepep_high_throughput", "deepep_low_latency"]
 
 
+def block_class(path):
+    module, name = path.rsplit(".", 1)
+    if "nemotron_h" in module and not importlib.util.find_spec(NEW + "nemotron_h"):
+        module = OLD + "nemotron_h"  # in vLLM 0.35
+    return getattr(importlib.import_module(module), name)
+
+
 def build(path, model, config, engine, backend):
     """As a model's decoder layer builds it."""
     from vllm.utils.torch_utils import set_default_torch_dtype
 
-    module, name = path.rsplit(".", 1)
-    if "nemotron_h" in module and not importlib.util.find_spec(NEW + "nemotron_h"):
-        module = OLD + "nemotron_h"  # in vLLM 0.35
-    kind = getattr(importlib.import_module(module), name)
+    kind, module = block_class(path), path.rsplit(".", 1)[0]
     parallel = engine.parallel_config
     if backend:
         parallel.data_parallel_size, parallel.enable_expert_parallel = 2, True

@@ -1,0 +1,91 @@
+// The FP8 tensor cores cut each product off at 2^-13 of the running sum, towards zero, so a large sum comes
+// out low. Now and then, a sum's high part is therefore set aside, and the exact remainder runs on.
+#pragma once
+
+#include <cuda_fp8.h>
+
+#include "formats/pairs.cuh"
+#include "math/fragments.cuh"
+#include "pipeline/pipeline.cuh"
+#include "ptx/arithmetic.cuh"
+
+namespace chord {
+
+/// The sums of 16-bit rows have all of FP32's bits.
+struct NoPromotion {
+  static constexpr bool kPauses = false;
+
+  template <class Pipe>
+  CHORD_DEVICE explicit NoPromotion(const Pipe&) {}
+
+  CHORD_DEVICE static constexpr int first_pause(int /*steps*/) { return 0; }
+};
+
+/// The loop pauses when a given number of steps is left. Those numbers and the arithmetic are the same for
+/// every tile, so a row's bits are too.
+template <class C, int kRows>
+class Promotion {
+ public:
+  static constexpr bool kPauses = true;
+
+  CHORD_DEVICE explicit Promotion(const Pipeline<C>& pipe) : pipe_(pipe) {}
+
+  CHORD_DEVICE static int first_pause(int steps) { return max(steps - promotion::kSafeSteps, 0); }
+
+  /// Makes the sums whole again.
+  CHORD_DEVICE void restore(Accumulators<kRows>& sums, int steps_done) const {
+    if (steps_done <= promotion::kSafeSteps) return;
+#pragma unroll
+    for (int group = 0; group < kGroups; ++group)
+      add(sums, group, group < kHeld ? held_[group] : in_memory(group), kUnit);
+  }
+
+  /// Sets aside what each sum will be halfway to the next pause, if it goes on as it began. The remainder
+  /// then passes through zero, and so stays small for twice as long. Returns that pause.
+  CHORD_DEVICE int set_aside(Accumulators<kRows>& sums, int steps_done, int steps_left) {
+    const int interval = promotion::interval(steps_done, steps_left);
+    const float ahead = fmaf(interval * (0.5F / kUnit), ptx::reciprocal(steps_done), 1 / kUnit);
+#pragma unroll
+    for (int group = 0; group < kGroups; ++group) {
+      const uint2 high{rounded(&sums[0][4 * group], ahead), rounded(&sums[1][4 * group], ahead)};
+      (group < kHeld ? held_[group] : in_memory(group)) = high;
+      add(sums, group, high, -kUnit);
+    }
+    return steps_left - interval;
+  }
+
+ private:
+  static constexpr int kGroups = kRows / kRowGroup;
+  static constexpr int kHeld = promotion::held_groups(kRows, C::kConsumerRegisters);
+
+  // A high part is an E5M2 number of these units. That spans every sum of up to promotion::kMaxK products.
+  static constexpr float kUnit = 0x1p16F;
+
+  CHORD_DEVICE uint2& in_memory(int group) const {
+    return pipe_.end_of_high_parts()[consumer_thread() - (group - kHeld + 1) * C::kConsumerThreads];
+  }
+
+  CHORD_DEVICE static uint32_t rounded(const float* four, float factor) {
+    return __nv_fp8x4_e5m2(float4{four[0] * factor, four[1] * factor, four[2] * factor, four[3] * factor})
+        .__x;
+  }
+
+  /// E5M2 is the upper byte of FP16.
+  CHORD_DEVICE static void add(Accumulators<kRows>& sums, int group, uint2 high, float factor) {
+#pragma unroll
+    for (int i = 0; i < 2 * packed::kSlabs; ++i) {
+      const uint32_t halves = ptx::pick_bytes(i < 2 ? high.x : high.y, 0, i % 2 == 0 ? 0x1404 : 0x3424);
+      const float2 values = widen_pair<RowType::kFp16>(halves);
+      float* pair = &sums[i / 2][4 * group + i % 2 * 2];
+      pair[0] = fmaf(values.x, factor, pair[0]), pair[1] = fmaf(values.y, factor, pair[1]);
+    }
+  }
+
+  const Pipeline<C>& pipe_;
+  uint2 held_[kHeld] = {};
+};
+
+template <class C, int kRows>
+using PromotionFor = std::conditional_t<C::kRowType == RowType::kFp8, Promotion<C, kRows>, NoPromotion>;
+
+}  // namespace chord

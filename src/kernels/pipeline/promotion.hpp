@@ -1,0 +1,34 @@
+// When the sums of FP8 rows are promoted, and where their high parts wait. math/promotion.cuh does it.
+#pragma once
+
+#include "pipeline/variants.hpp"
+
+namespace chord::promotion {
+
+/// A sum of one sign loses about 1% over this many steps from zero, or twice as many centred on zero.
+constexpr int kSafeSteps = 8;
+
+/// A high part leaves up to an eighth of its sum behind. From here on, that uses up half of the safe range.
+constexpr int kLongSumSteps = 56;
+
+/// Beyond this, it uses up all of it.
+constexpr int kMaxK = 16384;
+
+/// How many steps follow a promotion.
+CHORD_HOST_DEVICE constexpr int interval(int steps_done, int steps_left) {
+  const int most = steps_done < kLongSumSteps ? 2 * kSafeSteps : kSafeSteps;
+  return steps_left < most ? steps_left : most;
+}
+
+/// A high part is one byte. Those of this many row groups stay in registers, and the rest in shared memory.
+CHORD_HOST_DEVICE constexpr int held_groups(int rows, int consumer_registers) {
+  constexpr int kLoopRegisters = 56;  // beside the sums, with full batches
+  return rows + rows / 4 + kLoopRegisters < consumer_registers ? rows / kRowGroup : 1;
+}
+
+constexpr int shared_bytes(const Variant& variant, int block_m, int steps, RowType type) {
+  if (type != RowType::kFp8 || steps <= kSafeSteps) return 0;
+  return (block_m - kRowGroup * held_groups(block_m, variant.consumer_registers)) * variant.block_n;
+}
+
+}  // namespace chord::promotion
