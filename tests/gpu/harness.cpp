@@ -4,6 +4,7 @@
 
 #include "api/device.hpp"
 #include "api/workspace.hpp"
+#include "pipeline/promotion.hpp"
 #include "support/recipes.hpp"
 
 namespace chord {
@@ -40,8 +41,8 @@ std::vector<Schedule> each_kernel(int experts, int format) {
     if (!runs_on(v, format, current_device().target.arch)) continue;
     for (const int stream_k : {0, 1}) {
       Schedule s{v.math, v.max_block_m, v.block_n, 0, v.ctas_per_sm, 1, stream_k, stream_k};
-      s.stages =
-          deepest_stages(s, {CHORD_LAYOUT_INDEXED, experts, 0, 0, format}, current_device().target.arch);
+      s.stages = deepest_stages(s, {CHORD_LAYOUT_INDEXED, experts, 0, promotion::kMaxK, format},
+                                current_device().target.arch);
       schedules.push_back(s);
     }
   }

@@ -83,7 +83,8 @@ TEST_P(Tiles, RandomShapesRoutingsAndSchedules) {
     for (Schedule& s : schedules) {
       s.block_m = kRowGroup * between(1, s.block_m / kRowGroup);
       s.stages = between(
-          2, deepest_stages(s, {CHORD_LAYOUT_INDEXED, experts, 0, 0, weights.recipe().format}, arch()));
+          2, deepest_stages(
+                 s, {CHORD_LAYOUT_INDEXED, experts, 0, weights.packed().k, weights.recipe().format}, arch()));
       s.panels_per_item = between(1, 10);
     }
     SCOPED_TRACE(fmt::format("round {}: {} experts of {} x {}, {} tokens", round, experts, weights.packed().n,

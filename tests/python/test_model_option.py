@@ -120,5 +120,7 @@ def test_only_a_card_of_a_known_architecture_borrows(card):
 
 
 def test_a_folder_that_cannot_be_written_is_no_bad_input():
-    text = chord("merge", next((TESTS.parent / "tables/measurements/h100").iterdir()), "--tables=/proc/self", status=1)
+    text = chord(
+        "merge", next((TESTS.parent / "tables/measurements/h100").iterdir()), "--tables=/proc/self", status=1
+    )
     assert "cannot write /proc/self" in text

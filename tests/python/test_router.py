@@ -217,9 +217,13 @@ def test_kimis_rule_picks_what_vllm_picks(dtype, tokens):
         )
         _, ids, weights = run(logits, correction_bias=bias, scale=2.827, padding=padding)
         their_ids, their_weights = vllms_choices(router, logits, padding)
-        assert torch.equal(ids, their_ids)
+        differs = (ids != their_ids).any(1)  # at a near tie, where vLLM's sigmoid is not the model's
+        assert differs.sum() <= 1 + tokens // 200
+        assert torch.equal(ids[differs], deepseeks_choices(logits, bias)[0][differs])
         assert weights.isfinite().all()
-        kept = torch.arange(tokens, device="cuda") != 1  # a token with no finite logit has no right weights
+        kept = ~differs & (
+            torch.arange(tokens, device="cuda") != 1
+        )  # with no finite logit, no weight is right
         torch.testing.assert_close(weights[kept], their_weights[kept], rtol=1e-4, atol=1e-5)
 
 

@@ -14,7 +14,7 @@ CHORD_DEVICE void consume_job(const Pipeline<C>& pipe, const Job& job, const int
   const int steps = ptx::uniform(segment.steps);
   int panel = ptx::uniform(segment.first_panel);
   MainLoop<C, Math, kRows>(pipe, ring)
-      .run(ptx::uniform(segment.panels), steps, [&](const Accumulators<kRows>& sums) CHORD_INLINE {
+      .run(panel, ptx::uniform(segment.panels), steps, [&](const Accumulators<kRows>& sums) CHORD_INLINE {
         if (steps == pipe.params.extent.steps) {
           store_outputs<C, kRows>(pipe.params, job, panel++, row_starts, sums);
         } else {

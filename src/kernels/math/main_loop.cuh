@@ -14,15 +14,16 @@ class MainLoop {
 
   /// Calls `finish(sums)` after each panel.
   template <class Finish>
-  CHORD_DEVICE void run(int panels, int steps, Finish finish) {
+  CHORD_DEVICE void run(int first_panel, int panels, int steps, Finish finish) {
     Accumulators<kRows> sums = {};  // left undefined, they would be live through the whole kernel
+    const int last_panel = first_panel + panels - 1;
     if (kReadsAhead) begin_step();
 #pragma unroll 1
     do {
       --panels;
       if (!kReadsAhead) begin_step();
       Math::start(sums);
-      PromotionFor<C, kRows> promotion(pipe_);
+      PromotionFor<C, kRows> promotion(pipe_, last_panel - panels);
       bool adds = false;
       int steps_left = steps, pause = promotion.first_pause(steps);
 #pragma unroll 1
@@ -44,7 +45,7 @@ class MainLoop {
         if constexpr (promotion.kPauses) {
           promotion.restore(sums, steps - steps_left);
           if (steps_left == 0) break;
-          pause = promotion.set_aside(sums, steps - steps_left, steps_left);
+          pause = promotion.set_aside(sums, steps, steps_left);
           Math::pin(sums);
         }
       } while (promotion.kPauses);

@@ -8,6 +8,7 @@
 #include "math/fragments.cuh"
 #include "pipeline/pipeline.cuh"
 #include "ptx/arithmetic.cuh"
+#include "ptx/warp.cuh"
 
 namespace chord {
 
@@ -16,21 +17,25 @@ struct NoPromotion {
   static constexpr bool kPauses = false;
 
   template <class Pipe>
-  CHORD_DEVICE explicit NoPromotion(const Pipe&) {}
+  CHORD_DEVICE NoPromotion(const Pipe&, int /*panel*/) {}
 
   CHORD_DEVICE static constexpr int first_pause(int /*steps*/) { return 0; }
 };
 
-/// The loop pauses when a given number of steps is left. Those numbers and the arithmetic are the same for
-/// every tile, so a row's bits are too.
+/// The loop pauses when a given number of steps is left. Those numbers and the arithmetic depend on the
+/// channel but not on the tile, so a row's bits are the same in every tile.
 template <class C, int kRows>
 class Promotion {
  public:
   static constexpr bool kPauses = true;
 
-  CHORD_DEVICE explicit Promotion(const Pipeline<C>& pipe) : pipe_(pipe) {}
+  CHORD_DEVICE Promotion(const Pipeline<C>& pipe, int panel)
+      : pipe_(pipe),
+        lead_((panel * C::kBricks + ptx::uniform(consumer_thread()) / kWarpgroupThreads) & 1
+                  ? promotion::kLeadSteps
+                  : 0) {}
 
-  CHORD_DEVICE static int first_pause(int steps) { return max(steps - promotion::kSafeSteps, 0); }
+  CHORD_DEVICE int first_pause(int steps) const { return promotion::next_pause(steps, steps, lead_); }
 
   /// Makes the sums whole again.
   CHORD_DEVICE void restore(Accumulators<kRows>& sums, int steps_done) const {
@@ -42,16 +47,17 @@ class Promotion {
 
   /// Sets aside what each sum will be halfway to the next pause, if it goes on as it began. The remainder
   /// then passes through zero, and so stays small for twice as long. Returns that pause.
-  CHORD_DEVICE int set_aside(Accumulators<kRows>& sums, int steps_done, int steps_left) {
-    const int interval = promotion::interval(steps_done, steps_left);
-    const float ahead = fmaf(interval * (0.5F / kUnit), ptx::reciprocal(steps_done), 1 / kUnit);
+  CHORD_DEVICE int set_aside(Accumulators<kRows>& sums, int steps, int steps_left) {
+    const int pause = promotion::next_pause(steps, steps_left, lead_);
+    const float ahead =
+        fmaf((steps_left - pause) * (0.5F / kUnit), ptx::reciprocal(steps - steps_left), 1 / kUnit);
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
       const uint2 high{rounded(&sums[0][4 * group], ahead), rounded(&sums[1][4 * group], ahead)};
       (group < kHeld ? held_[group] : in_memory(group)) = high;
       add(sums, group, high, -kUnit);
     }
-    return steps_left - interval;
+    return pause;
   }
 
  private:
@@ -82,6 +88,7 @@ class Promotion {
   }
 
   const Pipeline<C>& pipe_;
+  int lead_;
   uint2 held_[kHeld] = {};
 };
 

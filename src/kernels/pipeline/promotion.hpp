@@ -14,10 +14,14 @@ constexpr int kLongSumSteps = 56;
 /// Beyond this, it uses up all of it.
 constexpr int kMaxK = 16384;
 
-/// How many steps follow a promotion.
-CHORD_HOST_DEVICE constexpr int interval(int steps_done, int steps_left) {
-  const int most = steps_done < kLongSumSteps ? 2 * kSafeSteps : kSafeSteps;
-  return steps_left < most ? steps_left : most;
+/// Odd bricks of channels pause this much earlier than even ones, which meanwhile keep the tensor cores busy.
+constexpr int kLeadSteps = 2;
+
+/// How many steps are left at the pause after the one with `steps_left`, or at the first. 0 is the end.
+CHORD_HOST_DEVICE constexpr int next_pause(int steps, int steps_left, int lead) {
+  const int done = steps - steps_left + lead;
+  const int next = steps_left == steps ? kSafeSteps : done + (done < kLongSumSteps ? 2 : 1) * kSafeSteps;
+  return next < steps ? steps - next + lead : 0;
 }
 
 /// A high part is one byte. Those of this many row groups stay in registers, and the rest in shared memory.

@@ -15,7 +15,8 @@ namespace chord {
 namespace {
 
 [[noreturn]] void cannot_write(const std::filesystem::path& path, int error) {
-  throw Error(CHORD_INTERNAL_ERROR, fmt::format("cannot write {}: {}", path.string(), std::generic_category().message(error)));
+  throw Error(CHORD_INTERNAL_ERROR,
+              fmt::format("cannot write {}: {}", path.string(), std::generic_category().message(error)));
 }
 
 void create_folder(const std::filesystem::path& folder) {

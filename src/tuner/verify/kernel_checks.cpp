@@ -122,7 +122,9 @@ void check_one_format(Checker& checker, const std::vector<Entry>& entries, const
   std::map<LayerShape, std::vector<Schedule>> by_layer;
   for (const Entry& entry : entries) {
     const Schedule schedule = nearest_runnable(entry.schedule, entry.problem, arch);
-    add_once(all, schedule);
+    Problem longest = entry.problem;  // a short K leaves more room for stages than the small shapes do
+    longest.k = CHORD_MAX_DIMENSION;
+    add_once(all, nearest_runnable(schedule, longest, arch));
     add_once(entry.problem.layout == CHORD_LAYOUT_LAYER ? by_layer[layer_of(entry.problem, entries)]
                                                         : by_problem[entry.problem],
              schedule);
