@@ -271,7 +271,7 @@ CHORD_API chord_status chord_run_gemm(const chord_packed* weights, const chord_g
 typedef enum chord_scoring { CHORD_SCORING_SIGMOID = 0, CHORD_SCORING_SOFTMAX = 1 } chord_scoring;
 
 /* Chooses each token's experts: the top_k by score + correction_bias, best first, with ties going to the
- * lower id. Their weights are their scores, normalised to a sum of 1, times `scale`. Here `experts` is the
+ * lower id. Their weights are their scores, over their sum + 1e-20, times `scale`. Here `experts` is the
  * layer's global_experts if it has an expert_map, and otherwise that of its weights. */
 typedef struct chord_router {
   size_t size;
