@@ -136,6 +136,7 @@ def test_csv_is_read_by_its_header(header, row, encoding, convert):
         ("step,expert\n0,1\n0,1.5\n", "line 3 lacks a whole number"),
         ("step,expert\n0,1\nn/a,2\n", "line 3 lacks a whole number"),
         ("token,expert\n0,1\n,2\n", "line 3 lacks a whole number"),
+        ("expert;count\n0;1.000\n", "thousands separator"),
         ("step,slot,expert\n0,0,1\n0.0,0,2\n", "line 3 repeats slot 0"),
         ("step,slot,expert\n0,0,1\n0,0,2\n", "line 3 repeats slot 0"),
     ],

@@ -21,6 +21,7 @@ _NAMES = {
 }
 _NO_COUNT = re.compile(r"weight|score|prob|logit|gate|time|_id$|^(id|index|unnamed.*|)$")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|all", re.IGNORECASE)
+_GROUPED = re.compile(r"[1-9]\d{0,2}(\D\d{3})+")
 _MOST_EXPERTS = 65536
 
 # The routes of each step or token, and layer: an expert in each slot, or a count for each expert.
@@ -86,6 +87,8 @@ def _read_steps(text: str) -> tuple[Steps, str]:
         cells = {role: "".join(row[index : index + 1]).strip() for role, index in columns.items()}
         if _is_total(cells):
             continue
+        if _GROUPED.fullmatch(cells.get("count", "")):
+            raise ValueError(f"line {line}'s count may have a thousands separator: save plain digits: {row}")
         try:
             key = cells.get("request"), *(_whole(cells.get(role, "0"), 53) for role in ("step", "token"))
             routes = steps.setdefault(key, collections.defaultdict(dict))[_whole(cells.get("layer", "0"))]
