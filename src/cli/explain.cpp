@@ -1,5 +1,6 @@
 #include "tables/explain.hpp"
 
+#include <array>
 #include <cstdlib>
 
 #include "base/error.hpp"

@@ -1,5 +1,6 @@
 // JSON Lines with an object for each token and layer.
 #include <algorithm>
+#include <array>
 #include <map>
 #include <span>
 

@@ -1,6 +1,7 @@
 #include "workload/model_config.hpp"
 
 #include <algorithm>
+#include <array>
 #include <regex>
 
 #include "base/error.hpp"

@@ -57,7 +57,7 @@ def _is_as_likely(ours: Logprobs, theirs: Logprobs) -> bool:
     changes = [logprob - other for (_, logprob), (_, other) in pairs]
     if not all(map(math.isfinite, changes)):
         return False
-    noise = _STANDARD_ERRORS * statistics.pstdev(changes) / len(changes) ** 0.5
+    noise = _STANDARD_ERRORS * statistics.pstdev(changes) / math.sqrt(len(changes))
     return abs(statistics.fmean(changes)) <= _MOST_CHANGE_OF_PERPLEXITY + noise
 
 
