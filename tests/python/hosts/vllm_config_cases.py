@@ -6,6 +6,7 @@ import inspect
 import json
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -128,6 +129,8 @@ def no_weights(monkeypatch):
 @pytest.mark.parametrize(("ep", "tp"), [(1, 1), (2, 1), (4, 1), (8, 1), (1, 2), (1, 4), (1, 8)])
 @pytest.mark.parametrize("name", sorted(path.parent.name for path in CONFIGS.glob("*/config.json")))
 def test_the_config_and_the_server_agree(name, ep, tp, engine, log, tmp_path, monkeypatch):
+    if (name, tp) == ("compressed_mxfp4", 8) and metadata.version("vllm").startswith("0.35"):
+        pytest.skip("vLLM 0.35 does not pad this shard, and --model follows 0.36")
     monkeypatch.setattr(profile, "_profiles", [])
     monkeypatch.setenv("CHORD_WRITE_PROFILE", str(path := tmp_path / "server.yaml"))
     found = plan_of("--model", CONFIGS / name, "--ep", ep, "--tp", tp)
