@@ -14,6 +14,7 @@ import pytest
 import torch
 
 from chord_kernels import convert_routing
+from program import PROGRAM
 
 IDS = np.random.default_rng(0).integers(384, size=(20, 3, 8))
 IDS[:, 0] = 0  # a dense layer
@@ -41,8 +42,7 @@ def convert(tmp_path, monkeypatch):
 
 
 def described():
-    program = Path(sys.executable).with_name("chord")
-    command = [program, "tune", "--profile", "h200_ep8", "--routing", "trace.npy", "--dry-run"]
+    command = [PROGRAM, "tune", "--profile", "h200_ep8", "--routing", "trace.npy", "--dry-run"]
     return subprocess.run(command, check=True, capture_output=True, text=True).stderr
 
 

@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 from importlib import metadata
-from pathlib import Path
 
 import pytest
 import torch
@@ -14,6 +13,7 @@ from torch._subclasses import FakeTensorMode
 import chord
 import chord_kernels
 from chord_kernels import _native
+from program import PROGRAM
 
 
 def test_both_names_give_one_api_of_the_librarys_version():
@@ -29,8 +29,7 @@ def test_no_file_of_the_real_humming_is_touched():
 
 
 def test_the_program_replays_its_own_measurements(tmp_path):
-    program = Path(sys.executable).with_name("chord")
-    subprocess.run([program, "tune", "--profile", "h200_tp8", "--replay"], cwd=tmp_path, check=True)
+    subprocess.run([PROGRAM, "tune", "--profile", "h200_tp8", "--replay"], cwd=tmp_path, check=True)
     assert json.loads((tmp_path / "tables/sm90.json").read_text())["entries"]
 
 

@@ -3,11 +3,11 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from installed import skip_unless_served
+from program import PROGRAM
 
 pytestmark = pytest.mark.gpu
 
@@ -38,7 +38,7 @@ def test_a_peer_is_checked_and_timed_in_every_layout(peer, module, weights, acti
         pytest.skip(f"{module} does not load")
     (tmp_path / "small.yaml").write_text(PROFILE)
     command = [
-        Path(sys.executable).with_name("chord"),
+        PROGRAM,
         "bench",
         "--profile",
         "small.yaml",

@@ -1,6 +1,7 @@
 """What the tests of both engines need to build a model's own MoE block, and to know its result."""
 
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import torch
 
@@ -37,6 +38,17 @@ _SETTINGS = {
     "dtype": torch.bfloat16,
     "model_type": "test",
 }
+
+
+UNSCALED = {"scoring": "softmax", "factor": 1}
+
+
+class Family(NamedTuple):
+    block: str
+    form: str = "int4"
+    activation: tuple = ()
+    settings: dict = {}  # noqa: RUF012
+    router: dict = {}  # noqa: RUF012
 
 
 def config_with(**changes):

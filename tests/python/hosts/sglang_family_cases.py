@@ -5,7 +5,6 @@ import importlib
 import inspect
 from pathlib import Path
 from types import SimpleNamespace
-from typing import NamedTuple
 from unittest import mock
 
 import pytest
@@ -13,19 +12,10 @@ import torch
 
 from hosts import families
 from hosts.environment import DEVICE
+from hosts.families import UNSCALED, Family
 from hosts.sglang_layers import config_of, fill, server
 from hosts.sglang_runner_cases import V4_CONFIG, as_v4_stores
 
-
-class Family(NamedTuple):
-    block: str
-    form: str = "int4"
-    activation: tuple = ()
-    settings: dict = {}  # noqa: RUF012
-    router: dict = {}  # noqa: RUF012
-
-
-UNSCALED = {"scoring": "softmax", "factor": 1}
 K3 = {
     "hidden_act": "situ", "activation_situ_beta": 0.5, "activation_situ_linear_beta": 2.0,
     "routed_expert_hidden_size": families.HIDDEN,

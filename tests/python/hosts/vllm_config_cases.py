@@ -5,7 +5,6 @@ import importlib
 import inspect
 import json
 import subprocess
-import sys
 from importlib import metadata
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,6 +18,7 @@ from hosts.environment import DEVICE
 from hosts.network import Group
 from hosts.vllm_family_cases import FAMILIES, OLD, block_class, one_stream  # noqa: F401
 from hosts.vllm_layers import config_class, only_real
+from program import PROGRAM
 
 pytestmark = only_real  # as vLLM installs it; without it, MXFP4 is padded for Marlin
 
@@ -105,7 +105,7 @@ def build_layer(folder, engine, ep, tp):
 
 def plan_of(*options):
     """The sharding, the format, the activation and the shapes; or None if it is refused."""
-    command = [Path(sys.executable).with_name("chord"), "tune", "--dry-run", "--layout=layer", "--tokens=1"]
+    command = [PROGRAM, "tune", "--dry-run", "--layout=layer", "--tokens=1"]
     result = subprocess.run([*command, *map(str, options)], capture_output=True, text=True)
     assert result.returncode in (0, 2), result.stderr
     return result.stdout.splitlines()[:-1] if result.returncode == 0 else None

@@ -4,27 +4,17 @@ import importlib.util
 import inspect
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 import torch
 
 from hosts import families, vllm_network
 from hosts.environment import DEVICE, REAL_HUMMING
+from hosts.families import UNSCALED, Family
 from hosts.vllm_layers import MOST_TOKENS, config_class, fill, forward
 from hosts.vllm_model_cases import v4_options
 
-
-class Family(NamedTuple):
-    block: str
-    form: str = "int4"
-    activation: tuple = ()
-    settings: dict = {}  # noqa: RUF012
-    router: dict = {}  # noqa: RUF012
-
-
 OLD, NEW = "vllm.model_executor.models.", "vllm.models."
-UNSCALED = {"scoring": "softmax", "factor": 1}
 K3 = {
     "hidden_act": "situ", "activation_situ_beta": 0.5, "activation_situ_linear_beta": 2.0,
     "routed_expert_hidden_size": families.HIDDEN,

@@ -3,7 +3,6 @@
 import logging
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -18,6 +17,7 @@ from hosts.vllm_layers import all_to_all, captured, create_layer, fill, forward,
 from hosts.vllm_life_cases import MODEL_CONFIG, SHAPE
 from hosts.vllm_selection_cases import model, unhook
 from installed import skip_unless_served
+from program import PROGRAM
 
 INT8 = quantization_config(num_bits=8)
 
@@ -98,7 +98,7 @@ def path(tmp_path, monkeypatch):
 
 
 def plan_of(path):
-    command = [Path(sys.executable).with_name("chord"), "tune", "--profile", path, "--dry-run"]
+    command = [PROGRAM, "tune", "--profile", path, "--dry-run"]
     return subprocess.check_output(command, text=True, stderr=subprocess.STDOUT, cwd=path.parent)
 
 
