@@ -97,6 +97,7 @@ void launch(const GemmCall& gemm, const RoutedRows& rows, const Schedule& schedu
   if (kernel_set != 0) load_kernel_set_once(kernel_set, target.arch);
   GemmParams params{};
   params.link = link;
+  params.batch_invariant = gemm.context.batch_invariant != 0;
   set_operands(params, gemm, rows);
   apply_schedule(params, schedule, problem, rows.expected_rows, target.arch,
                  limit > 0 ? std::min(limit, target.sms) : target.sms);

@@ -79,13 +79,12 @@ CHORD_DEVICE float4 row_group(const float (&slab)[kCount], int group) {
   return {slab[4 * group], slab[4 * group + 1], slab[4 * group + 2], slab[4 * group + 3]};
 }
 
-template <class C, int kRows>
-CHORD_DEVICE void store_outputs(const GemmParams& p, const Job& job, int panel, const int32_t* row_starts,
-                                const Accumulators<kRows>& sums) {
+template <class C, class Widths>
+CHORD_DEVICE void store_outputs(const GemmParams& p, const Job& job, int rows, int panel, const int32_t* row_starts,
+                                const Accumulators<Widths::kWidest>& sums) {
   with_activation<C>(p, job, panel, [&](auto activation) CHORD_INLINE {
     const OutputWriter<C, decltype(activation)> writer(p, panel, row_starts, activation);
-#pragma unroll
-    for (int j = 0; j < kRows / kRowGroup; ++j) writer.store(j, row_group(sums[0], j), row_group(sums[1], j));
+    Widths::for_each_group(rows, [&](int j) CHORD_INLINE { writer.store(j, row_group(sums[0], j), row_group(sums[1], j)); });
   });
 }
 

@@ -15,17 +15,16 @@ CHORD_DEVICE float4* partial_sums(const GemmParams& p, int first_share, int piec
          consumer_thread();
 }
 
-template <class C, int kRows>
-CHORD_DEVICE void store_partial_sums(const GemmParams& p, const Segment& segment,
-                                     const Accumulators<kRows>& sums) {
+template <class C, class Widths>
+CHORD_DEVICE void store_partial_sums(const GemmParams& p, const Segment& segment, int rows,
+                                     const Accumulators<Widths::kWidest>& sums) {
   float4* to = partial_sums<C>(p, segment.first_share, segment.piece);
-#pragma unroll
-  for (int j = 0; j < kRows / kRowGroup; ++j) {
+  Widths::for_each_group(rows, [&](int j) CHORD_INLINE {
 #pragma unroll
     for (int slab = 0; slab < packed::kSlabs; ++slab) {
       __stcg(to + (j * packed::kSlabs + slab) * C::kConsumerThreads, row_group(sums[slab], j));
     }
-  }
+  });
 }
 
 template <class C>

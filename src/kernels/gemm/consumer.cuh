@@ -7,18 +7,18 @@
 
 namespace chord {
 
-template <class C, class Math, int kRows>
-CHORD_DEVICE void consume_job(const Pipeline<C>& pipe, const Job& job, const int32_t* row_starts,
+template <class C, class Math, class Widths>
+CHORD_DEVICE void consume_job(const Pipeline<C>& pipe, const Job& job, int rows, const int32_t* row_starts,
                               Ring& ring) {
   const Segment& segment = job.segment;
   const int steps = ptx::uniform(segment.steps);
   int panel = ptx::uniform(segment.first_panel);
-  MainLoop<C, Math, kRows>(pipe, ring)
-      .run(panel, ptx::uniform(segment.panels), steps, [&](const Accumulators<kRows>& sums) CHORD_INLINE {
+  MainLoop<C, Math, Widths::kNarrowest, Widths::kWidest>(pipe, ring)
+      .run(rows, panel, ptx::uniform(segment.panels), steps, [&](const auto& sums) CHORD_INLINE {
         if (steps == pipe.params.extent.steps) {
-          store_outputs<C, kRows>(pipe.params, job, panel++, row_starts, sums);
+          store_outputs<C, Widths>(pipe.params, job, rows, panel++, row_starts, sums);
         } else {
-          store_partial_sums<C, kRows>(pipe.params, segment, sums);
+          store_partial_sums<C, Widths>(pipe.params, segment, rows, sums);
         }
       });
 }
@@ -29,13 +29,20 @@ template <class C, class Math>
 CHORD_DEVICE void consume(const Pipeline<C>& pipe) {
   Ring ring;
   pipe.for_each_job([&](const Job& job, int rows, const auto& starts) CHORD_INLINE {
+    const auto consume_as = [&](auto widths) CHORD_INLINE {
+      consume_job<C, Math, decltype(widths)>(pipe, job, rows, starts.output, ring);
+    };
     if (rows > kRowGroup) {
-      at_width<kRowGroup, C::kMaxBlockM, 2>(rows, [&](auto width) CHORD_INLINE {
-        consume_job<C, Math, decltype(width)::kValue>(pipe, job, starts.output, ring);
-      });
+      if constexpr (C::kSharesEpilogues) {
+        in_width_class<2 * kRowGroup, C::kMaxBlockM>(rows, consume_as);
+      } else {
+        at_width<kRowGroup, C::kMaxBlockM, 2>(rows, [&](auto width) CHORD_INLINE {
+          consume_as(WidthClass<decltype(width)::kValue, decltype(width)::kValue>{});
+        });
+      }
       finish_split_unit<C, false>(pipe.params, job, starts.output);
     } else {
-      consume_job<C, Math, kRowGroup>(pipe, job, starts.output, ring);
+      consume_as(WidthClass<kRowGroup, kRowGroup>{});
       finish_split_unit<C, true>(pipe.params, job, starts.output);
     }
   });

@@ -13,6 +13,16 @@ constexpr int kLineSlices = kLineBytes / kSliceBytes;
 template <int kRows>
 using Accumulators = float[packed::kSlabs][kRows / 2];
 
+/// The rows that two tiles have in common.
+template <int kTo, int kFrom>
+CHORD_DEVICE void copy_sums(float (&to)[packed::kSlabs][kTo], const float (&from)[packed::kSlabs][kFrom]) {
+#pragma unroll
+  for (int slab = 0; slab < packed::kSlabs; ++slab) {
+#pragma unroll
+    for (int i = 0; i < (kTo < kFrom ? kTo : kFrom); ++i) to[slab][i] = from[slab][i];
+  }
+}
+
 /// Dequantised weights for the MMAs that are issued together.
 template <int kSlices>
 using Batch = uint32_t[kSlices][packed::kSlabs][4];

@@ -4,17 +4,19 @@
 #include "math/fragments.cuh"
 #include "math/promotion.cuh"
 #include "pipeline/pipeline.cuh"
+#include "pipeline/widths.cuh"
 
 namespace chord {
 
-template <class C, class Math, int kRows>
+/// For tiles of kNarrowest to kRows rows. Each width has a loop over K of its own, and they share the rest.
+template <class C, class Math, int kNarrowest, int kRows>
 class MainLoop {
  public:
   CHORD_DEVICE MainLoop(const Pipeline<C>& pipe, Ring& ring) : pipe_(pipe), ring_(ring) {}
 
   /// Calls `finish(sums)` after each panel.
   template <class Finish>
-  CHORD_DEVICE void run(int first_panel, int panels, int steps, Finish finish) {
+  CHORD_DEVICE void run(int rows, int first_panel, int panels, int steps, Finish finish) {
     Accumulators<kRows> sums = {};  // left undefined, they would be live through the whole kernel
     const int last_panel = first_panel + panels - 1;
     if (kReadsAhead) begin_step();
@@ -22,33 +24,17 @@ class MainLoop {
     do {
       --panels;
       if (!kReadsAhead) begin_step();
-      Math::start(sums);
-      PromotionFor<C, kRows> promotion(pipe_, last_panel - panels);
-      bool adds = false;
-      int steps_left = steps, pause = promotion.first_pause(steps);
-#pragma unroll 1
-      do {
-        // No WGMMA may be in flight across the back edge: ptxas would keep its A registers live through the
-        // whole kernel, once per width, run out and serialise every WGMMA.
-#pragma unroll 1
-        do {
-          multiply_step(sums, adds);
-          adds = true;
-          const ptx::Barrier empty = pipe_.stage_empty(ring_.index);
-          ring_.advance(pipe_.params.rings.stages);
-          --steps_left;
-          if (steps_left + (kReadsAhead ? panels : 0) > 0) begin_step<true>();
-          Math::template wait<0>();
-          empty.arrive_as_warp();
-        } while (steps_left > pause);
-        Math::pin(sums);
-        if constexpr (promotion.kPauses) {
-          promotion.restore(sums, steps - steps_left);
-          if (steps_left == 0) break;
-          pause = promotion.set_aside(sums, steps, steps_left);
-          Math::pin(sums);
-        }
-      } while (promotion.kPauses);
+      if constexpr (kNarrowest == kRows) {
+        multiply_panel<kRows>(sums, last_panel - panels, steps, panels);
+      } else {
+      at_width<kRowGroup, kRows, kNarrowest / kRowGroup>(rows, [&](auto width) CHORD_INLINE {
+        constexpr int kWidth = decltype(width)::kValue;
+        Accumulators<kWidth> own;
+        copy_sums(own, sums);
+        multiply_panel<kWidth>(own, last_panel - panels, steps, panels);
+        copy_sums(sums, own);
+      });
+      }
       finish(sums);
     } while (panels > 0);
   }
@@ -81,15 +67,47 @@ class MainLoop {
     Math::pin(batches_[0]);
   }
 
-  CHORD_DEVICE void multiply_step(Accumulators<kRows>& sums, bool adds) {
-    Math::template multiply<C::kRowType, kRows>(sums, batches_[0], rows_, 0, 0, adds);
+  template <int kWidth>
+  CHORD_DEVICE void multiply_panel(Accumulators<kWidth>& sums, int panel, int steps, int panels_left) {
+    Math::start(sums);
+    PromotionFor<C, kWidth> promotion(pipe_, panel);
+    bool adds = false;
+    int steps_left = steps, pause = promotion.first_pause(steps);
+#pragma unroll 1
+    do {
+      // No WGMMA may be in flight across the back edge: ptxas would keep its A registers live through the
+      // whole kernel, once per width, run out and serialise every WGMMA.
+#pragma unroll 1
+      do {
+        multiply_step<kWidth>(sums, adds);
+        adds = true;
+        const ptx::Barrier empty = pipe_.stage_empty(ring_.index);
+        ring_.advance(pipe_.params.rings.stages);
+        --steps_left;
+        if (steps_left + (kReadsAhead ? panels_left : 0) > 0) begin_step<true>();
+        Math::template wait<0>();
+        empty.arrive_as_warp();
+      } while (steps_left > pause);
+      Math::pin(sums);
+      if constexpr (promotion.kPauses) {
+        promotion.restore(sums, steps - steps_left);
+        if (steps_left == 0) break;
+        pause = promotion.set_aside(sums, steps, steps_left);
+        Math::pin(sums);
+      }
+    } while (promotion.kPauses);
+  }
+
+  template <int kWidth>
+  CHORD_DEVICE void multiply_step(Accumulators<kWidth>& sums, bool adds) {
+    Math::template multiply<C::kRowType, kWidth>(sums, batches_[0], rows_, 0, 0, adds);
 #pragma unroll
     for (int i = 1; i < packed::kStepBands * kBandBatches; ++i) {
       const int band = i / kBandBatches, slice = i % kBandBatches * kSlices;
       if (slice == 0) load_band(band);
       if (i > kInFlight) Math::template wait<kInFlight>();
       words_.unpack(slice, batches_[i % 2]);
-      Math::template multiply<C::kRowType, kRows>(sums, batches_[i % 2], rows_, i * kSlices / kLineSlices,
+      Math::template multiply<C::kRowType, kWidth>(sums, batches_[i % 2], rows_, i * kSlices / kLineSlices,
                                                   i * kSlices % kLineSlices, true);
     }
   }

@@ -22,8 +22,8 @@ struct NoPromotion {
   CHORD_DEVICE static constexpr int first_pause(int /*steps*/) { return 0; }
 };
 
-/// The loop pauses when a given number of steps is left. Those numbers and the arithmetic depend on the
-/// channel but not on the tile, so a row's bits are the same in every tile.
+/// The loop pauses when a given number of steps is left. Those numbers depend on the channel but not on the
+/// tile. In batch-invariant mode, nor does the arithmetic.
 template <class C, int kRows>
 class Promotion {
  public:
@@ -40,8 +40,9 @@ class Promotion {
   /// Makes the sums whole again.
   CHORD_DEVICE void restore(Accumulators<kRows>& sums, int steps_done) const {
     if (steps_done <= promotion::kSafeSteps) return;
+    add_wide(sums, kUnit);
 #pragma unroll
-    for (int group = 0; group < kGroups; ++group)
+    for (int group = kWide; group < kGroups; ++group)
       add(sums, group, group < kHeld ? held_[group] : in_memory(group), kUnit);
   }
 
@@ -51,8 +52,10 @@ class Promotion {
     const int pause = promotion::next_pause(steps, steps_left, lead_);
     const float ahead =
         fmaf((steps_left - pause) * (0.5F / kUnit), ptx::reciprocal(steps - steps_left), 1 / kUnit);
+    find_wide(sums, ahead);
+    add_wide(sums, -kUnit);
 #pragma unroll
-    for (int group = 0; group < kGroups; ++group) {
+    for (int group = kWide; group < kGroups; ++group) {
       const uint2 high{rounded(&sums[0][4 * group], ahead), rounded(&sums[1][4 * group], ahead)};
       (group < kHeld ? held_[group] : in_memory(group)) = high;
       add(sums, group, high, -kUnit);
@@ -63,6 +66,7 @@ class Promotion {
  private:
   static constexpr int kGroups = kRows / kRowGroup;
   static constexpr int kHeld = promotion::held_groups(kRows, C::kConsumerRegisters);
+  static constexpr int kWide = promotion::wide_groups(kRows, C::kConsumerRegisters);
 
   // A high part is an E5M2 number of these units. That spans every sum of up to promotion::kMaxK products.
   static constexpr float kUnit = 0x1p16F;
@@ -77,18 +81,42 @@ class Promotion {
   }
 
   /// E5M2 is the upper byte of FP16.
+  CHORD_DEVICE static float4 widened(uint32_t bytes) {
+    const float2 low = widen_pair<RowType::kFp16>(ptx::pick_bytes(bytes, 0, 0x1404));
+    const float2 high = widen_pair<RowType::kFp16>(ptx::pick_bytes(bytes, 0, 0x3424));
+    return {low.x, low.y, high.x, high.y};
+  }
+
+  CHORD_DEVICE static void add(float* four, float4 high, float factor) {
+    four[0] = fmaf(high.x, factor, four[0]), four[1] = fmaf(high.y, factor, four[1]);
+    four[2] = fmaf(high.z, factor, four[2]), four[3] = fmaf(high.w, factor, four[3]);
+  }
+
   CHORD_DEVICE static void add(Accumulators<kRows>& sums, int group, uint2 high, float factor) {
+    add(&sums[0][4 * group], widened(high.x), factor);
+    add(&sums[1][4 * group], widened(high.y), factor);
+  }
+
+  /// A high part in FP32 needs no rounding, except to give the bits of one in a byte.
+  CHORD_DEVICE void find_wide(const Accumulators<kRows>& sums, float ahead) {
 #pragma unroll
-    for (int i = 0; i < 2 * packed::kSlabs; ++i) {
-      const uint32_t halves = ptx::pick_bytes(i < 2 ? high.x : high.y, 0, i % 2 == 0 ? 0x1404 : 0x3424);
-      const float2 values = widen_pair<RowType::kFp16>(halves);
-      float* pair = &sums[i / 2][4 * group + i % 2 * 2];
-      pair[0] = fmaf(values.x, factor, pair[0]), pair[1] = fmaf(values.y, factor, pair[1]);
+    for (int i = 0; i < 2 * kWide; ++i) {
+      const float* four = &sums[i % 2][i / 2 * 4];
+      wide_[i] = {four[0] * ahead, four[1] * ahead, four[2] * ahead, four[3] * ahead};
     }
+    if (!pipe_.params.batch_invariant) return;
+#pragma unroll
+    for (int i = 0; i < 2 * kWide; ++i) wide_[i] = widened(__nv_fp8x4_e5m2(wide_[i]).__x);
+  }
+
+  CHORD_DEVICE void add_wide(Accumulators<kRows>& sums, float factor) const {
+#pragma unroll
+    for (int i = 0; i < 2 * kWide; ++i) add(&sums[i % 2][i / 2 * 4], wide_[i], factor);
   }
 
   const Pipeline<C>& pipe_;
   int lead_;
+  float4 wide_[2 * kWide + 1] = {};  // no array may be empty
   uint2 held_[kHeld] = {};
 };
 

@@ -80,6 +80,8 @@ struct GemmParams {
   Gate gate;
   bool squares;  // the output is ReLU squared
 
+  bool batch_invariant;  // see math/promotion.cuh
+
   // Of FP8 rows, one for each row of x. Or null, or the weight of each route: see weighs_in_gemm().
   const float* row_scales;
 };

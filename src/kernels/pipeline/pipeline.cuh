@@ -38,6 +38,11 @@ struct Config {
   static constexpr int kRingOffset = ring_offset(kMaxBlockM, kRowType);
   static constexpr int kWeightStageBytes = weight_stage_bytes(kBlockN, kBrickBytes);
 
+  // A general epilogue for every width would be most of the code, and of the time to compile it. Sharing one
+  // takes registers, which FP8's high parts and the smaller variants do not leave.
+  static constexpr bool kSharesEpilogues =
+      Epilogue::kHasTail && kRowType != RowType::kFp8 && kConsumerRegisters > kFewRegisters;
+
   using Starts = RowStarts<kMaxBlockM, kScalesRows>;
 
   // ptxas does not check this, and setmaxnreg would wait for ever.

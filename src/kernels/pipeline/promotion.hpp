@@ -24,10 +24,18 @@ CHORD_HOST_DEVICE constexpr int next_pause(int steps, int steps_left, int lead) 
   return next < steps ? steps - next + lead : 0;
 }
 
+/// What is left beside the sums and a loop with full batches.
+CHORD_HOST_DEVICE constexpr int spare_registers(int rows, int consumer_registers) { return consumer_registers - rows - 57; }
+
 /// A high part is one byte. Those of this many row groups stay in registers, and the rest in shared memory.
 CHORD_HOST_DEVICE constexpr int held_groups(int rows, int consumer_registers) {
-  constexpr int kLoopRegisters = 56;  // beside the sums, with full batches
-  return rows + rows / 4 + kLoopRegisters < consumer_registers ? rows / kRowGroup : 1;
+  return rows / 4 <= spare_registers(rows, consumer_registers) ? rows / kRowGroup : 1;
+}
+
+/// Of the held groups, this many have room for FP32 in place of the bytes, which halves their instructions.
+CHORD_HOST_DEVICE constexpr int wide_groups(int rows, int consumer_registers) {
+  const int fit = (spare_registers(rows, consumer_registers) - rows / 4) / (kRowGroup - kRowGroup / 4);
+  return fit < 0 ? 0 : fit < rows / kRowGroup ? fit : rows / kRowGroup;
 }
 
 constexpr int shared_bytes(const Variant& variant, int block_m, int steps, RowType type) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arithmetic.hpp"
+#include "pipeline/variants.hpp"
 #include "ptx/shared.cuh"
 
 namespace chord {
@@ -23,6 +24,40 @@ CHORD_DEVICE void at_width(int rows, Body body) {
   } else {
     at_width<kUnit, kMax, kLow, kMiddle>(rows, body);
   }
+}
+
+/// Tiles of kNarrowest to kWidest rows, which share the code that stores them.
+template <int kLeast, int kMost>
+struct WidthClass {
+  static constexpr int kNarrowest = kLeast;
+  static constexpr int kWidest = kMost;
+
+  /// Calls `body(j)` for each group of rows that a tile of `rows` has. Those that all have come last, since
+  /// ptxas otherwise frees none of their registers, and spills.
+  template <class Body>
+  CHORD_DEVICE static void for_each_group(int rows, Body body) {
+#pragma unroll
+    for (int j = kNarrowest / kRowGroup; j < kWidest / kRowGroup; ++j) {
+      if (j * kRowGroup < rows) body(j);
+    }
+#pragma unroll
+    for (int j = 0; j < kNarrowest / kRowGroup; ++j) body(j);
+  }
+};
+
+/// The classes end where a tile's use of registers changes: see math/wgmma_policy.cuh.
+CHORD_HOST_DEVICE constexpr int widest_in_class(int rows) {
+  return rows <= 32 ? rows : rows <= 128 ? round_up(rows, 32) : rows <= 168 ? 168 : 184;
+}
+
+/// Calls `body(WidthClass{})` for the class, from kNarrowest on, that holds `rows`.
+template <int kNarrowest, int kMax, class Body>
+CHORD_DEVICE void in_width_class(int rows, Body body) {
+  constexpr int kWidest = widest_in_class(kNarrowest) < kMax ? widest_in_class(kNarrowest) : kMax;
+  if constexpr (kWidest < kMax) {
+    if (rows > kWidest) return in_width_class<kWidest + kRowGroup, kMax>(rows, body);
+  }
+  body(WidthClass<kNarrowest, kWidest>{});
 }
 
 }  // namespace chord
