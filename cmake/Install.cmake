@@ -4,7 +4,7 @@ function(chord_install_data share)
     PATTERN journal EXCLUDE PATTERN shards EXCLUDE)
 endfunction()
 
-# A wheel holds the Python module and the program, and not the C library.
+# A wheel holds the Python module and the program, which share one library.
 if(SKBUILD)
   add_subdirectory(src/python)
   return()

@@ -8,5 +8,9 @@ if(CHORD_WERROR)
   target_compile_options(chord_warnings INTERFACE
     "$<$<COMPILE_LANGUAGE:CXX>:-Werror>"
     "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>")
+endif()
+
+# Serialised WGMMAs are much slower, so they fail every build but racecheck's, which has some.
+if(NOT CHORD_RACECHECK)
   set(CMAKE_CUDA_COMPILER_LAUNCHER sh ${CMAKE_CURRENT_LIST_DIR}/strict-nvcc.sh ${CMAKE_CUDA_COMPILER_LAUNCHER})
 endif()

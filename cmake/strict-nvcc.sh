@@ -5,7 +5,7 @@ status=$?
 [ -z "$output" ] || printf '%s\n' "$output" >&2
 case $output in
   *"(C75"* | *"Potential Performance Loss"*)
-    echo "error: ptxas gave up an optimisation that the kernel relies on (see docs/design.md)" >&2
+    echo "error: ptxas gave up an optimisation that the kernel relies on. Build with CUDA 13.0, which chord is tested with" >&2
     exit 1
     ;;
 esac

@@ -42,6 +42,17 @@ prepare_python() {
   .venv/bin/pip install --quiet --no-deps -r tests/python/hosts.txt
 }
 
+# Debian and Ubuntu do not package it, so it comes from conda-forge.
+prepare_actionlint() {
+  PATH=$PATH:$PWD/build-actionlint/bin
+  command -v actionlint >/dev/null && return
+  if ! command -v micromamba >/dev/null; then
+    echo "The workflow's check needs actionlint, or micromamba to install it, on PATH." >&2
+    exit 2
+  fi
+  micromamba create --quiet --yes --prefix "$PWD/build-actionlint" -c conda-forge actionlint=1.7.12
+}
+
 # The whole engines, for a GPU. SGLang pins another PyTorch, so it gets a folder of its own. Arguments go to pip.
 prepare_engines() {
   .venv/bin/pip install --quiet "$(grep ^vllm tests/python/hosts.txt)"

@@ -57,9 +57,12 @@ set(install_test ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_BINARY_DI
 add_test(NAME Installed.build COMMAND ${install_test} build)
 chord_gpu_command(Installed.run ${install_test} run)
 
-foreach(case code_hash circles required_gpu)
+foreach(case architectures code_hash circles required_gpu)
   add_test(NAME Build.${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/build_test.sh
     ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR} ${CMAKE_CUDA_COMPILER} ${case})
 endforeach()
 
-add_subdirectory(promises)
+foreach(release 4062f1a 7751561)
+  add_test(NAME Stored.${release} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/stored_test.sh
+    $<TARGET_FILE:chord_program> ${CMAKE_CURRENT_SOURCE_DIR}/stored/${release})
+endforeach()

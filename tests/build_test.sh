@@ -25,12 +25,12 @@ hash_of() {
 
 code_hash() {
   local first moved edited
-  first=$(hash_of "$source/src/kernels" layer/sort_routes.cu)
+  first=$(hash_of "$source/src/kernels" device/layer/sort_routes.cu)
   if grep -q '"layer", 90' "$build/src/kernels/machine_code.inc"; then
     grep -qF "$first" "$build/src/kernels/machine_code.inc"
   fi
   cp -r "$source/src/kernels" elsewhere
-  mv elsewhere/layer/sort_routes.cu elsewhere/renamed.cu
+  mv elsewhere/device/layer/sort_routes.cu elsewhere/renamed.cu
   sed -i '1i // A new comment.' elsewhere/renamed.cu
   moved=$(hash_of elsewhere renamed.cu)
   [[ $moved == "$first" ]]
@@ -41,14 +41,34 @@ code_hash() {
 
 circles() {
   cp -r "$source/src/kernels" .
-  "$source/scripts/circles" kernels "$source/src/tuner"
-  echo '#include "gemm/kernel.cuh"' >>kernels/ptx/shared.cuh
-  fails "ptx/shared.cuh includes gemm/kernel.cuh" "$source/scripts/circles" kernels
+  "$source/scripts/circles" kernels kernels/device "$source/src/tuner"
+  echo '#include "device/gemm/kernel.cuh"' >>kernels/device/ptx/shared.cuh
+  fails "ptx/shared.cuh includes device/gemm/kernel.cuh" "$source/scripts/circles" kernels/device
+  echo '#include "api/structs.hpp"' >>kernels/launch/device.hpp
+  fails "launch/device.hpp includes api/structs.hpp" "$source/scripts/circles" kernels
+}
+
+# archs_for GPUS CHORD_ARCHS: what a machine builds whose nvidia-smi prints GPUS.
+archs_for() {
+  printf '#!/bin/sh\nprintf "%s"\n' "$1" >nvidia-smi
+  chmod +x nvidia-smi
+  printf 'cmake_policy(VERSION 3.25)\ninclude(%s)\n' "$source/cmake/Architectures.cmake" >choose.cmake
+  PATH=$PWD:$PATH CHORD_ARCHS=$2 cmake -DCMAKE_CUDA_COMPILER="$nvcc" -Dchord_archs="90;100;103" -P choose.cmake
+}
+
+architectures() {
+  [[ $(archs_for '9.0\n9.0\n' '') == *" 90" ]]
+  [[ $(archs_for '10.0\n8.0\n9.0\n' '') == *" 90;100" ]]
+  [[ $(archs_for '' '') == *" 90;100;103" ]]
+  [[ $(archs_for '8.0\n' '') == *" 90;100;103" ]]
+  [[ $(archs_for '9.0\n' all) == *" 90;100;103" ]]
+  [[ $(archs_for '9.0\n' 103,100) == *" 100;103" ]]
+  fails "CHORD_ARCHS has '80'" archs_for '9.0\n' '90;80'
 }
 
 required_gpu() {
   local gtest=("$build/tests/chord_gpu_tests" --gtest_filter='RowMaps.*') status=0
-  local program=("$source/tests/needs_gpu.sh" "$build/tests/promises/chord_4062f1a_released" gpu)
+  local program=("$source/tests/needs_gpu.sh" sh -c "exit 77")
   export CUDA_VISIBLE_DEVICES='' CHORD_REQUIRE_GPU=0
   "${gtest[@]}" >output
   grep -q SKIPPED output

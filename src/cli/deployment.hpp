@@ -4,8 +4,8 @@
 #include <CLI/CLI.hpp>
 #include <optional>
 
+#include "model/config.hpp"
 #include "trace/trace.hpp"
-#include "workload/model_config.hpp"
 
 namespace chord::cli {
 

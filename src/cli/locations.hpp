@@ -3,8 +3,8 @@
 
 #include <string>
 
+#include "profile/profile.hpp"
 #include "tables/store.hpp"
-#include "workload/profile.hpp"
 
 namespace chord::cli {
 

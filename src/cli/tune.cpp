@@ -1,5 +1,6 @@
 #include "search/tune.hpp"
 
+#include <chrono>
 #include <deque>
 #include <iostream>
 #include <utility>
@@ -8,10 +9,10 @@
 #include "commands.hpp"
 #include "deployment.hpp"
 #include "locations.hpp"
+#include "profile/activation_text.hpp"
 #include "search/space.hpp"
 #include "tables/replay.hpp"
 #include "worker/worker.hpp"
-#include "workload/activation_text.hpp"
 
 namespace chord::cli {
 namespace {
@@ -69,13 +70,17 @@ void print_plan(const Profile& profile, const std::optional<Shard>& shard, size_
 }
 
 TuneResult measure(const TuneFlags& options, const Profile& profile, const Store& store,
-                   const TuneOptions& settings) {
+                   TuneOptions settings) {
   std::deque<WorkerBackend> workers;
   std::vector<Backend*> backends;
   for (const int device : options.devices) {
     if (std::ranges::count(options.devices, device) > 1) refuse("--devices names GPU {} twice", device);
     backends.push_back(&workers.emplace_back(std::vector<std::string>{
         program_path(), "worker", std::to_string(device), std::to_string(options.sms)}));
+  }
+  if (options.budget_seconds > 0) {
+    const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(options.budget_seconds);
+    settings.out_of_time = [end] { return std::chrono::steady_clock::now() >= end; };
   }
   return tune(backends, profile, store.folder(), std::cerr, settings);
 }
@@ -106,7 +111,6 @@ ExitCode run(const TuneFlags& options) {
   TuneOptions settings;
   settings.exhaustive = options.exhaustive;
   if (!options.shard.empty()) settings.shard = parse_shard(options.shard);
-  if (options.budget_seconds > 0) settings.budget.emplace(options.budget_seconds);
   std::ignore = tuning_tasks(profile);  // refuses a size that is too large
   const std::optional<Trace> trace = options.routing.trace(profile);
   if (trace) settings.trace = &*trace;

@@ -6,20 +6,16 @@ target_include_directories(chord_device_headers INTERFACE . include ${CMAKE_CURR
 target_compile_definitions(chord_device_headers INTERFACE $<$<BOOL:${CHORD_RACECHECK}>:CHORD_RACECHECK>)
 target_link_libraries(chord_device_headers INTERFACE chord_warnings)
 
-# The names of the formats in formats/formats.hpp.
-set(format_names int4 mxfp4 nvfp4 mxfp4-fp8 int4-g128 int4-zeros int4-zeros-g128
-  int4-fp16 int4-g128-fp16 int4-zeros-fp16 int4-zeros-g128-fp16)
-
 # The kernel sets. INT4's plain one is always built, and each other is named after its format.
 set(CHORD_GENERAL_KERNELS all CACHE STRING "Formats that get the kernels with biases and every activation")
-list(TRANSFORM CHORD_GENERAL_KERNELS REPLACE "^all$" "${format_names}" OUTPUT_VARIABLE general_formats)
+list(TRANSFORM CHORD_GENERAL_KERNELS REPLACE "^all$" "${chord_formats}" OUTPUT_VARIABLE general_formats)
 list(REMOVE_DUPLICATES general_formats)
 set(general_formats ${general_formats} PARENT_SCOPE)
 set(kernel_sets plain ${general_formats})
 set(set_rows "KernelSet{0, false},\n")
 foreach(name IN LISTS general_formats)
-  if(NOT name IN_LIST format_names)
-    message(FATAL_ERROR "CHORD_GENERAL_KERNELS has '${name}', which is not 'all' or one of ${format_names}")
+  if(NOT name IN_LIST chord_formats)
+    message(FATAL_ERROR "CHORD_GENERAL_KERNELS has '${name}', which is not 'all' or one of ${chord_formats}")
   endif()
   string(APPEND set_rows "KernelSet{format_named(\"${name}\"), true},\n")
 endforeach()
@@ -34,28 +30,35 @@ file(CONFIGURE OUTPUT builtin_tables.hpp CONTENT "#include <span>\n${includes}na
 using Listed = std::pair<int, std::span<const BuiltinEntry>>;
 inline constexpr std::array kTables{${tables}};\n}\n")
 
-# Everything in libchord, for the tuner and the tests to link statically.
-add_library(chord_core STATIC
-  api/activation.cpp api/arguments.cpp api/device.cpp api/frozen.cpp api/gemm.cpp api/gemm_launch.cpp
-  api/kernel_sets.cpp api/launch_policy.cpp
-  api/layer.cpp api/layer_steps.cpp api/map_rows.cpp api/pack.cpp api/quantize.cpp api/router.cpp
-  api/routing_check.cpp api/support.cpp
+# Everything in libchord, with its internals, for the tuner and the tests. A wheel shares it between the Python module
+# and the program, and so holds the kernels once.
+set(core_kind STATIC)
+if(SKBUILD)
+  set(core_kind SHARED)
+endif()
+add_library(chord_core ${core_kind}
+  api/buffers.cpp api/gemm.cpp api/layer.cpp api/map_rows.cpp api/pack.cpp api/quantize.cpp api/queries.cpp
+  api/router.cpp api/routing_check.cpp
   base/cuda_launch.cpp base/error.cpp base/read_file.cpp
-  layer/choose_experts.cu layer/sum_and_add.cu packing/pack.cu rows/map_rows.cu
+  device/layer/choose_experts.cu device/layer/sum_and_add.cu device/packing/pack.cu device/rows/map_rows.cu
+  launch/device.cpp launch/gemm_launch.cpp launch/launch_policy.cpp launch/layer_steps.cpp launch/loading.cpp
   resolver/builtin.cpp resolver/entry.cpp resolver/environment.cpp resolver/heuristic.cpp resolver/json_fields.cpp
-  resolver/pins.cpp resolver/problem.cpp resolver/resolver.cpp resolver/schedule.cpp resolver/table.cpp)
-list(JOIN CHORD_ARCHS "," built_archs)
-target_compile_definitions(chord_core PRIVATE CHORD_VERSION="${PROJECT_VERSION}"
-  $<$<COMPILE_LANGUAGE:CXX>:CHORD_BUILT_ARCHS=${built_archs}>) # nvcc would split it at the commas
+  resolver/overlay.cpp resolver/pins.cpp resolver/problem.cpp resolver/resolver.cpp resolver/schedule.cpp
+  resolver/table.cpp
+  served/activation.cpp served/kernel_sets.cpp served/models.cpp served/shapes.cpp)
+list(JOIN built_archs "," arch_list)
+file(CONFIGURE OUTPUT built_archs.inc CONTENT "${arch_list}\n")
+target_compile_definitions(chord_core PRIVATE CHORD_VERSION="${PROJECT_VERSION}")
 target_include_directories(chord_core PRIVATE ${PROJECT_SOURCE_DIR}/tables)
 target_link_libraries(chord_core PUBLIC
   chord_device_headers CUDA::cudart_static fmt::fmt-header-only nlohmann_json::nlohmann_json)
 
 # Kernels that table entries time. nvcc leaves their machine code in a folder of `part`, to be hashed.
 # It names a cubin after its architecture only where there are several, so the folder's name has the first.
-string(REPLACE ";" "-" cubins "${CMAKE_CURRENT_BINARY_DIR}/cubins-${CHORD_ARCHS}")
-function(chord_timed_kernel part name source architectures)
+string(REPLACE ";" "-" cubins "${CMAKE_CURRENT_BINARY_DIR}/cubins-${built_archs}")
+function(chord_timed_kernel part name source archs)
   set(target chord_${part}_${name})
+  list(TRANSFORM archs APPEND "a-real" OUTPUT_VARIABLE architectures)
   string(REGEX MATCH "[0-9]+a" first "${architectures}")
   set(folder ${cubins}/${part}/${name}_${first})
   file(MAKE_DIRECTORY ${folder})
@@ -68,42 +71,56 @@ function(chord_timed_kernel part name source architectures)
   set(timed_targets ${timed_targets} ${target} $<TARGET_OBJECTS:${target}> PARENT_SCOPE)
 endfunction()
 
-chord_timed_kernel(layer sort layer/sort_routes.cu "${CMAKE_CUDA_ARCHITECTURES}")
-chord_timed_kernel(bf16 sum layer/sum_routes.cu "${CMAKE_CUDA_ARCHITECTURES}")
-chord_timed_kernel(fp16 sum layer/sum_routes.cu "${CMAKE_CUDA_ARCHITECTURES}")
-chord_timed_kernel(fp8 quantize rows/quantize_rows.cu "${CMAKE_CUDA_ARCHITECTURES}")
+chord_timed_kernel(layer sort device/layer/sort_routes.cu "${built_archs}")
+chord_timed_kernel(bf16 sum device/layer/sum_routes.cu "${built_archs}")
+chord_timed_kernel(fp16 sum device/layer/sum_routes.cu "${built_archs}")
+chord_timed_kernel(fp8 quantize device/rows/quantize_rows.cu "${built_archs}")
 target_compile_definitions(chord_bf16_sum PRIVATE CHORD_ROWS=kBf16)
 target_compile_definitions(chord_fp16_sum PRIVATE CHORD_ROWS=kFp16)
 
-# One translation unit for each kernel set, and each entry of kVariants that is_compiled() for it.
-set(wgmma_variants 0 1 2 3)
-foreach(kernel_set IN LISTS kernel_sets)
+function(chord_gemm_kernels kernel_set variants archs)
   list(FIND kernel_sets ${kernel_set} index)
-  if(kernel_set MATCHES "fp8")
-    set(mma_variants "")
-  elseif(kernel_set MATCHES "^(plain|int4)$")
-    set(mma_variants 4 5 6)
-  else()
-    set(mma_variants 4 5)
+  string(REGEX REPLACE "([0-9]+);?" "template const void* chord::kernel_entry<${index}, \\1>();\n" lines "${variants}")
+  string(REPLACE ";" "" name "${variants}")
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/instances/${kernel_set}_${name}.cu)
+  file(CONFIGURE OUTPUT ${source} CONTENT "#include \"device/gemm/instance.cuh\"\n${lines}")
+  chord_timed_kernel(${kernel_set} ${name} ${source} "${archs}")
+  return(PROPAGATE timed_folders timed_targets)
+endfunction()
+
+# Each file costs two seconds of parsing, so a family's general variants share one. The plain ones may be all that a
+# build has, so they are spread over the cores.
+set(mma_archs ${built_archs})
+set(wgmma_archs ${built_archs})
+list(JOIN chord_wgmma_archs "|" with_wgmma)
+list(FILTER wgmma_archs INCLUDE REGEX "^(${with_wgmma})$")
+foreach(family wgmma mma)
+  if(NOT ${family}_archs)
+    continue()
   endif()
-  foreach(variant IN LISTS wgmma_variants mma_variants)
-    set(architectures ${CMAKE_CUDA_ARCHITECTURES})
-    if(variant IN_LIST wgmma_variants)
-      set(architectures ${wgmma_architectures})
+  foreach(variant IN LISTS chord_${family}_variants_int4)
+    chord_gemm_kernels(plain ${variant} "${${family}_archs}")
+  endforeach()
+  foreach(format IN LISTS general_formats)
+    if(DEFINED chord_${family}_variants_${format})
+      chord_gemm_kernels(${format} "${chord_${family}_variants_${format}}" "${${family}_archs}")
     endif()
-    chord_timed_kernel(${kernel_set} ${variant} gemm/instance.cu "${architectures}")
-    target_compile_definitions(chord_${kernel_set}_${variant} PRIVATE CHORD_SET=${index} CHORD_VARIANT=${variant})
   endforeach()
 endforeach()
 
-file(CONFIGURE OUTPUT empty.cpp CONTENT "")
-add_library(chord SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
-add_library(chord::chord ALIAS chord)
-target_link_libraries(chord PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,chord_core>)
-target_link_options(chord PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map")
-target_include_directories(chord INTERFACE
-  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-set_target_properties(chord PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+if(SKBUILD)
+  set_target_properties(chord_core PROPERTIES CXX_VISIBILITY_PRESET default)
+  target_link_options(chord_core PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/core_exports.map")
+else()
+  file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+  add_library(chord SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+  add_library(chord::chord ALIAS chord)
+  target_link_libraries(chord PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,chord_core>)
+  target_link_options(chord PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map")
+  target_include_directories(chord INTERFACE
+    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  set_target_properties(chord PROPERTIES SOVERSION 1) # raise it when a call or a field goes
+endif()
 
 set(hash_script ${PROJECT_SOURCE_DIR}/cmake/KernelHash.cmake)
 add_custom_command(OUTPUT machine_code.inc

@@ -17,7 +17,9 @@ target_include_directories(_native SYSTEM PRIVATE ${CHORD_DLPACK})
 target_link_libraries(_native PRIVATE $<LINK_ONLY:chord_core> chord_warnings CUDA::cudart_static fmt::fmt-header-only)
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL) # PyTorch has a CUDA runtime of its own
 
-install(TARGETS _native DESTINATION chord_kernels)
-install(FILES _chord_standin.py chord_standin.pth DESTINATION .)
-install(TARGETS chord_program DESTINATION ${SKBUILD_SCRIPTS_DIR})
-chord_install_data(${SKBUILD_DATA_DIR}/${CMAKE_INSTALL_DATADIR})
+set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN)
+set_property(TARGET chord_program APPEND PROPERTY INSTALL_RPATH $ORIGIN/..)
+install(TARGETS _native chord_core DESTINATION chord_kernels)
+install(TARGETS chord_program DESTINATION chord_kernels/${CMAKE_INSTALL_BINDIR})
+chord_install_data(chord_kernels/${CMAKE_INSTALL_DATADIR})
+install(FILES _chord_program.py _chord_standin.py chord_standin.pth DESTINATION .)

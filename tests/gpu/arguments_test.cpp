@@ -34,9 +34,9 @@ TEST_P(Arguments, ARefusedCallNamesTheArgumentAndLaunchesNothing) {
 TEST_P(Arguments, TheRoutingCheckRefusesToBeCaptured) {
   const DeviceWeights weights(2, 16, k_from(64), 1, bare_under_test());
   const Gemm gemm(weights, plan_of(routing_of_counts({3, 4})));
-  chord_options options{};
-  options.check_routing = 1;
-  EXPECT_THAT([&] { captured(gemm.plan, gemm.operands.gemm(options)); },
+  GemmCall call = gemm.operands.gemm();
+  call.context.check_routing = 1;
+  EXPECT_THAT([&] { captured(gemm.plan, call); },
               testing::ThrowsMessage<Error>(testing::HasSubstr("check_routing")));
 }
 

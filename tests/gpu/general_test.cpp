@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "api/kernel_sets.hpp"
 #include "harness.hpp"
+#include "served/kernel_sets.hpp"
 #include "support/files.hpp"
 #include "support/on_host.hpp"
 #include "support/recipes.hpp"

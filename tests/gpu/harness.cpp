@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "api/device.hpp"
-#include "api/workspace.hpp"
-#include "pipeline/promotion.hpp"
+#include "device/pipeline/promotion.hpp"
+#include "launch/device.hpp"
+#include "launch/workspace.hpp"
 #include "support/recipes.hpp"
 
 namespace chord {
@@ -49,13 +49,9 @@ std::vector<Schedule> each_kernel(int experts, int format) {
   return schedules;
 }
 
-chord_options running(const Schedule& schedule) {
-  chord_options options{};
-  options.schedule = &schedule;
-  return options;
-}
+Options running(const Schedule& schedule) { return {&schedule}; }
 
-void Gemm::run(const chord_options& options) {
+void Gemm::run(const Options& options) {
   poison_output(operands);
   check(plan.call(operands.gemm(options)));
 }
@@ -64,7 +60,7 @@ void Gemm::expect_right(const std::vector<Schedule>& schedules, int sm_limit) {
   const GpuCheck reference(operands, plan.host());
   const size_t counter_bytes = WorkspaceLayout(current_device().target.sms, 1).partials_offset;
   for (const Schedule& schedule : schedules) {
-    chord_options options = running(schedule);
+    Options options = running(schedule);
     options.sm_limit = sm_limit;
     run(options);
     EXPECT_EQ(reference.fault(operands), "") << name_of(schedule);

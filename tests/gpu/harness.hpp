@@ -50,14 +50,14 @@ inline chord_math common_math() {
 /// Each compiled kernel at its tallest tile, with stream-K off and on.
 std::vector<Schedule> each_kernel(int experts, int format = bare_under_test().format);
 
-chord_options running(const Schedule& schedule);
+Options running(const Schedule& schedule);
 
 /// One call's buffers.
 struct Gemm {
   Gemm(const DeviceWeights& weights, const Plan& host_plan) : plan(host_plan), operands(weights, host_plan) {}
 
   /// Poisons the output first.
-  void run(const chord_options& options = {});
+  void run(const Options& options = {});
 
   /// Runs each schedule, and expects the reference's output and clean counters in the workspace.
   void expect_right(const std::vector<Schedule>& schedules, int sm_limit = 0);

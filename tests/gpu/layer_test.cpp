@@ -4,9 +4,9 @@
 #include <cmath>
 #include <random>
 
-#include "api/layer_steps.hpp"
 #include "gpu/layer_operands.hpp"
 #include "harness.hpp"
+#include "launch/layer_steps.hpp"
 #include "support/files.hpp"
 #include "support/recipes.hpp"
 

@@ -181,18 +181,19 @@ TEST_P(Routes, ValuesOutOfRangeAreHarmlessAndTheCheckNamesThem) {
   const DeviceWeights weights(3, 264, kK, 1, bare_under_test());
   const Plan good = plan_of(routing_of_counts({5, 20, 9}));
   Gemm gemm(weights, good);
-  chord_options checked{};
-  checked.check_routing = 1;
+  GemmCall checked = gemm.operands.gemm();
+  checked.context.check_routing = 1;
   for (const auto& [plan, position] : spoiled(good)) {
     gemm.plan.replace(plan);
     for (const Schedule& schedule : each_kernel(3)) gemm.run(running(schedule));
     ASSERT_EQ(cudaDeviceSynchronize(), cudaSuccess) << position;
     EXPECT_TRUE(gemm.operands.out.guards_intact()) << position;
-    EXPECT_EQ(gemm.plan.call(gemm.operands.gemm(checked)), CHORD_INVALID_ARGUMENT);
+    EXPECT_EQ(gemm.plan.call(checked), CHORD_INVALID_ARGUMENT);
     EXPECT_THAT(chord_last_error(), HasSubstr(position));
   }
   gemm.plan.replace(good);
-  gemm.run(checked);
+  poison_output(gemm.operands);
+  EXPECT_EQ(gemm.plan.call(checked), CHORD_OK);
   EXPECT_EQ(gemm.fault(), "");
 }
 

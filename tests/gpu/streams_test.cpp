@@ -102,8 +102,8 @@ TEST_P(Streams, OneInputGivesTheSameBitsAHundredTimes) {
 TEST_P(Streams, BatchInvariantRowsIgnoreTheRestOfTheBatch) {
   constexpr int kExpert = 5;
   const DeviceWeights weights(48, 4096, 7168, 1, bare_under_test());
-  chord_options options{};
-  options.batch_invariant = 1;
+  Options options{};
+  options.batch_invariant = true;
   std::vector<Bits16> token;
   std::vector<Bits16> expected;
   for (const int tokens : {1, 4, 64, 257, 4096}) {

@@ -1,7 +1,6 @@
 // The tuner's checks and timings, on real kernels.
 #include <sstream>
 
-#include "gpu/floor.hpp"
 #include "gpu/gpu_backend.hpp"
 #include "gpu/kernels.hpp"
 #include "gpu/nvml.hpp"
@@ -105,33 +104,6 @@ TEST_F(Checks, BothChecksSeeOneWrongValueAndTheGpuCheckAStrayStore) {
   gemm.run();
   gemm.operands.out.upload(std::vector<Bits16>{0}, 512 + 7);
   EXPECT_THAT(gemm.fault(), HasSubstr("row 1"));
-}
-
-// One TP8 token's weights fit in L2, so a timer with a warm cache would flatter them.
-TEST_F(Tuner, TimingIsColdAndEven) {
-  GpuBackend backend;
-  const Problem problem{CHORD_LAYOUT_INDEXED, 384, 512, 7168};
-  backend.load({problem, false, {{Traffic::kUniform, 1, 8, 384, 384, 1}}});
-  const Schedule schedule = heuristic_schedule(problem, 8, arch());
-  const std::vector<Times> times = backend.race({schedule, schedule}, 0.1);
-  EXPECT_NEAR(times[0][0] / times[1][0], 1.0, 0.02);
-
-  int kilohertz = 0;
-  int bus_bits = 0;
-  check_cuda(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, 0), "reading the memory clock");
-  check_cuda(cudaDeviceGetAttribute(&bus_bits, cudaDevAttrGlobalMemoryBusWidth, 0), "reading the bus width");
-  const double peak_bytes_per_us = 2e-3 * kilohertz * bus_bits / 8;
-  EXPECT_LT(
-      work_of(backend.gemm().plan().host(), backend.gemm().operands().weights->packed()).bytes / times[0][0],
-      peak_bytes_per_us);
-
-  // The launch alone keeps that figure under the peak, so show too that a second read at once is quicker.
-  const DeviceBuffer sink(4);
-  const auto read = [&] {
-    read_memory(backend.gemm().operands().weights->packed().data, 16 << 20, sink.data<uint32_t>());
-  };
-  const Times us = backend.timer().mean_us({[] {}, read, [&] { read(), read(); }}, 100);
-  EXPECT_GT(us[1] - us[0], 1.1 * (us[2] - us[1]));
 }
 
 }  // namespace

@@ -27,7 +27,9 @@ def fp8(*shape):
 
 def packed(n, k, gated=False, experts=E, format="int4"):
     weight = chord.PackedWeight(None, n, k, gated, format=format)
-    return replace(weight, data=ints(experts, _native.packed_bytes(1, n, k, weight._traits)).byte())
+    return replace(
+        weight, data=ints(experts, _native.packed_bytes(1, n, k, weight.format, weight.has_bias)).byte()
+    )
 
 
 GEMM = {"x": rows(ROWS, K), "weight": packed(N, K), "outputs": rows(ROWS, N)}

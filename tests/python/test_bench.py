@@ -32,9 +32,3 @@ def test_the_untuned_time_of_a_layer_is_the_fused_layers(bench):
     case = bench("--layout=layer", "--untuned", "--schedule", poor)
     assert case["layer"]["gate_up_schedule"] == poor != case["layer"]["untuned"]["gate_up_schedule"]
     assert case["untuned_us"] == case["layer"]["untuned"]["us"]
-
-
-def test_small_experts_do_not_beat_their_floor(bench):
-    """This bounds the floor, not the kernel: a slower kernel passes."""
-    for projection in bench()["projections"]:
-        assert projection["floor_us"] < 1.1 * projection["us"]

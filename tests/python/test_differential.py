@@ -71,9 +71,7 @@ def draw_case(draw, weights):
     check = partial(reference.assert_close, tolerance=2**-6 if weights.fp8 else 2**-7)
     if layout == "indexed":
         (x, values), given = rows(tokens), draw.choice([None, None, 8 * draw.randint(1, 32)])
-        routing = reference.align(
-            ids, experts, given or chord.indexed_block_m(weight, tokens, top_k, draw.choice(hints))
-        )
+        routing = reference.align(ids, experts, given or chord.indexed_block_m(weight, tokens, top_k))
         want = reference.gemm(values.repeat_interleave(top_k, 0), *source, ids.flatten())
         return (
             lambda out: chord.indexed(x, weight, *routing, top_k, block_m=given, outputs=out, **options),

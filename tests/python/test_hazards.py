@@ -48,14 +48,13 @@ class Layer:
         return chord.moe(x, self.weight, self.down, self.ids, self.weights, **options)
 
 
-@pytest.mark.parametrize(("aligner_hint", "call_hint"), [(None, 4096), (4096, 4096), (4096, None)])
-def test_no_hint_changes_the_block_size_that_indexed_assumes(aligner_hint, call_hint, format):
+def test_no_hint_changes_the_block_size_that_indexed_assumes(format):
     gemm, tokens, top_k = Gemm(format, 48, 64, 128), 4096, 8
     ids = torch.randint(48, (tokens, top_k), device="cuda")
     x, scales = format.rows(tokens, 128), format.row_scales(tokens)
-    routing = reference.align(ids, 48, chord.indexed_block_m(gemm.weight, tokens, top_k, aligner_hint))
+    routing = reference.align(ids, 48, chord.indexed_block_m(gemm.weight, tokens, top_k))
     out = torch.zeros(tokens * top_k, 64, dtype=format.dtype, device="cuda")
-    chord.indexed(x, gemm.weight, *routing, top_k, expected_rows=call_hint, outputs=out, x_scale=scales)
+    chord.indexed(x, gemm.weight, *routing, top_k, expected_rows=4096, outputs=out, x_scale=scales)
     format.check_gemm(out, format.gemm(x, gemm.source, ids.flatten()))
 
 

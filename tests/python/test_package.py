@@ -47,10 +47,14 @@ def test_the_stand_in_is_found_only_after_everything_else(disable, found, tmp_pa
     assert str(tmp_path / "humming.py") in origin(tmp_path)
 
 
-@pytest.mark.parametrize("expected_rows", [None, -1, 64, 10**9])
-def test_the_block_size_follows_the_routes_and_not_the_hint(expected_rows):
+def test_the_block_size_follows_the_routes():
     weight = chord.PackedWeight(torch.zeros(48, 1), 8, 32, format="int4")
-    assert [chord.indexed_block_m(weight, tokens, 8, expected_rows) for tokens in (8, 4096)] == [16, 64]
+    assert [chord.indexed_block_m(weight, tokens, 8) for tokens in (8, 4096)] == [16, 64]
+
+
+def test_the_kernels_are_installed_once():
+    binaries = [file.locate() for file in metadata.files("chord-kernels") if file.suffix in ("", ".so")]
+    assert [path.name for path in binaries if b"moe_gemm" in path.read_bytes()] == ["libchord_core.so"]
 
 
 def test_with_no_usable_gpu_the_library_says_so():

@@ -3,8 +3,8 @@
 
 #include <functional>
 
+#include "profile/profile.hpp"
 #include "search/backend.hpp"
-#include "workload/profile.hpp"
 
 namespace chord {
 

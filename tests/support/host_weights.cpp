@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <random>
 
-#include "api/arguments.hpp"
+#include "served/shapes.hpp"
 #include "support/on_host.hpp"
 
 namespace chord {
@@ -37,8 +37,8 @@ const chord_packed& HostWeights::pack() {
 UnpackedWeights HostWeights::source() {
   scale_bytes_.assign(scales.begin(), scales.end());
   return {reinterpret_cast<const uint8_t*>(words.data()),
-          kFormats.at(recipe_.format).scale_bytes == 2 ? static_cast<const void*>(scales.data())
-                                                       : scale_bytes_.data(),
+          kFormats.at(recipe_.format).scale_bytes() == 2 ? static_cast<const void*>(scales.data())
+                                                         : scale_bytes_.data(),
           true,
           view_.experts,
           view_.n,

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "workload/reference.hpp"
+#include "reference/reference.hpp"
 
 namespace chord {
 

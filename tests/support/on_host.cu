@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <cstring>
 
-#include "api/weight_params.hpp"
-#include "epilogue/general.cuh"
+#include "device/epilogue/general.cuh"
+#include "device/packing/bricks.hpp"
+#include "device/rows/activate.cuh"
+#include "device/rows/quantize.cuh"
 #include "gpu/decode.cuh"
 #include "on_host.hpp"
-#include "packing/bricks.hpp"
-#include "rows/activate.cuh"
-#include "rows/quantize.cuh"
+#include "served/weights.hpp"
 
 namespace chord::on_host {
 namespace {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "chord/chord.h"
+#include "device/rows/quantize_rows.hpp"
 #include "formats/layout.hpp"
-#include "rows/quantize_rows.hpp"
 
 namespace chord::on_host {
 

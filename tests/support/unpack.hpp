@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "formats/int4.hpp"
-#include "workload/reference.hpp"
+#include "reference/reference.hpp"
 
 namespace chord {
 

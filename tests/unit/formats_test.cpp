@@ -5,7 +5,7 @@
 #include <numeric>
 #include <random>
 
-#include "api/arguments.hpp"
+#include "served/shapes.hpp"
 #include "support/files.hpp"
 #include "support/host_weights.hpp"
 #include "support/on_host.hpp"
@@ -25,7 +25,7 @@ std::string text_of(const Recipe& recipe) { return fmt::to_string(recipe.key());
 
 /// Of all that its type can hold.
 std::vector<uint16_t> every_scale(int format) {
-  std::vector<uint16_t> scales(size_t{1} << 8 * kFormats.at(format).scale_bytes);
+  std::vector<uint16_t> scales(size_t{1} << 8 * kFormats.at(format).scale_bytes());
   std::iota(scales.begin(), scales.end(), 0);
   return scales;
 }
@@ -113,7 +113,7 @@ TEST(Formats, Nvfp4IsExactForEveryScaleButNan) {
 
 TEST_P(EachFormat, TheCpuReferenceDecodesAsTheCudaToolkitDoes) {
   const int format = GetParam();
-  const bool has_few_scales = kFormats.at(format).scale_bytes == 1;
+  const bool has_few_scales = kFormats.at(format).scale_bytes() == 1;
   HostWeights weights =
       has_few_scales ? with_every_code(format, every_scale(format)) : HostWeights(1, 256, 128, {format});
   const UnpackedWeights source = weights.source();

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <random>
 
-#include "api/launch_policy.hpp"
+#include "launch/launch_policy.hpp"
 #include "support/host_weights.hpp"
 #include "support/on_host.hpp"
 

@@ -82,10 +82,7 @@ TEST_F(Resuming, AfterAKillThatCutTheJournalMidLine) {
 }
 
 TEST_F(Resuming, AfterTheBudgetRanOut) {
-  on_trial = [](int trial) {
-    if (trial == 50) std::this_thread::sleep_for(std::chrono::seconds(2));
-  };
-  const TuneResult result = run({.budget = std::chrono::seconds(2)});
+  const TuneResult result = run({.out_of_time = [this] { return trials == 50; }});
   EXPECT_EQ(result.points, 6U);
   EXPECT_EQ(result.missing, 5U);
   expect_a_rerun_to_finish_with(all_trials - 50);

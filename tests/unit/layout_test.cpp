@@ -5,9 +5,9 @@
 #include <random>
 #include <set>
 
-#include "api/launch_policy.hpp"
-#include "api/workspace.hpp"
-#include "pipeline/partition.hpp"
+#include "device/pipeline/partition.hpp"
+#include "launch/launch_policy.hpp"
+#include "launch/workspace.hpp"
 #include "resolver/schedule.hpp"
 #include "support/unpack.hpp"
 

@@ -1,4 +1,4 @@
-#include "workload/model_config.hpp"
+#include "model/config.hpp"
 
 #include "support/files.hpp"
 

@@ -1,4 +1,4 @@
-#include "workload/profile.hpp"
+#include "profile/profile.hpp"
 
 #include "support/files.hpp"
 

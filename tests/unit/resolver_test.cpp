@@ -1,6 +1,5 @@
 #include "resolver/resolver.hpp"
 
-#include <chrono>
 #include <set>
 
 #include "resolver/builtin.hpp"
@@ -82,27 +81,11 @@ TEST(Resolver, AnotherGroupSizesEntryServesUntilThereIsOneOfItsOwn) {
   EXPECT_EQ(resolver.resolve(coarse, 10).origin, CHORD_ORIGIN_EXACT);
 }
 
-TEST(Resolver, AGroupSizesOwnEntryHidesNeitherAUsersTableNorThisCards) {
-  constexpr Schedule kOther{CHORD_MATH_WGMMA, 32, 512, 4, 1, 1, 1, 1};
-  const Problem wide = kGateUp.as(format_named("int4-g128"));
-  const auto serving = [](const Problem& problem, const std::string& card,
-                          const std::vector<Entry>& entries) {
-    return Resolver({90, card, 132}, entries).resolve(problem, 8).schedule;
-  };
-  const Entry own{"h200", wide, 0, 99, kOnH200, true};
-  EXPECT_EQ(serving(wide, "h100", {own, {"h100", kGateUp, 0, 99, kOther, true}}), kOther);
-
-  Entry users{"h200", kGateUp, 0, 999, kOther, true, true};
-  EXPECT_EQ(serving(wide, "h200", {users, own}), kOther);
-  users.only_raced_at = 50;
-  EXPECT_EQ(serving(wide, "h200", {users, own}), kOther);
-  users.only_raced_at = 500;
-  EXPECT_EQ(serving(wide, "h200", {users, own}), kOnH200);
-
-  // What a user tuned in groups of 128 says nothing against an entry for groups of 32.
-  EXPECT_EQ(serving(kGateUp, "h200",
-                    {{"h200", wide, 0, 99, kOther, true, true}, {"h200", kGateUp, 0, 99, kOnH200, true}}),
-            kOnH200);
+TEST(Resolver, ThisCardsEntryComesBeforeAnothersOfTheSameGroupSize) {
+  const Problem coarse = kGateUp.as(format_named("int4-g128"));
+  const Resolver resolver({90, "h100", 132},
+                          {{"h200", coarse, 0, 99, kOnH200, true}, {"h100", kGateUp, 0, 99, kOnH100, true}});
+  EXPECT_EQ(resolver.resolve(coarse, 8).schedule, kOnH100);
 }
 
 TEST(Resolver, AFormatWithNoEntryBorrowsFromOneWithRowsOfItsSize) {
@@ -237,8 +220,8 @@ TEST(Resolver, AScheduleThatIsGoneFallsBackWithANotice) {
 }
 
 TEST(Resolver, BatchInvariantModeFixesTheMathAndTurnsStreamKOff) {
-  chord_options options{};
-  options.batch_invariant = 1;
+  Options options{};
+  options.batch_invariant = true;
   const Resolver resolver = resolver_for("H100");
   EXPECT_EQ(name_of(resolver.resolve(kGateUp, 1, options).schedule), "wgmma-m32-n256-s3-c2-p1-k0-e1");
   options.schedule = &kOnH200;
@@ -247,7 +230,7 @@ TEST(Resolver, BatchInvariantModeFixesTheMathAndTurnsStreamKOff) {
 }
 
 TEST(Resolver, AnSmLimitGetsOneCtaForEachSm) {
-  chord_options options{};
+  Options options{};
   options.sm_limit = 100;
   EXPECT_EQ(name_of(resolver_for("H100").resolve(kGateUp, 1, options).schedule),
             "mma-m32-n256-s8-c1-p1-k1-e1");
@@ -271,7 +254,7 @@ TEST(Resolver, PinsHoldAndTheRestAdapts) {
 TEST(Resolver, ChordTablesLoadsWholeOrFails) {
   const Scratch scratch;
   const auto load = [](const std::string& folder) { return environment_of({{"CHORD_TABLES", folder}}); };
-  EXPECT_TRUE(load(CHORD_SOURCE_DIR "/tables").tables.at(90).at(0).from_environment);
+  EXPECT_EQ(load(CHORD_SOURCE_DIR "/tables").tables.at(90).entries.size(), builtin_entries(90).size());
   EXPECT_THAT([&] { load(scratch.path() / "missing"); }, fails_with("missing: not a folder"));
   EXPECT_THAT([&] { load(scratch.path()); }, fails_with("holds no table"));
   scratch.write("sm100.json", "{");

@@ -1,6 +1,8 @@
 // The C API's structs that can grow, and its answer to what it serves.
 #include "api/structs.hpp"
 
+#include <fmt/ranges.h>
+
 #include <cmath>
 
 #include "support/files.hpp"
@@ -41,6 +43,22 @@ TEST(Structs, AForgottenSizeIsNamed) {
   size_t bytes = 0;
   EXPECT_EQ(chord_packed_size(&weights, &bytes), CHORD_INVALID_ARGUMENT);
   EXPECT_THAT(chord_last_error(), HasSubstr("weights.size is 0"));
+}
+
+TEST(Structs, AFormatIsDescribedWhetherOrNotItIsBuilt) {
+  chord_format format{};
+  format.size = sizeof(format);
+  const auto facts = [&](const char* name) {
+    check(chord_describe_format(format_named(name), &format));
+    return fmt::format("{} {} {} {} {} {} {}", format.weights, format.activations, format.outputs,
+                       format.scales, fmt::join(format.group_sizes, ","), format.has_zeros,
+                       format.has_global_scale);
+  };
+  EXPECT_EQ(facts("int4"), "int4 bf16 bf16 bf16 32,64,128,0 0 0");
+  EXPECT_EQ(facts("int4-zeros-g128-fp16"), "int4-zeros fp16 fp16 fp16 128,0,0,0 1 0");
+  EXPECT_EQ(facts("mxfp4-fp8"), "mxfp4 fp8 bf16 e8m0 32,0,0,0 0 0");
+  EXPECT_EQ(facts("nvfp4"), "nvfp4 bf16 bf16 e4m3 16,0,0,0 0 1");
+  EXPECT_EQ(chord_describe_format(kFormatCount, &format), CHORD_INVALID_ARGUMENT);
 }
 
 TEST(Structs, AResultStopsAtTheCallersSize) {

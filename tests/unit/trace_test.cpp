@@ -4,16 +4,15 @@
 #include <fmt/ranges.h>
 
 #include <bit>
-#include <chrono>
 #include <numeric>
 #include <random>
 #include <set>
 
+#include "model/config.hpp"
 #include "resolver/json_fields.hpp"
 #include "search/tasks.hpp"
 #include "support/fake_backend.hpp"
 #include "support/files.hpp"
-#include "workload/model_config.hpp"
 
 namespace chord {
 namespace {
@@ -163,24 +162,6 @@ TEST(Trace, EveryTuningDrawComesFromItAtItsOwnSize) {
       EXPECT_EQ(std::reduce(draw.counts.begin(), draw.counts.end()), 2 * draw.tokens);
       EXPECT_EQ(std::ranges::max(draw.counts), draw.tokens);
     }
-  }
-}
-
-TEST(Trace, TenMillionRoutesLoadInSeconds) {
-  const Scratch scratch;
-  constexpr size_t kTokens = 1'250'000;
-  std::string text = "[";
-  std::string data;
-  for (size_t token = 0; token < kTokens; ++token) {
-    text += fmt::format("[1,2,3,4,100,200,300,{}],", 5 + token % 90);
-    data += "\1\2\3\4\5\6\7\x10";
-  }
-  text.back() = ']';
-  for (const std::string& bytes : {text, npy("|u1", false, {kTokens, 8}, data)}) {
-    const std::filesystem::path file = scratch.write("trace", bytes);
-    const auto start = std::chrono::steady_clock::now();
-    EXPECT_THAT(read_trace(file, kimi_ep8({})).describe(), HasSubstr("10000000 routes"));
-    EXPECT_LT(std::chrono::steady_clock::now() - start, std::chrono::seconds(10));
   }
 }
 

@@ -3,11 +3,11 @@
 #include <set>
 
 #include "gpu/floor.hpp"
+#include "profile/bench_case.hpp"
+#include "reference/reference.hpp"
 #include "search/tune.hpp"
 #include "support/fake_backend.hpp"
 #include "support/files.hpp"
-#include "workload/bench_case.hpp"
-#include "workload/reference.hpp"
 
 namespace chord {
 namespace {
@@ -94,6 +94,12 @@ TEST(Plan, EncodesOneRoutingInEachLayout) {
   const Plan masked = make_plan(routing, Encoding::kMaskedM, {.max_m = 3});
   EXPECT_THAT(masked.bounds, ElementsAre(1, 0, 3));
   EXPECT_THAT(masked.expert_of_row, ElementsAre(0, -1, -1, -1, -1, -1, 2, 2, 2));
+}
+
+TEST(Floor, PaysForOneLaunchHoweverSmallTheWeightsAre) {
+  const auto read_us = [](size_t bytes) { return 5 + static_cast<double>(bytes) / 4e6; };
+  EXPECT_DOUBLE_EQ(floor_us({.flops = 7e10, .weight_bytes = 8e6, .bytes = 16e7}, 7000, read_us), 45);
+  EXPECT_DOUBLE_EQ(floor_us({.flops = 7e10, .weight_bytes = 8e6, .bytes = 16e7}, 700, read_us), 100);
 }
 
 TEST(Floor, CountsOnlyActiveExpertsAndUsedRows) {

@@ -1,12 +1,13 @@
 // The C API's GEMM calls: check the arguments, resolve a schedule, launch.
 #include <algorithm>
 
-#include "api/arguments.hpp"
-#include "api/device.hpp"
-#include "api/gemm_launch.hpp"
+#include "api/buffers.hpp"
 #include "api/routing_check.hpp"
 #include "api/structs.hpp"
-#include "api/workspace.hpp"
+#include "launch/device.hpp"
+#include "launch/gemm_launch.hpp"
+#include "launch/workspace.hpp"
+#include "served/shapes.hpp"
 
 namespace chord {
 namespace {
@@ -16,7 +17,7 @@ using Kind = RoutingParams::Kind;
 void check_gemm(const GemmCall& gemm) {
   check_weights(gemm.weights);
   check_takes_row_scales(gemm.weights, gemm.row_scales);
-  check_range(gemm.context.sm_limit, 0, INT32_MAX, "options.sm_limit");
+  check_range(gemm.context.sm_limit, 0, INT32_MAX, "context.sm_limit");
 }
 
 void check_and_launch(const GemmCall& gemm, chord_layout layout, const RoutedRows& rows,
@@ -54,7 +55,7 @@ void check_and_launch(const GemmCall& gemm, chord_layout layout, const RoutedRow
   check_apart(workspace, routing);
   if (gemm.context.check_routing != 0) check_routing(rows, weights.experts, copy_after(gemm.context.stream));
 
-  const chord_options options = options_of(gemm.context, gemm.context.schedule);
+  const Options options = Options::of(gemm.context, gemm.context.schedule);
   const Schedule schedule =
       device.resolver.resolve(problem_of(layout, weights), rows.expected_rows, options).schedule;
   const size_t partials = allocates ? partials_bytes(schedule, rows.output_rows, sms) : 0;
@@ -170,6 +171,6 @@ chord_status chord_choose(chord_layout layout, const chord_packed* weights, int6
     chord::check_range(layout, CHORD_LAYOUT_INDEXED, CHORD_LAYOUT_LAYER, "layout");
     chord::check_range(rows, 0, CHORD_MAX_ROWS, "rows");
     result = chord::current_device().resolver.resolve(problem, rows,
-                                                      chord::options_of(settings, settings.schedule));
+                                                      chord::Options::of(settings, settings.schedule));
   });
 }

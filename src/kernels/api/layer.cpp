@@ -1,10 +1,11 @@
 // The C API's layer calls: check the arguments, resolve both schedules, launch.
-#include "api/activation.hpp"
-#include "api/arguments.hpp"
-#include "api/layer_steps.hpp"
-#include "api/quantize.hpp"
+#include "api/buffers.hpp"
 #include "api/router.hpp"
 #include "api/structs.hpp"
+#include "device/rows/quantize_rows.hpp"
+#include "launch/layer_steps.hpp"
+#include "served/activation.hpp"
+#include "served/shapes.hpp"
 
 namespace chord {
 namespace {
@@ -29,7 +30,7 @@ void check_shapes(const LayerCall& layer) {
     refuse("down is {} experts of {} x {}, but gate_up needs {} of {} x {}", second.experts, second.n,
            second.k, first.experts, first.k, output_columns(first));
   }
-  check_range(layer.context.sm_limit, 0, INT32_MAX, "options.sm_limit");
+  check_range(layer.context.sm_limit, 0, INT32_MAX, "context.sm_limit");
   if (layer.expert_map != nullptr) check_range(layer.global_experts, 1, INT32_MAX, "global_experts");
 }
 
@@ -38,13 +39,14 @@ size_t workspace_bytes(int sms, int routes, const LayerScratch& scratch) {
   return WorkspaceLayout(sms, routes).bytes + LayerScratch::kAlignment + scratch.bytes;
 }
 
-void report_workspace(int64_t tokens, int top_k, int hidden, int width, RowType type, size_t* bytes) {
+void report_workspace(const chord_packed& down, int64_t tokens, int top_k, size_t* bytes) {
+  problem_of(CHORD_LAYOUT_LAYER, down);
   const int routes = checked_routes(tokens, top_k);
-  check_multiple(hidden, packed::kGroupK, CHORD_MAX_DIMENSION, "hidden");
-  check_multiple(width, packed::kGroupK, CHORD_MAX_DIMENSION / 2, "width");
+  check_multiple(down.n, packed::kGroupK, CHORD_MAX_DIMENSION, "hidden");
+  check_multiple(down.k, packed::kGroupK, CHORD_MAX_DIMENSION / 2, "width");
   size_t& result = require(bytes, "bytes");
-  result =
-      workspace_bytes(current_device().target.sms, routes, LayerScratch(tokens, routes, hidden, width, type));
+  result = workspace_bytes(current_device().target.sms, routes,
+                           LayerScratch(tokens, routes, down.n, down.k, row_type(down)));
 }
 
 const Device& checked_device(const LayerCall& layer, int routes, bool allocates) {
@@ -107,7 +109,7 @@ void run_layer(LayerCall layer) {
   const auto schedule_of = [&](const chord_packed& weights, const chord_schedule* given) {
     return device.resolver
         .resolve(problem_of(CHORD_LAYOUT_LAYER, weights), expected_rows(layer),
-                 options_of(layer.context, given))
+                 Options::of(layer.context, given))
         .schedule;
   };
   const Schedule first = schedule_of(layer.gate_up, layer.context.schedule);
@@ -128,19 +130,10 @@ void run_layer(LayerCall layer) {
 }  // namespace
 }  // namespace chord
 
-chord_status chord_moe_workspace_bytes(int64_t max_tokens, int32_t top_k, int32_t hidden, int32_t width,
-                                       size_t* bytes) {
-  return chord::guarded(
-      [&] { chord::report_workspace(max_tokens, top_k, hidden, width, chord::RowType::kBf16, bytes); });
-}
-
 chord_status chord_layer_workspace_bytes(const chord_packed* down, int64_t max_tokens, int32_t top_k,
                                          size_t* bytes) {
-  return chord::guarded([&] {
-    const chord_packed shape = chord::accept(down, "down");
-    chord::problem_of(CHORD_LAYOUT_LAYER, shape);
-    chord::report_workspace(max_tokens, top_k, shape.n, shape.k, chord::row_type(shape), bytes);
-  });
+  return chord::guarded(
+      [&] { chord::report_workspace(chord::accept(down, "down"), max_tokens, top_k, bytes); });
 }
 
 chord_status chord_run_layer(const chord_packed* gate_up, const chord_packed* down,

@@ -1,11 +1,12 @@
-#include "rows/map_rows.hpp"
+#include "device/rows/map_rows.hpp"
 
 #include <algorithm>
 
-#include "api/activation.hpp"
-#include "api/arguments.hpp"
-#include "api/device.hpp"
+#include "api/buffers.hpp"
 #include "api/structs.hpp"
+#include "launch/device.hpp"
+#include "served/activation.hpp"
+#include "served/shapes.hpp"
 
 namespace chord {
 namespace {

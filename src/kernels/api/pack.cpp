@@ -1,16 +1,17 @@
 // The C API's packing calls.
-#include "packing/pack.hpp"
+#include "device/packing/pack.hpp"
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 #include <mutex>
 
-#include "api/arguments.hpp"
-#include "api/device.hpp"
-#include "api/kernel_sets.hpp"
+#include "api/buffers.hpp"
 #include "api/structs.hpp"
-#include "api/support.hpp"
+#include "launch/device.hpp"
+#include "launch/loading.hpp"
+#include "served/models.hpp"
+#include "served/shapes.hpp"
 
 namespace chord {
 namespace {
@@ -48,7 +49,7 @@ std::string position(uint64_t index, uint64_t n) { return fmt::format("[{}, {}]"
 /// A scale of one byte is shown as that byte.
 float scale_as_shown(const FormatInfo& format, const UnpackedWeights& w, uint64_t index,
                      cudaStream_t stream) {
-  if (format.scale_bytes == 1) return read_back(static_cast<const uint8_t*>(w.scales) + index, stream);
+  if (format.scale_bytes() == 1) return read_back(static_cast<const uint8_t*>(w.scales) + index, stream);
   if (format.rows == RowType::kFp16) return read_back(static_cast<const __half*>(w.scales) + index, stream);
   return read_back(static_cast<const __nv_bfloat16*>(w.scales) + index, stream);
 }
@@ -104,7 +105,7 @@ void pack_weights(const chord_packed& weights, const chord_source& source, cudaS
   const int64_t count = int64_t{weights.experts} * weights.n * weights.k;
   codes.bytes = two_per_byte ? count / 2 : count;
   const Buffer data{weights.data, 16, "weights.data", packed_bytes(weights)};
-  const int scale_bytes = kFormats.at(format).scale_bytes;
+  const int scale_bytes = kFormats.at(format).scale_bytes();
   const int64_t channels = count / weights.k;
   const bool per_channel = source.global_scale_per_channel != 0;
   const std::initializer_list<Buffer> inputs{

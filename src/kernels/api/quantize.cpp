@@ -1,11 +1,10 @@
 // The C API's call that makes FP8 rows.
-#include "api/quantize.hpp"
 
-#include "api/arguments.hpp"
-#include "api/device.hpp"
-#include "api/launch_policy.hpp"
+#include "api/buffers.hpp"
 #include "api/structs.hpp"
-#include "base/cuda_launch.hpp"
+#include "launch/device.hpp"
+#include "launch/quantize_launch.hpp"
+#include "served/shapes.hpp"
 
 namespace chord {
 namespace {
@@ -38,12 +37,6 @@ void quantize(const chord_quantize_args& a, chord_stream stream) {
 }
 
 }  // namespace
-
-void launch_quantize(QuantizeParams params, int sms, chord_stream stream, bool starts_early) {
-  launch_kernel({quantize_rows_entry(params.group_scales != nullptr), quantize_blocks(params.rows, sms),
-                 QuantizeParams::kThreads, 0, stream, starts_early},
-                &params);
-}
 
 }  // namespace chord
 

@@ -1,8 +1,8 @@
 // Checks of a layer's chord_router.
 #pragma once
 
-#include "api/arguments.hpp"
-#include "api/layer_steps.hpp"
+#include "api/buffers.hpp"
+#include "launch/layer_steps.hpp"
 
 namespace chord {
 

@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "api/gemm_launch.hpp"
+#include "launch/gemm_launch.hpp"
 
 namespace chord {
 

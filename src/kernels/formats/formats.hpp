@@ -11,7 +11,6 @@
 
 namespace chord {
 
-// CMakeLists.txt lists their names.
 using FormatList = std::tuple<Int4, Mxfp4, Nvfp4, Mxfp4Fp8,     //
                               Integers<Bf16Codes, false, 128>,  //
                               Integers<Bf16Codes, true, 32>,    //

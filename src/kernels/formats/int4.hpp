@@ -29,7 +29,7 @@ struct Integers : Nibbles, Codes {
                                     kBrickBytes,
                                     kGroup == 32 ? std::array{32, 64, 128} : std::array{128, 0, 0},
                                     Codes::kScaleRule,
-                                    2,
+                                    name_of(Codes::kRows),
                                     false,
                                     kZeros};
 

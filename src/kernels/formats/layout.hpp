@@ -9,6 +9,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string_view>
 
 #include "base/row_type.hpp"
 
@@ -23,11 +24,15 @@ struct FormatInfo {
   int brick_bytes;
   std::array<int, 3> group_sizes;  // of a checkpoint's scales, which it stores for the first; or 0
   const char* scale_rule;          // what a scale must be
-  int scale_bytes;                 // in a checkpoint
+  const char* scales;              // their type in a checkpoint
   bool has_global_scale = false;   // a second scale, in FP32, for each expert or each channel
   bool has_zeros = false;          // a zero point for each scale
 
   [[nodiscard]] constexpr const char* activations() const { return name_of(rows); }
+
+  [[nodiscard]] constexpr int scale_bytes() const {
+    return std::string_view(scales) == activations() ? 2 : 1;
+  }
 
   /// Whether the epilogue multiplies each channel by a number of its own.
   [[nodiscard]] constexpr bool has_channel_scale() const { return has_global_scale || rows == RowType::kFp8; }

@@ -20,7 +20,7 @@ struct Mxfp4 : E2m1<E8m0Scales> {
   static constexpr float kUnfold = 0x1p32F;
   static constexpr const char* kScaleRule = "at most 160, which is 2^33";
   static constexpr FormatInfo kInfo{"mxfp4",     "mxfp4", RowType::kBf16, "MXFP4",
-                                    kBrickBytes, {32},    kScaleRule,     1};
+                                    kBrickBytes, {32},    kScaleRule,     "e8m0"};
 
   CHORD_HOST_DEVICE static bool holds_scale(const UnpackedWeights& weights, int64_t group) {
     return E8m0Scales::stored(scale_at(weights, group)) < 255;

@@ -24,7 +24,7 @@ struct Mxfp4Fp8 {
   static constexpr int kTopFold = 6;  // at the top level, the MMA gets a code's value times 2 to this
 
   static constexpr FormatInfo kInfo{"mxfp4-fp8", "mxfp4", RowType::kFp8,     "MXFP4",
-                                    kBrickBytes, {32},    Mxfp4::kScaleRule, 1};
+                                    kBrickBytes, {32},    Mxfp4::kScaleRule, Mxfp4::kInfo.scales};
 
   // Packing. A `row` is one of the checkpoint's.
 

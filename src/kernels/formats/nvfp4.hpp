@@ -28,8 +28,8 @@ struct E4m3Scales {
 struct Nvfp4 : E2m1<E4m3Scales> {
   static constexpr float kUnfold = 0x1p40F;
   static constexpr const char* kScaleRule = "neither 127 nor 255, which are NaN";
-  static constexpr FormatInfo kInfo{"nvfp4", "nvfp4", RowType::kBf16, "NVFP4", kBrickBytes, {16}, kScaleRule,
-                                    1,       true};
+  static constexpr FormatInfo kInfo{"nvfp4", "nvfp4",    RowType::kBf16, "NVFP4", kBrickBytes,
+                                    {16},    kScaleRule, "e4m3",         true};
 
   CHORD_HOST_DEVICE static bool holds_scale(const UnpackedWeights& weights, int64_t group) {
     return (scale_at(weights, group) & 0x7f) != 0x7f;

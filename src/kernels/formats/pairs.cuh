@@ -7,7 +7,7 @@
 #include <type_traits>
 
 #include "base/row_type.hpp"
-#include "ptx/shared.cuh"
+#include "device/ptx/shared.cuh"
 
 namespace chord {
 

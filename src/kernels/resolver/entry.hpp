@@ -20,7 +20,8 @@ struct BasicEntry {
   Schedule schedule;
   bool measured;
   bool from_environment = false;
-  int64_t only_raced_at = 0;  // its rows, if its range was assumed from a race at that one size
+
+  [[nodiscard]] bool covers(int64_t rows) const { return rows_min <= rows && rows <= rows_max; }
 };
 
 using Entry = BasicEntry<std::string>;

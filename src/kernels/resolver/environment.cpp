@@ -1,11 +1,9 @@
 #include "resolver/environment.hpp"
 
-#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 
 #include "base/error.hpp"
-#include "resolver/table.hpp"
 
 namespace chord {
 namespace {
@@ -18,16 +16,11 @@ int parse_pin(std::string_view text) {
   return value;
 }
 
-std::map<int, std::vector<Entry>> read_tables(const std::filesystem::path& folder,
-                                              std::vector<std::string>& skipped) {
+std::map<int, Table> read_tables(const std::filesystem::path& folder) {
   if (!std::filesystem::is_directory(folder)) refuse("not a folder");
-  std::map<int, std::vector<Entry>> tables;
+  std::map<int, Table> tables;
   for (const int arch : kArchs) {
-    if (!std::filesystem::exists(table_path(folder, arch))) continue;
-    const Table table = read_table(folder, arch);
-    std::ranges::copy(table.notices(), std::back_inserter(skipped));
-    tables[arch] = table.plain_entries();
-    for (Entry& entry : tables[arch]) entry.from_environment = true;
+    if (std::filesystem::exists(table_path(folder, arch))) tables[arch] = read_table(folder, arch);
   }
   if (tables.empty()) refuse("the folder holds no table, such as sm90.json");
   return tables;
@@ -46,8 +39,7 @@ Environment read_environment(const std::function<const char*(const char*)>& look
     }
   };
   Environment settings;
-  read("CHORD_TABLES", settings.tables,
-       [&](const char* folder) { return read_tables(folder, settings.skipped); });
+  read("CHORD_TABLES", settings.tables, read_tables);
   read("CHORD_W4A16_BM", settings.pins.block_m, parse_pin);
   read("CHORD_W4A16_BN", settings.pins.block_n, parse_pin);
   read("CHORD_W4A16_STAGES", settings.pins.stages, parse_pin);

@@ -3,15 +3,14 @@
 
 #include <functional>
 #include <map>
-#include <vector>
 
 #include "resolver/resolver.hpp"
+#include "resolver/table.hpp"
 
 namespace chord {
 
 struct Environment {
-  std::map<int, std::vector<Entry>> tables;  // by architecture
-  std::vector<std::string> skipped;          // a notice for each entry that this build cannot run
+  std::map<int, Table> tables;  // by architecture
   Pins pins;
 };
 

@@ -28,6 +28,7 @@ struct Problem {
 
   [[nodiscard]] constexpr Problem in(chord_layout other) const { return {other, experts, n, k, format}; }
   [[nodiscard]] constexpr Problem as(int other_format) const { return {layout, experts, n, k, other_format}; }
+  [[nodiscard]] constexpr Problem shape() const { return {CHORD_LAYOUT_INDEXED, experts, n, k}; }
 
   friend auto operator<=>(const Problem&, const Problem&) = default;
 };

@@ -15,17 +15,7 @@ std::pair<bool, int> rank(const Entry& entry, const std::string& card) {
   return {!entry.measured, card.find(entry.card) != std::string::npos ? 1 : 2};
 }
 
-bool covers(const Entry& entry, int64_t rows) { return entry.rows_min <= rows && rows <= entry.rows_max; }
-
-/// A race at one size says nothing of the sizes for which the same card has another entry.
-bool yields(const Entry& raced, const Entry& other) {
-  return raced.only_raced_at != 0 && other.card == raced.card && other.measured &&
-         !covers(other, raced.only_raced_at);
-}
-
-Problem shape_of(const Problem& problem) { return problem.in(CHORD_LAYOUT_INDEXED).as(0); }
-
-/// Apart from the group size. Tables of format 1 did not tell such formats apart.
+/// Apart from the group size.
 bool has_same_weights(int format, int other) {
   return with_finest_groups(format) == with_finest_groups(other);
 }
@@ -47,7 +37,7 @@ Resolver::Resolver(Target target, const std::vector<Entry>& entries, Pins pins)
                                      name_of(entry.schedule), name_of(runnable)));
       entry.schedule = runnable;
     }
-    shapes_.insert(shape_of(entry.problem));
+    shapes_.insert(entry.problem.shape());
     entries_[entry.problem].push_back(std::move(entry));
   }
   for (auto& [problem, group] : entries_) {
@@ -62,41 +52,27 @@ bool Resolver::has_measurements() const {
 const Entry* Resolver::entry_for(const Problem& problem, int64_t rows) const {
   const auto group = entries_.find(problem);
   if (group == entries_.end()) return nullptr;
-  const Entry* first = nullptr;
-  for (const Entry& entry : group->second) {
-    if (!covers(entry, rows)) continue;
-    if (first == nullptr) {
-      first = &entry;
-      if (first->only_raced_at == 0) break;
-    } else {
-      return yields(*first, entry) ? &entry : first;
-    }
-  }
-  return first;
+  const auto found = std::ranges::find_if(group->second, [&](const Entry& e) { return e.covers(rows); });
+  return found == group->second.end() ? nullptr : &*found;
+}
+
+/// `other` is of a call that runs nearly as this one does. That counts for more than a worse rank.
+const Entry* Resolver::better(const Entry* own, const Entry* other) const {
+  return own == nullptr || (other != nullptr && rank(*other, target_.card) < rank(*own, target_.card)) ? other
+                                                                                                       : own;
 }
 
 const Entry* Resolver::entry_of_format(const Problem& problem, int64_t rows) const {
   const Entry* own = entry_for(problem, rows);
-  if (problem.layout != CHORD_LAYOUT_LAYER) return own;
-  // A layer's GEMMs are nearly those of the indexed layout, whose entry serves where it ranks higher.
-  const Entry* indexed = entry_for(problem.in(CHORD_LAYOUT_INDEXED), rows);
-  return own == nullptr || (indexed != nullptr && rank(*indexed, target_.card) < rank(*own, target_.card))
-             ? indexed
-             : own;
-}
-
-const Entry* Resolver::entry_of_weights(const Problem& problem, int64_t rows) const {
-  const Entry* own = entry_of_format(problem, rows);
-  if (own == nullptr || has_finest_groups(problem.format)) return own;
-  // Tables of format 1 hold every group size under the finest, so its entry serves where it ranks higher.
-  const Entry* finest = entry_of_format(problem.as(with_finest_groups(problem.format)), rows);
-  const auto order = [&](const Entry& e) { return std::pair(rank(e, target_.card), !e.from_environment); };
-  return finest != nullptr && order(*finest) < order(*own) && !yields(*finest, *own) ? finest : own;
+  return problem.layout == CHORD_LAYOUT_LAYER ? better(own, entry_for(problem.in(CHORD_LAYOUT_INDEXED), rows))
+                                              : own;
 }
 
 const Entry* Resolver::best_entry(const Problem& problem, int64_t rows) const {
-  const Entry* found = entry_of_weights(problem, rows);
-  if (found != nullptr || !shapes_.contains(shape_of(problem))) return found;
+  const Entry* found = entry_of_format(problem, rows);
+  if (!has_finest_groups(problem.format))
+    found = better(found, entry_of_format(problem.as(with_finest_groups(problem.format)), rows));
+  if (found != nullptr || !shapes_.contains(problem.shape())) return found;
   for (const auto is_alike : {has_same_weights, has_same_row_size}) {
     for (int other = 0; found == nullptr && other < kFormatCount; ++other) {
       if (other != problem.format && is_alike(other, problem.format))
@@ -125,16 +101,16 @@ chord_resolution Resolver::look_up(const Problem& problem, int64_t rows) const {
           e->rows_max,     e->from_environment ? 1 : 0};
 }
 
-chord_resolution Resolver::resolve(const Problem& problem, int64_t rows, const chord_options& options) const {
+chord_resolution Resolver::resolve(const Problem& problem, int64_t rows, const Options& options) const {
   // A row's bits depend on the instructions and on where K is split, and on nothing else in a schedule.
-  const bool invariant = options.batch_invariant != 0;
+  const bool invariant = options.batch_invariant;
   if (options.schedule != nullptr) {
     const Schedule& given = *options.schedule;
     if (const auto reason = obstacle(given, problem, target_.arch)) {
-      refuse("options.schedule {} cannot run: {}", name_of(given), *reason);
+      refuse("context.schedule {} cannot run: {}", name_of(given), *reason);
     }
     if (invariant && (given.stream_k != 0 || given.math != main_math(target_.arch))) {
-      refuse("options.schedule {} is not batch-invariant, which needs {} and no stream-K", name_of(given),
+      refuse("context.schedule {} is not batch-invariant, which needs {} and no stream-K", name_of(given),
              name_of(main_math(target_.arch)));
     }
     return {given, CHORD_ORIGIN_PINNED, "", 0, 0, 0};

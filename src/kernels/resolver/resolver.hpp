@@ -17,16 +17,31 @@ struct Target {
   int sms;
 };
 
+/// What a call asks of its schedule. Each field is as in chord_context.
+struct Options {
+  const Schedule* schedule = nullptr;
+  int sm_limit = 0;
+  bool batch_invariant = false;
+
+  static Options of(const chord_context& context, const Schedule* schedule) {
+    return {schedule, context.sm_limit, context.batch_invariant != 0};
+  }
+};
+
 class Resolver {
  public:
   /// `entries` are of the target's architecture. Of two that are otherwise equal, the earlier wins.
   Resolver(Target target, const std::vector<Entry>& entries, Pins pins = {});
 
   [[nodiscard]] chord_resolution resolve(const Problem& problem, int64_t rows,
-                                         const chord_options& options = {}) const;
+                                         const Options& options = {}) const;
 
   /// The entry that resolve() starts from, or null for the heuristic.
   [[nodiscard]] const Entry* best_entry(const Problem& problem, int64_t rows) const;
+
+  /// The best of exactly this problem, and the best of its format. Either may be null.
+  [[nodiscard]] const Entry* entry_for(const Problem& problem, int64_t rows) const;
+  [[nodiscard]] const Entry* entry_of_format(const Problem& problem, int64_t rows) const;
 
   /// Whether it is of another card, or of other weights or rows than the problem's.
   [[nodiscard]] bool is_borrowed(const Entry& entry, const Problem& problem) const;
@@ -43,9 +58,7 @@ class Resolver {
   [[nodiscard]] const std::vector<std::string>& notices() const { return notices_; }
 
  private:
-  [[nodiscard]] const Entry* entry_for(const Problem& problem, int64_t rows) const;
-  [[nodiscard]] const Entry* entry_of_format(const Problem& problem, int64_t rows) const;
-  [[nodiscard]] const Entry* entry_of_weights(const Problem& problem, int64_t rows) const;
+  [[nodiscard]] const Entry* better(const Entry* own, const Entry* other) const;
   [[nodiscard]] chord_resolution look_up(const Problem& problem, int64_t rows) const;
 
   Target target_;

@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "base/error.hpp"
-#include "pipeline/shared_memory.hpp"
+#include "device/pipeline/shared_memory.hpp"
 
 namespace chord {
 

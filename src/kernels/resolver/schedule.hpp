@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "base/architectures.hpp"
-#include "pipeline/variants.hpp"
+#include "device/pipeline/variants.hpp"
 #include "resolver/problem.hpp"
 
 inline bool operator==(const chord_schedule& a, const chord_schedule& b) {

@@ -59,11 +59,6 @@ TableEntry parse_entry(const Json& record) {
   if (source != "measured" && source != "estimated")
     refuse("\"source\" is '{}', not measured or estimated", source);
   entry.measured = source == "measured";
-  if (record.contains("rows") && record.contains("routing") && !record.contains("probed")) {
-    const std::string routing = text_field(record, "routing");  // ends with the sizes: "of 6, 8, 11 tokens"
-    if (routing.find(',', routing.rfind(" of ")) == std::string::npos)
-      entry.only_raced_at = integer_field(record, "rows", 0, CHORD_MAX_ROWS);
-  }
   Json whole{{"card", entry.card}};
   set_problem_fields(whole, entry.problem);
   whole.update(record);

@@ -35,10 +35,10 @@ struct Options {
 
 /// The tensors that they all take.
 struct Operands {
-  Operands(const char* name, Object packed_in, int n, int k, bool gated, Object traits, Object x_in,
-           Object x_scale_in, Object out_in, bool may_quantize = false)
-      : packed(name, packed_in, {kUint8}),
-        weights(weights_of(packed, n, k, gated, traits)),
+  Operands(const char* name, Object weight, Object x_in, Object x_scale_in, Object out_in,
+           bool may_quantize = false)
+      : packed(name, data_of(weight), {kUint8}),
+        weights(weights_of(packed, weight)),
         x(packed.beside("x", x_in,
                         {may_quantize && x_scale_in.is_none() ? output_dtype(weights) : row_dtype(weights)})),
         x_scale(packed.optional_beside("x_scale", x_scale_in, {kFloat32})),
@@ -66,15 +66,14 @@ struct Operands {
 };
 
 /// The packing functions have checked the shapes of the codes and the scales, from which they take the sizes.
-void pack(Object out_in, Object codes_in, Object scale_in, int n, int k, Object gated, Object traits,
-          Object packed, int group, Object bias_in, Object global_scale_in, Object interleaved_in,
-          Object zeros_in) {
+void pack(Object weight, Object codes_in, Object scale_in, Object packed, int group, Object bias_in,
+          Object global_scale_in, Object interleaved_in, Object zeros_in) {
   const bool words = flag("packed", packed);
   const bool interleaved = flag("interleaved", interleaved_in);
-  const char* name = is_fp4(described(1, n, k, false, traits)) ? "blocks" : "codes";
-  const Tensor codes(name, codes_in, {words ? kInt32 : kUint8});
-  const chord_packed weights =
-      weights_of(codes.beside("outputs", out_in, {kUint8}), n, k, flag("gated", gated), traits);
+  const Tensor codes(scale_dtype(described(weight)).bits == 8 ? "blocks" : "codes", codes_in,
+                     {words ? kInt32 : kUint8});
+  const chord_packed weights = weights_of(codes.beside("outputs", data_of(weight), {kUint8}), weight);
+  const int n = weights.n;
   const Tensor scale = codes.beside("scale", scale_in, {scale_dtype(weights)});
   const Tensor zeros = codes.optional_beside("zeros", zeros_in, {kUint8});
   const Tensor bias = codes.optional_beside("bias", bias_in, {kFloat32, kBfloat16, kFloat16});
@@ -110,16 +109,16 @@ void pack(Object out_in, Object codes_in, Object scale_in, int n, int k, Object 
   if (PyErr_WarnEx(PyExc_UserWarning, warning.c_str(), 1) != 0) throw nb::python_error();
 }
 
-void indexed(Object out, Object x, Object packed, int n, int k, bool gated, Object traits,
-             Object sorted_ids_in, Object expert_ids_in, Object padded_in, int top_k, Object block_m_in,
-             Object expected_rows, Object batch_invariant, Object sm_limit, Object x_scale) {
+void indexed(Object out, Object x, Object weight, Object sorted_ids_in, Object expert_ids_in,
+             Object padded_in, int top_k, Object block_m_in, Object expected_rows, Object batch_invariant,
+             Object sm_limit, Object x_scale) {
   const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
-  const Operands in("weight", packed, n, k, gated, traits, x, x_scale, out);
+  const Operands in("weight", weight, x, x_scale, out);
   const Tensor sorted_ids = in.packed.beside("sorted_ids", sorted_ids_in, {kInt32});
   const Tensor expert_ids = in.packed.beside("expert_ids", expert_ids_in, {kInt32});
   const Tensor padded = in.packed.beside("num_tokens_padded", padded_in, {kInt32});
   const int64_t tokens = in.x.size(0);
-  in.x.require_shape({tokens, k});
+  in.x.require_shape({tokens, in.weights.k});
   within(top_k, 1, CHORD_MAX_TOP_K, "top_k");
   const int64_t rows = top_k * within(tokens, 0, CHORD_MAX_ROWS / top_k, "tokens");
   in.out.require_shape({rows, output_columns(in.weights)});
@@ -139,16 +138,15 @@ void indexed(Object out, Object x, Object packed, int n, int k, bool gated, Obje
   in.multiply(&chord_gemm_args::indexed, routing, options);
 }
 
-void contiguous(Object out, Object x, Object packed, int n, int k, bool gated, Object traits,
-                Object m_indices_in, Object offsets_in, Object expected_rows, Object batch_invariant,
-                Object sm_limit, Object x_scale) {
+void contiguous(Object out, Object x, Object weight, Object m_indices_in, Object offsets_in,
+                Object expected_rows, Object batch_invariant, Object sm_limit, Object x_scale) {
   const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
-  const Operands in("weight", packed, n, k, gated, traits, x, x_scale, out);
+  const Operands in("weight", weight, x, x_scale, out);
   const Tensor m_indices = in.packed.optional_beside("m_indices", m_indices_in, {kInt32});
   const Tensor offsets = in.packed.optional_beside("offsets", offsets_in, {kInt32, kInt64});
   if (m_indices.present() == offsets.present()) refuse("give exactly one of m_indices and offsets");
   const int64_t rows = in.x.size(0);
-  in.x.require_shape({rows, k});
+  in.x.require_shape({rows, in.weights.k});
   in.out.require_shape({rows, output_columns(in.weights)});
   m_indices.require_shape({rows});
   offsets.require_shape({in.weights.experts + 1});
@@ -168,14 +166,14 @@ void require_blocks(const Tensor& tensor, int64_t experts, int64_t max_m, int64_
   }
 }
 
-void masked(Object out, Object x, Object packed, int n, int k, bool gated, Object traits, Object masked_m_in,
-            Object expected_m, Object batch_invariant, Object sm_limit, Object x_scale) {
+void masked(Object out, Object x, Object weight, Object masked_m_in, Object expected_m,
+            Object batch_invariant, Object sm_limit, Object x_scale) {
   const Options options("expected_m", expected_m, batch_invariant, sm_limit);
-  const Operands in("weight", packed, n, k, gated, traits, x, x_scale, out);
+  const Operands in("weight", weight, x, x_scale, out);
   const Tensor masked_m = in.packed.beside("masked_m", masked_m_in, {kInt32});
   const int experts = in.weights.experts;
   const int64_t max_m = in.x.dimensions() == 3 ? in.x.size(1) : in.x.size(0) / experts;
-  require_blocks(in.x, experts, max_m, k);
+  require_blocks(in.x, experts, max_m, in.weights.k);
   require_blocks(in.out, experts, max_m, output_columns(in.weights));
   masked_m.require_shape({experts});
 
@@ -183,22 +181,19 @@ void masked(Object out, Object x, Object packed, int n, int k, bool gated, Objec
   in.multiply(&chord_gemm_args::masked, routing, options);
 }
 
-bool has_gate(Object traits) {
-  return described(0, 0, 0, false, traits).activation.function != CHORD_FUNCTION_RELU2;
-}
-
 /// What a layer takes, wherever its routing comes from.
 struct Layer : Operands {
-  Layer(Object out_in, Object x_in, Object x_scale_in, Object w13, Object w2, int n, int k, int hidden,
-        int width, Object w13_traits, Object w2_traits, Object map_in)
-      : Operands("w13", w13, n, k, has_gate(w13_traits), w13_traits, x_in, x_scale_in, out_in,
+  Layer(Object out_in, Object x_in, Object x_scale_in, Object w13, Object w2, Object map_in)
+      : Operands("w13", w13, x_in, x_scale_in, out_in,
                  /*may_quantize=*/true),
-        down(packed.beside("w2", w2, {kUint8})),
+        down(packed.beside("w2", data_of(w2), {kUint8})),
         map(packed.optional_beside("expert_map", map_in, {kInt32, kInt64})),
-        tokens(x.size(0)) {
-    if (down.size(0) != weights.experts || hidden != k || width != output_columns(weights)) {
-      refuse("w2 has shape [{}, {}, {}], but w13 needs [{}, {}, {}]", down.size(0), hidden, width,
-             weights.experts, k, output_columns(weights));
+        tokens(x.size(0)),
+        second(weights_of(down, w2)) {
+    const int hidden = weights.k;
+    if (second.experts != weights.experts || second.n != hidden || second.k != output_columns(weights)) {
+      refuse("w2 has shape [{}, {}, {}], but w13 needs [{}, {}, {}]", second.experts, second.n, second.k,
+             weights.experts, hidden, output_columns(weights));
     }
     x.require_shape({tokens, hidden});
     out.require_shape({tokens, hidden});
@@ -209,7 +204,6 @@ struct Layer : Operands {
       x_scale.require_elements(tokens);
     }
     map.require_shape({std::max<int64_t>(map.elements(), 1)});
-    second = weights_of(down, hidden, width, /*gated=*/false, w2_traits);
   }
 
   /// `args` has the routing.
@@ -231,15 +225,14 @@ struct Layer : Operands {
   Tensor down;
   Tensor map;
   int64_t tokens;
-  chord_packed second{};
+  chord_packed second;
   int x_scale_group = 0;
 };
 
-void moe(Object out, Object x, Object w13, Object w2, int n, int k, int hidden, int width, Object w13_traits,
-         Object w2_traits, Object ids_in, Object weights_in, Object map, Object expected_rows,
-         Object batch_invariant, Object sm_limit, Object x_scale) {
+void moe(Object out, Object x, Object w13, Object w2, Object ids_in, Object weights_in, Object map,
+         Object expected_rows, Object batch_invariant, Object sm_limit, Object x_scale) {
   const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
-  const Layer in(out, x, x_scale, w13, w2, n, k, hidden, width, w13_traits, w2_traits, map);
+  const Layer in(out, x, x_scale, w13, w2, map);
   const Tensor ids = in.packed.beside("topk_ids", ids_in, {kInt32, kInt64});
   const Tensor weights = in.packed.beside("topk_weights", weights_in, {kFloat32, kBfloat16, kFloat16});
   chord_layer_args args{};
@@ -254,13 +247,12 @@ void moe(Object out, Object x, Object w13, Object w2, int n, int k, int hidden, 
   in.run(call, args, options);
 }
 
-void moe_from_logits(Object out, Object ids_in, Object weights_in, Object x, Object w13, Object w2, int n,
-                     int k, int hidden, int width, Object w13_traits, Object w2_traits, Object logits_in,
-                     Object top_k_in, Object map, Object bias_in, Object padding_in, Object add_in,
-                     double scale, bool softmax, Object normalize, Object expected_rows,
+void moe_from_logits(Object out, Object ids_in, Object weights_in, Object x, Object w13, Object w2,
+                     Object logits_in, Object top_k_in, Object map, Object bias_in, Object padding_in,
+                     Object add_in, double scale, bool softmax, Object normalize, Object expected_rows,
                      Object batch_invariant, Object sm_limit, Object x_scale) {
   const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
-  const Layer in(out, x, x_scale, w13, w2, n, k, hidden, width, w13_traits, w2_traits, map);
+  const Layer in(out, x, x_scale, w13, w2, map);
   const Tensor logits = in.packed.beside("logits", logits_in, {kFloat32, kBfloat16, kFloat16});
   const Tensor bias = in.packed.optional_beside("correction_bias", bias_in, {kFloat32, kBfloat16, kFloat16});
   const Tensor padding = in.packed.optional_beside("padding", padding_in, {kBool});
@@ -273,7 +265,7 @@ void moe_from_logits(Object out, Object ids_in, Object weights_in, Object x, Obj
   logits.require_shape({in.tokens, experts});
   bias.require_shape({experts});
   padding.require_shape({in.tokens});
-  add.require_shape({in.tokens, hidden});
+  add.require_shape({in.tokens, in.weights.k});
   ids.require_shape({in.tokens, top_k});
   weights.require_shape({in.tokens, top_k});
   const bool normalizes = flag("normalize", normalize);

@@ -4,6 +4,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <map>
 
 #include "call.hpp"
@@ -15,14 +16,30 @@ namespace {
 
 using Shape = std::tuple<int, int, int>;  // experts, n, k
 
-std::vector<std::string> formats() {
-  std::vector<std::string> names;
-  while (const char* name = chord_format_name(static_cast<int>(names.size()))) names.emplace_back(name);
-  return names;
+/// Each as the keywords of _formats.Format.
+nb::list format_facts() {
+  nb::list all;
+  for (const chord_format& format : formats()) {
+    nb::dict facts;
+    facts["name"] = format.name;
+    facts["weights"] = format.weights;
+    facts["activations"] = format.activations;
+    facts["outputs"] = format.outputs;
+    facts["scales"] = format.scales;
+    facts["group_sizes"] =
+        std::vector<int>(std::begin(format.group_sizes), std::ranges::find(format.group_sizes, 0));
+    all.append(facts);
+  }
+  return all;
 }
 
-size_t bytes_when_packed(int experts, int n, int k, nb::handle traits) {
-  const chord_packed weights = described(experts, n, k, false, traits);
+chord_packed with_no_memory(const Shape& shape, const std::string& format, bool has_bias = false) {
+  const auto [experts, n, k] = shape;
+  return {sizeof(chord_packed), nullptr, 0, experts, n, k, 0, format_named(format), {}, has_bias ? 1 : 0};
+}
+
+size_t bytes_when_packed(int experts, int n, int k, const std::string& format, bool has_bias) {
+  const chord_packed weights = with_no_memory({experts, n, k}, format, has_bias);
   size_t bytes = 0;
   check(chord_packed_size(&weights, &bytes));
   return bytes;
@@ -49,9 +66,7 @@ std::tuple<std::string, bool> entry_of(const std::string& layout, const Shape& s
                                                     {"contiguous", CHORD_LAYOUT_CONTIGUOUS},
                                                     {"masked", CHORD_LAYOUT_MASKED},
                                                     {"layer", CHORD_LAYOUT_LAYER}};
-  const auto [experts, n, k] = shape;
-  chord_packed weights = described(experts, n, k, false, nb::none());
-  weights.format = format_named(format);
+  const chord_packed weights = with_no_memory(shape, format);
   chord_resolution resolution{};
   check(chord_choose(layouts.at(layout), &weights, rows, nullptr, &resolution));
   return {resolution.card, resolution.from_environment != 0};
@@ -69,9 +84,9 @@ NB_MODULE(_native, module) {
   using nb::arg;
   const nb::exception<UnsupportedDevice> unsupported(module, "UnsupportedDevice", PyExc_RuntimeError);
   module.def("version", &chord_version);
-  module.def("formats", &formats);
-  module.def("packed_bytes", &bytes_when_packed, arg("experts"), arg("n"), arg("k"),
-             arg("traits") = nb::none());
+  module.def("formats", &format_facts);
+  module.def("packed_bytes", &bytes_when_packed, arg("experts"), arg("n"), arg("k"), arg("format") = "int4",
+             arg("has_bias") = false);
   module.def("check_model", &check_model, arg("weights") = "int4", arg("activations") = "bf16",
              arg("zero_points") = false, arg("group_size") = 0, arg("act_order") = false, arg("bias") = false,
              arg("experts") = 0, arg("hidden") = 0, arg("width") = 0, arg("top_k") = 0,

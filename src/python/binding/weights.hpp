@@ -1,24 +1,29 @@
-// Packed weights, from the arguments that stand for a PackedWeight.
+// Packed weights, from the tuple that stands for a PackedWeight.
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "tensor.hpp"
 
 namespace chord::python {
 
-/// Weights with no memory. `traits` is PackedWeight._traits.
-chord_packed described(int experts, int n, int k, bool gated, nb::handle traits);
+/// By number.
+const std::vector<chord_format>& formats();
 
-bool is_fp4(const chord_packed& weights);
-
-/// Those whose bytes are in `packed`, which must have their size.
-chord_packed weights_of(const Tensor& packed, int n, int k, bool gated, nb::handle traits);
-
-/// The number of the format with this name, or one past the last.
+/// Its number.
 int format_named(std::string_view name);
 
-/// Of x in a GEMM, of its output, and of a checkpoint's scales.
+/// `fields` is PackedWeight._fields. The result has neither experts nor memory.
+chord_packed described(nb::handle fields);
+
+/// The tensor among those fields.
+inline nb::handle data_of(nb::handle fields) { return PyTuple_GetItem(nb::cast<nb::tuple>(fields).ptr(), 0); }
+
+/// With their bytes in `packed`, which must have their size.
+chord_packed weights_of(const Tensor& packed, nb::handle fields);
+
+/// Of x in a GEMM, of its output, and of a checkpoint's scales. Scales of one byte come as their bits.
 Dtype row_dtype(const chord_packed& weights);
 Dtype output_dtype(const chord_packed& weights);
 Dtype scale_dtype(const chord_packed& weights);

@@ -1,6 +1,7 @@
 """The binding's launches, which check their tensors: direct, or as custom operators while PyTorch traces."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any, TypeVar, cast
 
 import torch
@@ -9,6 +10,21 @@ from torch import Tensor
 from chord_kernels import _native
 
 Launch = TypeVar("Launch", bound=Callable[..., None])
+
+# PackedWeight._fields. A custom operator takes no tuple, so there each field is an argument of its own.
+Weight = tuple[Tensor, int, int, bool, str, bool, int, float, float, float, float]
+_FIELDS = (
+    "SymInt n",
+    "SymInt k",
+    "bool gated",
+    "str format",
+    "bool has_bias",
+    "SymInt function",
+    "float limit",
+    "float up_limit",
+    "float alpha",
+    "float offset",
+)
 
 
 def _is_traced() -> bool:
@@ -24,35 +40,48 @@ def _is_traced() -> bool:
     )
 
 
-def _operator(launch: Launch, inputs: str, *also_written: str) -> Launch:
-    """`inputs` is the schema of the arguments after `out`."""
+def _operator(launch: Launch, schema: str) -> Launch:
+    """`schema` is PyTorch's, but for the type `Weight`."""
+    parameters = [parameter.split() for parameter in schema.split(", ")]
+    spread = []
+    for kind, name in parameters:
+        spread.append(f"{kind.replace('Weight', 'Tensor')} {name}")
+        spread += [f"{field}_of_{name}" for field in _FIELDS if kind.startswith("Weight")]
+
+    def run(*arguments: Any) -> None:
+        rest = iter(arguments)
+        launch(
+            *(
+                tuple(islice(rest, 1 + len(_FIELDS))) if kind.startswith("Weight") else next(rest)
+                for kind, _ in parameters
+            )
+        )
+
     traced = torch.library.custom_op(
         f"chord::{launch.__name__}",
-        lambda *arguments: launch(*arguments),
-        mutates_args=["out", *also_written],
-        schema=f"(Tensor(a!) out, {inputs}) -> ()",
+        run,
+        mutates_args=[name for kind, name in parameters if "!" in kind],
+        schema=f"({', '.join(spread)}) -> ()",
     )
     traced.register_fake(lambda *arguments: None)
 
     def dispatch(*arguments: Any) -> None:
-        # PyTorch's dispatcher would take longer than the launch itself.
-        is_watched = torch.compiler.is_compiling() or type(arguments[0]) is not Tensor or _is_traced()
-        (traced if is_watched else launch)(*arguments)
+        out = arguments[0][0] if isinstance(arguments[0], tuple) else arguments[0]
+        if torch.compiler.is_compiling() or type(out) is not Tensor or _is_traced():
+            traced(*[field for each in arguments for field in (each if isinstance(each, tuple) else (each,))])
+        else:
+            launch(*arguments)  # PyTorch's dispatcher would take longer than the launch itself
 
     return cast(Launch, dispatch)
 
 
-_SHAPE = "SymInt n, SymInt k, bool gated, float[]? traits"
-_GEMM = f"Tensor x, Tensor packed, {_SHAPE}"
-_LAYER = (
-    "Tensor x, Tensor w13, Tensor w2, SymInt n, SymInt k, SymInt hidden, SymInt width, "
-    "float[]? w13_traits, float[]? w2_traits"
-)
+_GEMM = "Tensor(a!) out, Tensor x, Weight weight"
+_LAYER = "Tensor x, Weight w13, Weight w2"
 _OPTIONS = "SymInt expected_rows, bool batch_invariant, SymInt sm_limit, Tensor? x_scale"
 
 pack = _operator(
     _native.pack,
-    f"Tensor codes, Tensor scale, {_SHAPE}, bool words, SymInt group, "
+    "Weight(a!) out, Tensor codes, Tensor scale, bool words, SymInt group, "
     "Tensor? bias, Tensor? global_scale, bool interleaved, Tensor? zeros",
 )
 indexed = _operator(
@@ -63,16 +92,15 @@ indexed = _operator(
 contiguous = _operator(_native.contiguous, f"{_GEMM}, Tensor? m_indices, Tensor? offsets, {_OPTIONS}")
 masked = _operator(_native.masked, f"{_GEMM}, Tensor masked_m, {_OPTIONS}")
 moe = _operator(
-    _native.moe, f"{_LAYER}, Tensor topk_ids, Tensor topk_weights, Tensor? expert_map, {_OPTIONS}"
+    _native.moe,
+    f"Tensor(a!) out, {_LAYER}, Tensor topk_ids, Tensor topk_weights, Tensor? expert_map, {_OPTIONS}",
 )
 moe_from_logits = _operator(
     _native.moe_from_logits,
-    f"Tensor(b!)? topk_ids, Tensor(c!)? topk_weights, {_LAYER}, Tensor logits, SymInt top_k, "
+    f"Tensor(a!) out, Tensor(b!)? topk_ids, Tensor(c!)? topk_weights, {_LAYER}, Tensor logits, SymInt top_k, "
     "Tensor? expert_map, Tensor? correction_bias, Tensor? padding, Tensor? add, "
     f"float scale, bool softmax, bool normalize, {_OPTIONS}",
-    "topk_ids",
-    "topk_weights",
 )
 quantize_rows = _operator(
-    _native.quantize_rows, "Tensor(b!) out_scale, Tensor x, Tensor? x_scale, Tensor? masked_m", "out_scale"
+    _native.quantize_rows, "Tensor(a!) out, Tensor(b!) out_scale, Tensor x, Tensor? x_scale, Tensor? masked_m"
 )

@@ -1,17 +1,18 @@
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from torch import Tensor
 
+from chord_kernels._launch import Weight
+
 Shape: TypeAlias = tuple[int, int, int]  # experts, n, k
-Traits: TypeAlias = list[float] | None  # the format's number, has_bias and chord_activation; None: all 0
 
 class UnsupportedDevice(RuntimeError): ...
 
 def version() -> str: ...
-def formats() -> list[str]:
-    """Their names, by number."""
+def formats() -> list[dict[str, Any]]:
+    """The fields of each `_formats.Format`."""
 
-def packed_bytes(experts: int, n: int, k: int, traits: Traits = None, /) -> int: ...
+def packed_bytes(experts: int, n: int, k: int, format: str = ..., has_bias: bool = ...) -> int: ...
 def check_model(
     weights: str = ...,
     activations: str = ...,
@@ -29,13 +30,9 @@ def check_model(
 
 def indexed_block_size(experts: int, rows: int, /) -> int: ...
 def pack(
-    out: Tensor,
+    out: Weight,
     codes: Tensor,
     scale: Tensor,
-    n: int,
-    k: int,
-    gated: bool,
-    traits: Traits,
     words: bool,
     group: int,
     bias: Tensor | None,
@@ -47,11 +44,7 @@ def pack(
 def indexed(
     out: Tensor,
     x: Tensor,
-    packed: Tensor,
-    n: int,
-    k: int,
-    gated: bool,
-    traits: Traits,
+    weight: Weight,
     sorted_ids: Tensor,
     expert_ids: Tensor,
     num_tokens_padded: Tensor,
@@ -66,11 +59,7 @@ def indexed(
 def contiguous(
     out: Tensor,
     x: Tensor,
-    packed: Tensor,
-    n: int,
-    k: int,
-    gated: bool,
-    traits: Traits,
+    weight: Weight,
     m_indices: Tensor | None,
     offsets: Tensor | None,
     expected_rows: int,
@@ -82,11 +71,7 @@ def contiguous(
 def masked(
     out: Tensor,
     x: Tensor,
-    packed: Tensor,
-    n: int,
-    k: int,
-    gated: bool,
-    traits: Traits,
+    weight: Weight,
     masked_m: Tensor,
     expected_m: int,
     batch_invariant: bool,
@@ -97,14 +82,8 @@ def masked(
 def moe(
     out: Tensor,
     x: Tensor,
-    w13: Tensor,
-    w2: Tensor,
-    n: int,  # of w13
-    k: int,
-    hidden: int,
-    width: int,
-    w13_traits: Traits,
-    w2_traits: Traits,
+    w13: Weight,
+    w2: Weight,
     topk_ids: Tensor,
     topk_weights: Tensor,
     expert_map: Tensor | None,
@@ -119,14 +98,8 @@ def moe_from_logits(
     topk_ids: Tensor | None,  # these two are written too
     topk_weights: Tensor | None,
     x: Tensor,
-    w13: Tensor,
-    w2: Tensor,
-    n: int,  # of w13
-    k: int,
-    hidden: int,
-    width: int,
-    w13_traits: Traits,
-    w2_traits: Traits,
+    w13: Weight,
+    w2: Weight,
     logits: Tensor,
     top_k: int,
     expert_map: Tensor | None,

@@ -24,8 +24,8 @@ class Activation:
         return self.name != "relu2"
 
     @property
-    def fields(self) -> tuple[float, ...]:
-        return float(_NAMES.index(self.name)), self.limit, self.up_limit, self.alpha, self.offset
+    def fields(self) -> tuple[int, float, float, float, float]:
+        return _NAMES.index(self.name), self.limit, self.up_limit, self.alpha, self.offset
 
 
 def silu(limit: float | None = None, alpha: float = 1.0, offset: float = 0.0) -> Activation:

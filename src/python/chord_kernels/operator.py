@@ -32,11 +32,8 @@ __all__ = [
 _MAX_TOP_K = 32
 
 
-def indexed_block_m(
-    weight: PackedWeight, num_tokens: int, top_k: int, expected_rows: int | None = None
-) -> int:
-    """The block size to align the routing with. It ignores `expected_rows`, so that `indexed` assumes the
-    same size whichever of the two calls is given the hint."""
+def indexed_block_m(weight: PackedWeight, num_tokens: int, top_k: int) -> int:
+    """The block size to align the routing with."""
     _require_weight("weight", weight)
     require_integer("num_tokens", num_tokens)
     require_integer("top_k", top_k)
@@ -75,11 +72,7 @@ def indexed(
     _launch.indexed(
         out,
         x,
-        weight.data,
-        weight.n,
-        weight.k,
-        weight.gated,
-        weight._traits,
+        weight._fields,
         sorted_ids,
         expert_ids,
         num_tokens_padded,
@@ -112,11 +105,7 @@ def contiguous(
     _launch.contiguous(
         out,
         x,
-        weight.data,
-        weight.n,
-        weight.k,
-        weight.gated,
-        weight._traits,
+        weight._fields,
         m_indices,
         offsets,
         0 if expected_rows is None else expected_rows,
@@ -145,11 +134,7 @@ def masked(
     _launch.masked(
         out,
         x,
-        weight.data,
-        weight.n,
-        weight.k,
-        weight.gated,
-        weight._traits,
+        weight._fields,
         masked_m,
         0 if expected_m is None else expected_m,
         batch_invariant,
@@ -182,14 +167,8 @@ def moe(
     _launch.moe(
         out,
         x,
-        w13.data,
-        w2.data,
-        w13.n,
-        w13.k,
-        w2.n,
-        w2.k,
-        w13._traits,
-        w2._traits,
+        w13._fields,
+        w2._fields,
         topk_ids,
         topk_weights,
         expert_map,
@@ -242,14 +221,8 @@ def moe_from_logits(
         topk_ids,
         topk_weights,
         x,
-        w13.data,
-        w2.data,
-        w13.n,
-        w13.k,
-        w2.n,
-        w2.k,
-        w13._traits,
-        w2._traits,
+        w13._fields,
+        w2._fields,
         logits,
         top_k,
         expert_map,

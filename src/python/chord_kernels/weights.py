@@ -7,13 +7,12 @@ from torch import Tensor
 
 from chord_kernels import _launch, _native
 from chord_kernels._checks import require_tensor
+from chord_kernels._formats import DTYPES, FORMATS
 from chord_kernels.activations import Activation, silu
 
 CODES_PER_WORD = 8
-GROUP_SIZES = (32, 64, 128)
 _INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
-_ACTIVATIONS = {torch.bfloat16: "bf16", torch.float16: "fp16"}
-_FORMATS = tuple(_native.formats())
+_ACTIVATIONS = {DTYPES[each.scales]: each.activations for each in FORMATS.values() if each.weights == "int4"}
 _PLAIN = silu()
 
 
@@ -41,14 +40,12 @@ class PackedWeight:
 
     @property
     def output_dtype(self) -> torch.dtype:
-        return torch.float16 if self.format.endswith("-fp16") else torch.bfloat16
+        return DTYPES[FORMATS[self.format].outputs]
 
     @property
-    def _traits(self) -> list[float] | None:
-        """The last three fields as a launch takes them, since a traced operator can take no object."""
-        if self.format == "int4" and self.activation is None and not self.has_bias:
-            return None
-        return [float(_FORMATS.index(self.format)), float(self.has_bias), *(self.activation or _PLAIN).fields]
+    def _fields(self) -> _launch.Weight:
+        activation = (self.activation or _PLAIN).fields
+        return (self.data, self.n, self.k, self.gated, self.format, self.has_bias, *activation)
 
 
 def weight_over(
@@ -90,7 +87,7 @@ def pack_w4a16(
     `outputs` is the `data` of a weight like this one, to overwrite.
     """
     weight = _described("int4", "codes", codes, CODES_PER_WORD if packed else 1, gated, activation, bias)
-    group = _group_of(scale, weight, GROUP_SIZES)
+    group = _group_of(scale, weight)
     if scale.dtype not in _ACTIVATIONS:
         raise TypeError(f"scale must be {' or '.join(map(str, _ACTIVATIONS))}, not {scale.dtype}")
     format = _native.check_model("int4", _ACTIVATIONS[scale.dtype], zeros is not None, group)
@@ -119,8 +116,8 @@ def pack_mxfp4(
     the weights are for FP8 rows. A warning then counts the groups that FP8 cannot hold exactly.
     """
     weight = _described("mxfp4-fp8" if fp8 else "mxfp4", "blocks", blocks, 2, gated, activation, bias)
-    group = _group_of(scale, weight, (32,))
-    words, scale = _as_words(blocks), _bits_of("scale", scale, torch.float8_e8m0fnu)
+    group = _group_of(scale, weight)
+    words, scale = _as_words(blocks), _bits_of("scale", scale, _scale_type(weight))
     return _filled(_with_memory(weight, outputs), words, True, scale, group, bias, interleaved)
 
 
@@ -141,8 +138,8 @@ def pack_nvfp4(
     `global_scale` is FP32 [E] or [E, N].
     """
     weight = _described("nvfp4", "blocks", blocks, 2, gated, activation, bias)
-    group = _group_of(scale, weight, (16,))
-    words, scale = _as_words(blocks), _bits_of("scale", scale, torch.float8_e4m3fn)
+    group = _group_of(scale, weight)
+    words, scale = _as_words(blocks), _bits_of("scale", scale, _scale_type(weight))
     require_tensor("global_scale", global_scale)
     return _filled(_with_memory(weight, outputs), words, True, scale, group, bias, interleaved, global_scale)
 
@@ -197,7 +194,12 @@ def _described(
     return replace(weight, gated=gated) if activation is None else weight
 
 
-def _group_of(scale: Tensor, weight: PackedWeight, groups: tuple[int, ...]) -> int:
+def _scale_type(weight: PackedWeight) -> torch.dtype:
+    return DTYPES[FORMATS[weight.format].scales]
+
+
+def _group_of(scale: Tensor, weight: PackedWeight) -> int:
+    groups = tuple(FORMATS[weight.format].group_sizes)
     experts, n, k = weight.experts, weight.n, weight.k
     if require_tensor("scale", scale).shape not in [(experts, n, k // g) for g in groups if k % g == 0]:
         raise ValueError(
@@ -208,7 +210,7 @@ def _group_of(scale: Tensor, weight: PackedWeight, groups: tuple[int, ...]) -> i
 
 
 def _with_memory(weight: PackedWeight, outputs: Tensor | None) -> PackedWeight:
-    shape = weight.experts, _native.packed_bytes(1, weight.n, weight.k, weight._traits)
+    shape = weight.experts, _native.packed_bytes(1, weight.n, weight.k, weight.format, weight.has_bias)
     data = weight.data.new_empty(shape, dtype=torch.uint8) if outputs is None else outputs
     if require_tensor("outputs", data).shape != shape:
         raise ValueError(f"outputs has shape {list(data.shape)}, but must have {list(shape)}")
@@ -226,8 +228,7 @@ def _filled(
     global_scale: Tensor | None = None,
     zeros: Tensor | None = None,
 ) -> PackedWeight:
-    kind = weight.n, weight.k, weight.gated, weight._traits
-    _launch.pack(weight.data, codes, scale, *kind, in_words, group, bias, global_scale, interleaved, zeros)
+    _launch.pack(weight._fields, codes, scale, in_words, group, bias, global_scale, interleaved, zeros)
     return weight
 
 

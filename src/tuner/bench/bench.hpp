@@ -9,7 +9,7 @@
 #include "bench/layer_bench.hpp"
 #include "bench/peer.hpp"
 #include "gpu/gpu_backend.hpp"
-#include "workload/bench_case.hpp"
+#include "profile/bench_case.hpp"
 
 namespace chord {
 

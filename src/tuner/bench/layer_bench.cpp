@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "api/arguments.hpp"
 #include "gpu/graph.hpp"
 #include "gpu/kernels.hpp"
 #include "resolver/heuristic.hpp"
+#include "served/shapes.hpp"
 
 namespace chord {
 namespace {

@@ -1,8 +1,8 @@
 // A plan's arrays on the GPU, and the C API call that takes them.
 #pragma once
 
-#include "api/gemm_launch.hpp"
 #include "gpu/buffer.hpp"
+#include "launch/gemm_launch.hpp"
 #include "workload/plan.hpp"
 
 namespace chord {

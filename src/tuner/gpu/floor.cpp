@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "api/weight_params.hpp"
 #include "gpu/kernels.hpp"
+#include "served/weights.hpp"
 
 namespace chord {
 
@@ -26,15 +26,18 @@ Work work_of(const Plan& plan, const chord_packed& weights) {
           weight_bytes + value_bytes(row_type(weights)) * inputs * k + sizeof(Bits16) * rows * n};
 }
 
+double floor_us(const Work& work, double tflops, const std::function<double(size_t)>& read_us) {
+  return std::max(read_us(static_cast<size_t>(work.bytes)), 1e-6 * work.flops / tflops);
+}
+
 double floor_us(Timer& timer, const DeviceWeights& weights, const Work& work, double tflops, double seconds) {
-  const DeviceBuffer sink(sizeof(uint32_t));
-  const auto bytes = static_cast<size_t>(work.bytes);
-  const bool weights_suffice = bytes <= weights.packed().bytes;
-  const DeviceBuffer own = weights_suffice ? DeviceBuffer() : DeviceBuffer(bytes);
-  const void* memory = weights_suffice ? weights.packed().data : own.data();
-  const double read_us =
-      timer.sustained_us([&] { read_memory(memory, bytes, sink.data<uint32_t>()); }, seconds);
-  return std::max(read_us, 1e-6 * work.flops / tflops);
+  return floor_us(work, tflops, [&](size_t bytes) {
+    const DeviceBuffer sink(sizeof(uint32_t));
+    const bool weights_suffice = bytes <= weights.packed().bytes;
+    const DeviceBuffer own = weights_suffice ? DeviceBuffer() : DeviceBuffer(bytes);
+    const void* memory = weights_suffice ? weights.packed().data : own.data();
+    return timer.sustained_us([&] { read_memory(memory, bytes, sink.data<uint32_t>()); }, seconds);
+  });
 }
 
 }  // namespace chord

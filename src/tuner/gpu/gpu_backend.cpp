@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "api/device.hpp"
 #include "base/error.hpp"
 #include "gpu/cublas_rate.hpp"
 #include "gpu/layer_rig.hpp"
 #include "gpu/nvml.hpp"
 #include "gpu/sm_hold.hpp"
+#include "launch/device.hpp"
 #include "search/method.hpp"
 
 namespace chord {

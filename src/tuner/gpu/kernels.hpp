@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "workload/tolerance.hpp"
+#include "reference/tolerance.hpp"
 
 namespace chord {
 

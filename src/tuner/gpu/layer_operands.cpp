@@ -4,9 +4,9 @@
 #include <numeric>
 #include <random>
 
-#include "api/device.hpp"
-#include "api/workspace.hpp"
 #include "gpu/kernels.hpp"
+#include "launch/device.hpp"
+#include "launch/workspace.hpp"
 
 namespace chord {
 namespace {

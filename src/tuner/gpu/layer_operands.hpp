@@ -1,10 +1,10 @@
 // The operands of a whole layer, and its two references.
 #pragma once
 
-#include "api/layer_steps.hpp"
 #include "gpu/checks.hpp"
+#include "launch/layer_steps.hpp"
+#include "reference/tolerance.hpp"
 #include "resolver/entry.hpp"
-#include "workload/tolerance.hpp"
 
 namespace chord {
 

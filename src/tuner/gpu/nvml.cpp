@@ -3,8 +3,8 @@
 #include <array>
 #include <vector>
 
-#include "api/device.hpp"
 #include "gpu/shared_library.hpp"
+#include "launch/device.hpp"
 
 namespace chord {
 namespace {

@@ -1,6 +1,5 @@
 #include "gpu/operands.hpp"
 
-#include "api/frozen.hpp"
 #include "gpu/kernels.hpp"
 #include "gpu/sm_hold.hpp"
 
@@ -26,20 +25,19 @@ void Operands::update_rows() {
                 fp8_x.data<uint8_t>(), x_scale.data<float>());
 }
 
-GemmCall Operands::gemm(const chord_options& options) const {
+GemmCall Operands::gemm(const Options& options) const {
   return {weights->packed(), (weights->recipe().has_fp8_rows() ? fp8_x : x).data(), out.data(),
           context_of(options, workspace), x_scale.data<float>()};
 }
 
-chord_options timed_options(const chord_schedule* schedule) {
-  chord_options options{};
-  options.sm_limit = held_sms();
-  options.schedule = schedule;
-  return options;
-}
+Options timed_options(const chord_schedule* schedule) { return {schedule, held_sms()}; }
 
-chord_context context_of(const chord_options& options, const DeviceBuffer& workspace) {
-  chord_context context = upgraded(options);
+chord_context context_of(const Options& options, const DeviceBuffer& workspace) {
+  chord_context context{};
+  context.size = sizeof(context);
+  context.schedule = options.schedule;
+  context.sm_limit = options.sm_limit;
+  context.batch_invariant = options.batch_invariant ? 1 : 0;
   context.workspace = workspace.data();
   context.workspace_bytes = workspace.bytes();
   return context;

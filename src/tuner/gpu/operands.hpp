@@ -15,7 +15,7 @@ struct Operands {
   /// After a change to `x`. For FP8 it rounds them, and makes the rows that the GEMM takes.
   void update_rows();
 
-  [[nodiscard]] GemmCall gemm(const chord_options& options = {}) const;
+  [[nodiscard]] GemmCall gemm(const Options& options = {}) const;
 
   const DeviceWeights* weights;
   DeviceBuffer x;      // in the type of the output
@@ -26,10 +26,10 @@ struct Operands {
 };
 
 /// For a call of this schedule, or with null the resolver's, on the SMs that this process may use.
-chord_options timed_options(const chord_schedule* schedule);
+Options timed_options(const chord_schedule* schedule);
 
 /// On the default stream.
-chord_context context_of(const chord_options& options, const DeviceBuffer& workspace);
+chord_context context_of(const Options& options, const DeviceBuffer& workspace);
 
 /// Launches one schedule on the default stream. Tests put faulty kernels in its place.
 using Launcher = std::function<void(const Operands&, const DevicePlan&, const chord_schedule&)>;

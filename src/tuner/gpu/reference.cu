@@ -2,7 +2,7 @@
 
 #include "gpu/decode.cuh"
 #include "gpu/kernels.hpp"
-#include "workload/formulas.hpp"
+#include "reference/formulas.hpp"
 
 namespace chord {
 namespace {

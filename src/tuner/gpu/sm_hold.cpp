@@ -2,10 +2,10 @@
 
 #include <cuda.h>
 
-#include "api/arguments.hpp"
-#include "api/device.hpp"
-#include "api/kernel_sets.hpp"
 #include "gpu/shared_library.hpp"
+#include "launch/device.hpp"
+#include "launch/loading.hpp"
+#include "served/shapes.hpp"
 
 namespace chord {
 namespace {

@@ -1,6 +1,6 @@
 #include "gpu/weights.hpp"
 
-#include "api/arguments.hpp"
+#include "served/shapes.hpp"
 
 namespace chord {
 
@@ -10,7 +10,7 @@ DeviceWeights::DeviceWeights(int experts, int n, int k, uint64_t seed, const Rec
   const FormatInfo& format = kFormats.at(recipe.format);
   const size_t channels = static_cast<size_t>(experts) * n;
   words = DeviceBuffer(channels * k / 2);
-  scales = DeviceBuffer(channels * k / recipe.group_size() * format.scale_bytes);
+  scales = DeviceBuffer(channels * k / recipe.group_size() * format.scale_bytes());
   if (format.has_zeros) zeros = DeviceBuffer(channels * k / recipe.group_size());
   if (format.has_global_scale) global_scale = DeviceBuffer(channels * sizeof(float));
   if (recipe.has_bias) bias = DeviceBuffer(channels * sizeof(float));
@@ -63,7 +63,7 @@ HostExpert DeviceWeights::download(int expert) const {
                   part(global_scale, 0.0F),
                   part(bias, 0.0F),
                   part(zeros, uint8_t{})};
-  if (kFormats.at(recipe_.format).scale_bytes == 1) {
+  if (kFormats.at(recipe_.format).scale_bytes() == 1) {
     const std::vector<uint8_t> bytes = part(scales, uint8_t{});
     host.scales.assign(bytes.begin(), bytes.end());
   } else {

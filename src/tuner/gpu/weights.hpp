@@ -7,7 +7,7 @@
 #include "base/error.hpp"
 #include "gpu/buffer.hpp"
 #include "gpu/kernels.hpp"
-#include "workload/reference.hpp"
+#include "reference/reference.hpp"
 
 namespace chord {
 

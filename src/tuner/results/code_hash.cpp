@@ -6,7 +6,7 @@
 #include <map>
 #include <mutex>
 
-#include "api/launch_policy.hpp"
+#include "launch/launch_policy.hpp"
 
 namespace chord {
 namespace {

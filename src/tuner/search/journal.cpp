@@ -19,7 +19,7 @@ Journal::Journal(Backend& backend, std::filesystem::path folder, Conditions cond
     : backend_(backend),
       folder_(std::move(folder)),
       conditions_(std::move(conditions)),
-      deadline_(deadline) {}
+      deadline_(std::move(deadline)) {}
 
 std::filesystem::path Journal::path_of(const Scenario& scenario) const {
   return folder_ / (fingerprint(conditions_, {scenario}) + ".jsonl");
@@ -42,7 +42,7 @@ json Journal::answer(const json& request, const std::function<json()>& measure) 
   if (const auto [first, end] = unused_.equal_range(request.dump()); first != end) {
     note = std::move(unused_.extract(first).mapped());
   } else {
-    if (std::chrono::steady_clock::now() >= deadline_) throw OutOfTime();
+    if (deadline_()) throw OutOfTime();
     if (!std::exchange(loaded_, true)) backend_.load(scenario_);
     try {
       note["result"] = measure();

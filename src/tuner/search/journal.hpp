@@ -2,7 +2,6 @@
 // is a pure function of those results, so running it again resumes it.
 #pragma once
 
-#include <chrono>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -22,7 +21,8 @@ struct Conditions {
 /// Names a file. Another scenario, or other conditions, give another name.
 std::string fingerprint(const Conditions& conditions, const std::vector<Scenario>& scenarios);
 
-using Deadline = std::chrono::steady_clock::time_point;
+/// Says whether it has passed.
+using Deadline = std::function<bool()>;
 
 /// A result is missing, and the deadline has passed.
 class OutOfTime : public std::exception {};

@@ -5,7 +5,7 @@
 #include <set>
 #include <span>
 
-#include "pipeline/shared_memory.hpp"
+#include "device/pipeline/shared_memory.hpp"
 #include "resolver/heuristic.hpp"
 
 namespace chord {

@@ -1,8 +1,8 @@
 // The points that a profile asks for, and their routing draws.
 #pragma once
 
+#include "profile/profile.hpp"
 #include "trace/trace.hpp"
-#include "workload/profile.hpp"
 
 namespace chord {
 

@@ -161,10 +161,6 @@ class Run {
 
 TuneResult tune(const std::vector<Backend*>& backends, const Profile& profile,
                 const std::filesystem::path& tables, std::ostream& out, const TuneOptions& options) {
-  const Deadline deadline =
-      options.budget
-          ? Deadline::clock::now() + std::chrono::duration_cast<Deadline::duration>(*options.budget)
-          : Deadline::max();
   const Conditions conditions{code_hash(profile.arch, profile.format, true),
                               common_card(backends, profile, out), method_name()};
   TuneResult result{card_of(conditions.card.device), 0, 0, {}};
@@ -183,7 +179,8 @@ TuneResult tune(const std::vector<Backend*>& backends, const Profile& profile,
     if (!options.shard || options.shard->holds(whole_run.size() - 1)) tasks.push_back(std::move(task));
   }
   std::deque<Journal> journals;
-  for (Backend* backend : backends) journals.emplace_back(*backend, tables / "journal", conditions, deadline);
+  for (Backend* backend : backends)
+    journals.emplace_back(*backend, tables / "journal", conditions, options.out_of_time);
   result.points = tasks.size();
 
   // Another tuner may change what a point has to beat. That point is then raced again.

@@ -1,8 +1,8 @@
 // The run that measures a profile.
 #pragma once
 
-#include <chrono>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <ostream>
 
@@ -16,7 +16,7 @@ struct TuneOptions {
   const Trace* trace = nullptr;
   bool exhaustive = false;
   std::optional<Shard> shard{};
-  std::optional<std::chrono::duration<double>> budget{};
+  std::function<bool()> out_of_time = [] { return false; };
 };
 
 struct TuneResult {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "resolver/overlay.hpp"
 #include "results/code_hash.hpp"
 
 namespace chord {
@@ -44,30 +45,38 @@ std::string evidence(const TableEntry& t, int arch) {
                                               field(r, "us").get<double>() / floor_us));
 }
 
+/// The stored entry that laid_over() made this one from.
+const TableEntry& source_of(const Entry& entry, const Table& table, int64_t rows) {
+  const auto of_format = [&](int format) {
+    return std::ranges::find_if(table.entries, [&](const TableEntry& t) {
+      return t.entry.card == entry.card && t.entry.problem == entry.problem.as(format) &&
+             t.entry.covers(rows);
+    });
+  };
+  const auto own = of_format(entry.problem.format);
+  return own != table.entries.end() ? *own : *of_format(with_finest_groups(entry.problem.format));
+}
+
 }  // namespace
 
 std::string explain(const std::vector<NamedTable>& tables, const Target& target, const Pins& pins,
                     const Problem& problem, int64_t rows) {
   std::vector<Entry> entries;
-  for (const NamedTable& named : tables)
-    std::ranges::copy(named.table.plain_entries(), std::back_inserter(entries));
-  const Resolver resolver(target, entries, pins);
-  std::string text = labelled("schedule", name_of(resolver.resolve(problem, rows).schedule) +
-                                              (pins.any() ? ", after the CHORD_W4A16_* pins" : ""));
-
-  const Entry* entry = resolver.best_entry(problem, rows);
-  if (entry == nullptr) return text + labelled("origin", "heuristic: no entry covers this shape and size");
-  for (const auto& [name, table] : tables) {
-    for (const TableEntry& t : table.entries) {
-      if (name_of(t.entry) != name_of(*entry) || t.entry.measured != entry->measured) continue;
-      return text +
-             labelled("origin", fmt::format("{}: {}, in {}",
+  std::string origin = labelled("origin", "heuristic: no entry covers this shape and size");
+  for (auto named = tables.rbegin(); named != tables.rend(); ++named) {
+    entries = laid_over(named->table, std::move(entries), target);
+    const Resolver resolver(target, entries);
+    const Entry* entry = resolver.best_entry(problem, rows);
+    if (entry == nullptr || !entry->from_environment) continue;
+    const TableEntry& stored = source_of(*entry, named->table, rows);
+    origin = labelled("origin", fmt::format("{}: {}, in {}",
                                             resolver.is_borrowed(*entry, problem) ? "borrowed" : "exact",
-                                            name_of(*entry), name)) +
-             evidence(t, target.arch);
-    }
+                                            name_of(stored.entry), named->name)) +
+             evidence(stored, target.arch);
   }
-  return text;
+  return labelled("schedule", name_of(Resolver(target, entries, pins).resolve(problem, rows).schedule) +
+                                  (pins.any() ? ", after the CHORD_W4A16_* pins" : "")) +
+         origin;
 }
 
 }  // namespace chord

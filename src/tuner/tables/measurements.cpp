@@ -11,8 +11,6 @@ namespace {
 
 constexpr int kMeasurementsFormat = 2;
 
-bool is_probed(const Point& point) { return point.coverage.has_value(); }
-
 /// A file spells each schedule once, and its points use short keys.
 class Aliases {
  public:
@@ -132,14 +130,8 @@ std::string format_listing(const Json& head, const char* key, const std::vector<
 }
 
 std::string format_measurements(const Measurements& m) {
-  const bool is_format_1 =
-      m.problem.format == 0 && m.inherited.empty() && std::ranges::none_of(m.points, is_probed);
-  Json head{{"format", is_format_1 ? 1 : kMeasurementsFormat}, {"arch", arch_name(m.arch)}, {"card", m.card}};
+  Json head{{"format", kMeasurementsFormat}, {"arch", arch_name(m.arch)}, {"card", m.card}};
   set_problem_fields(head, m.problem);
-  if (is_format_1) {
-    head.erase("weights");
-    head.erase("activations");
-  }
   Aliases aliases;
   std::vector<Json> records;
   records.reserve(m.points.size());

@@ -4,16 +4,17 @@
 
 #include "base/error.hpp"
 #include "resolver/builtin.hpp"
+#include "resolver/overlay.hpp"
 #include "tables/select.hpp"
 
 namespace chord {
 namespace {
 
 bool holds(const Measurements& m, Point point) {
-  return std::ranges::any_of(m.points, [&](const Point& held) {
-    if (held.rows != point.rows || !held.coverage || !point.coverage) return false;
-    point.coverage->range = held.coverage->range;
-    return format_measurements({m.arch, m.card, m.problem, {held}}) ==
+  return std::ranges::any_of(m.points, [&](const Point& kept) {
+    if (kept.rows != point.rows || !kept.coverage || !point.coverage) return false;
+    point.coverage->range = kept.coverage->range;
+    return format_measurements({m.arch, m.card, m.problem, {kept}}) ==
            format_measurements({m.arch, m.card, m.problem, {point}});
   });
 }
@@ -37,9 +38,8 @@ std::string Unplaced::notice() const {
 }
 
 Resolver resolver_over(const Table& table, const std::string& card) {
-  std::vector<Entry> entries = table.plain_entries();
-  std::ranges::copy(builtin_entries(table.arch), std::back_inserter(entries));
-  return {{table.arch, card, 0}, entries};
+  const Target target{table.arch, card, 0};
+  return {target, laid_over(table, builtin_entries(table.arch), target)};
 }
 
 void check_replaceable(const Table& table, const std::string& card, const Problem& problem) {

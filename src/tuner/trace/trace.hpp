@@ -5,8 +5,8 @@
 #include <span>
 #include <string>
 
+#include "profile/profile.hpp"
 #include "trace/array.hpp"
-#include "workload/profile.hpp"
 
 namespace chord {
 

@@ -6,9 +6,9 @@
 #include <map>
 #include <optional>
 
-#include "api/kernel_sets.hpp"
-#include "api/support.hpp"
 #include "gpu/layer_operands.hpp"
+#include "served/kernel_sets.hpp"
+#include "served/models.hpp"
 
 namespace chord {
 namespace {

@@ -4,8 +4,8 @@
 #include <stdexcept>
 #include <tuple>
 
-#include "api/activation.hpp"
 #include "formats/formats.hpp"
+#include "served/activation.hpp"
 
 namespace chord {
 
@@ -25,7 +25,7 @@ struct Coding {
     const std::string_view weights = format.weights;
     if (weights.substr(0, 4) == "int4") return {Kind::kIntegers, format.group_sizes[0], format.rows};
     if (weights != "mxfp4" && weights != "nvfp4")
-      throw std::logic_error("new weights need a decoder in workload/reference.cpp and in gpu/decode.cuh");
+      throw std::logic_error("new weights need a decoder in reference/reference.cpp and in gpu/decode.cuh");
     return {weights == "mxfp4" ? Kind::kE8m0Scales : Kind::kE4m3Scales, format.group_sizes[0],
             output_type(format.rows)};
   }

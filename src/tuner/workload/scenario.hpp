@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "api/arguments.hpp"
 #include "resolver/entry.hpp"
+#include "served/shapes.hpp"
 #include "workload/plan.hpp"
 
 namespace chord {

@@ -87,6 +87,21 @@ CHORD_API chord_status chord_check_model(const chord_model* model, int32_t* form
 /* The name of the format with this number, such as "int4-zeros-g128", or NULL past the last. */
 CHORD_API const char* chord_format_name(int32_t format);
 
+typedef struct chord_format {
+  size_t size;
+  const char* name;
+  const char* weights;     /* "int4", "int4-zeros", "mxfp4" or "nvfp4" */
+  const char* activations; /* the type of x: "bf16", "fp16" or "fp8" */
+  const char* outputs;     /* "bf16" or "fp16" */
+  const char* scales;      /* in a checkpoint: "bf16", "fp16", "e8m0" or "e4m3" */
+  int32_t group_sizes[4];  /* that a checkpoint may have, then zeros */
+  int32_t has_zeros;
+  int32_t has_global_scale;
+} chord_format;
+
+/* Fills all but `size`, whether or not this build has the format's kernels. */
+CHORD_API chord_status chord_describe_format(int32_t number, chord_format* format);
+
 typedef struct chord_device {
   size_t size;
   const char* name;
@@ -320,10 +335,6 @@ CHORD_API chord_status chord_run_layer(const chord_packed* gate_up, const chord_
 CHORD_API chord_status chord_layer_workspace_bytes(const chord_packed* down, int64_t max_tokens,
                                                    int32_t top_k, size_t* bytes);
 
-/* The same, for any format with 16-bit rows. */
-CHORD_API chord_status chord_moe_workspace_bytes(int64_t max_tokens, int32_t top_k, int32_t hidden,
-                                                 int32_t width, size_t* bytes);
-
 /* ---- Between the GEMMs ---- */
 
 /* Copies rows of x to out, as they are or through an activation. Other rows of out are not
@@ -364,91 +375,6 @@ typedef struct chord_quantize_args {
 } chord_quantize_args;
 
 CHORD_API chord_status chord_quantize_rows(const chord_quantize_args* args, chord_stream stream);
-
-/* ---- Frozen calls ----
- * These serve INT4 weights with BF16 activations, and will not change. Each field means what the field of the
- * same name means above. */
-
-typedef struct chord_weights {
-  void* data;
-  size_t bytes;
-  int32_t experts;
-  int32_t n;
-  int32_t k;
-  int32_t gated;
-} chord_weights;
-
-CHORD_API chord_status chord_packed_bytes(int32_t experts, int32_t n, int32_t k, size_t* bytes);
-
-CHORD_API chord_status chord_pack_codes(const chord_weights* weights, const uint8_t* codes,
-                                        const void* scales, int32_t group_size, chord_stream stream);
-
-CHORD_API chord_status chord_pack_words(const chord_weights* weights, const int32_t* words,
-                                        const void* scales, int32_t group_size, chord_stream stream);
-
-typedef struct chord_options {
-  int32_t sm_limit;
-  int32_t batch_invariant;
-  int32_t check_routing;
-  const chord_schedule* schedule;
-  int32_t trust_pointers;
-} chord_options;
-
-CHORD_API chord_status chord_resolve(chord_layout layout, const chord_weights* weights, int64_t rows,
-                                     const chord_options* options, chord_resolution* resolution);
-
-typedef struct chord_gemm {
-  chord_weights weights;
-  const void* x;
-  void* out;
-  void* workspace;
-  size_t workspace_bytes;
-  chord_stream stream;
-  chord_options options;
-} chord_gemm;
-
-CHORD_API chord_status chord_indexed(const chord_gemm* gemm, const chord_indexed_routing* routing);
-CHORD_API chord_status chord_contiguous(const chord_gemm* gemm, const chord_contiguous_routing* routing);
-CHORD_API chord_status chord_masked(const chord_gemm* gemm, const chord_masked_routing* routing);
-
-typedef struct chord_layer {
-  chord_weights gate_up;
-  chord_weights down;
-  const void* x;
-  void* out;
-  int64_t tokens;
-  int32_t top_k;
-  const int32_t* topk_ids;
-  const int64_t* topk_ids64;
-  const float* topk_weights;
-  const int32_t* expert_map;
-  int32_t global_experts;
-  int64_t expected_rows;
-  void* workspace;
-  size_t workspace_bytes;
-  chord_stream stream;
-  chord_options options;
-  const chord_schedule* down_schedule;
-} chord_layer;
-
-CHORD_API chord_status chord_moe(const chord_layer* layer);
-
-typedef struct chord_row_map {
-  const void* x;
-  void* out;
-  int64_t rows;
-  int64_t out_rows;
-  int32_t width;
-  int32_t silu_mul;
-  const int32_t* scatter;
-  int32_t copies;
-  const int32_t* masked_m;
-  int32_t max_m;
-  const int64_t* valid_rows;
-  chord_stream stream;
-} chord_row_map;
-
-CHORD_API chord_status chord_map_rows(const chord_row_map* map);
 
 #ifdef __cplusplus
 }

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from chord_kernels import operator
+from chord_kernels._formats import FORMATS
 from chord_kernels.quantize import quantize_rows
 from chord_kernels.weights import PackedWeight
 
@@ -33,7 +34,7 @@ def through_experts(
     """[E, max_m, hidden] to [E * max_m, hidden], with no weighting, which the all-to-all does."""
     x_scale = scales_of(x, x_scale)
     for weight, out in zip(projections, outputs, strict=True):
-        if weight.format.endswith("-fp8") and x_scale is None:
+        if FORMATS[weight.format].activations == "fp8" and x_scale is None:
             x, x_scale = quantize_rows(x, masked_m=counts)
         x, x_scale = operator.masked(x, weight, counts, outputs=out, x_scale=x_scale, **options), None
     return x

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from chord_kernels import _native, activations
+from chord_kernels._formats import FORMATS
 from chord_kernels.activations import Activation
 from chord_kernels.serving.support import Declined, require, require_served, switched_on, type_name
-from chord_kernels.weights import GROUP_SIZES
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def of_wna16_config(config: Any, dtype: object, hidden: int, width: int) -> Chec
     """Both engines' last resort for AWQ and GPTQ. It halves the group until that divides the shard, and
     repeats the scales. Its loader has undone AWQ's order."""
     group, settings, offset = config.group_size, config.full_config, None
-    while group > min(GROUP_SIZES) and (width % group or hidden % group):
+    while group > min(FORMATS["int4"].group_sizes) and (width % group or hidden % group):
         group //= 2
     if config.linear_quant_method == "gptq":
         offset = int("gptq_v2" not in (settings.get("checkpoint_format"), settings.get("format")))

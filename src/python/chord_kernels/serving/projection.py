@@ -12,25 +12,19 @@ import torch
 from torch import Tensor
 
 from chord_kernels import _native
+from chord_kernels._formats import DTYPES, FORMATS
 from chord_kernels.activations import Activation
 from chord_kernels.serving import nibbles
 from chord_kernels.serving.checkpoint import Checkpoint
 from chord_kernels.serving.support import require
 from chord_kernels.weights import (
     CODES_PER_WORD,
-    GROUP_SIZES,
     PackedWeight,
     pack_mxfp4,
     pack_nvfp4,
     pack_w4a16,
     weight_over,
 )
-
-_SCALES = {
-    "int4": ((torch.bfloat16, torch.float16), GROUP_SIZES),
-    "mxfp4": ((torch.uint8, torch.float8_e8m0fnu), (32,)),
-    "nvfp4": ((torch.float8_e4m3fn,), (16,)),
-}
 
 
 @dataclass(frozen=True)
@@ -60,12 +54,13 @@ class Projection:
         parts = self.parts(layer)
         codes, scales, *zeros = parts.values()
         words, scale = self._by_rows(codes), self._by_rows(scales)
-        scale_types, groups = _SCALES[self.checkpoint.format]
+        format = FORMATS[self.checkpoint.packed_format]
+        scale_types = [DTYPES[format.scales]] + [torch.uint8] * (format.scales == "e8m0")
         require(
             codes.nbytes == self.experts * self.n * self.k // 2
             and words.shape[:2] == (self.experts, self.n // CODES_PER_WORD if self.checkpoint.awq else self.n)
             and scale.dtype in scale_types
-            and scale.shape in [(self.experts, self.n, self.k / group) for group in groups],
+            and scale.shape in [(self.experts, self.n, self.k / group) for group in format.group_sizes],
             f"its codes of {list(codes.shape)} and scales of {list(scales.shape)} are not whole scale groups",
         )
         for packed in map(self._by_rows, zeros):
@@ -135,8 +130,8 @@ class Projection:
 
     @property
     def _packed_bytes(self) -> int:
-        traits = self.packed_weight(torch.empty(0))._traits
-        return _native.packed_bytes(self.experts, self.n, self.k, traits)
+        format, has_bias = self.checkpoint.packed_format, self.checkpoint.bias is not None
+        return _native.packed_bytes(self.experts, self.n, self.k, format, has_bias)
 
     def _global_scale(self, layer: Any) -> Tensor:
         """For each channel, since the gate's may differ from the up's."""

@@ -1,0 +1,2 @@
+add_executable(chord_timer_benchmark timer.cpp)
+target_link_libraries(chord_timer_benchmark PRIVATE chord_tuner)

@@ -1,0 +1,30 @@
+// The registers that both math policies work on. Weights are the MMA's A operand and rows its N dimension.
+#pragma once
+
+#include "device/pipeline/shared_memory.hpp"
+#include "device/ptx/shared.cuh"
+
+namespace chord {
+
+constexpr int kSliceBytes = 32;  // of each row, in one MMA
+constexpr int kLineSlices = kLineBytes / kSliceBytes;
+
+/// Element 4 * j + 2 * c + r of a slab is row 8 * j + lane % 4 * 2 + r, and the slab's channel c.
+template <int kRows>
+using Accumulators = float[packed::kSlabs][kRows / 2];
+
+/// The rows that two tiles have in common.
+template <int kTo, int kFrom>
+CHORD_DEVICE void copy_sums(float (&to)[packed::kSlabs][kTo], const float (&from)[packed::kSlabs][kFrom]) {
+#pragma unroll
+  for (int slab = 0; slab < packed::kSlabs; ++slab) {
+#pragma unroll
+    for (int i = 0; i < (kTo < kFrom ? kTo : kFrom); ++i) to[slab][i] = from[slab][i];
+  }
+}
+
+/// Dequantised weights for the MMAs that are issued together.
+template <int kSlices>
+using Batch = uint32_t[kSlices][packed::kSlabs][4];
+
+}  // namespace chord
