@@ -42,8 +42,8 @@ code_hash() {
 circles() {
   cp -r "$source/src/kernels" .
   "$source/scripts/circles" kernels kernels/device "$source/src/tuner"
-  echo '#include "device/gemm/kernel.cuh"' >>kernels/device/ptx/shared.cuh
-  fails "ptx/shared.cuh includes device/gemm/kernel.cuh" "$source/scripts/circles" kernels/device
+  echo '#include "device/gemm/kernel.cuh"' >>kernels/device/math/fragments.cuh
+  fails "math/fragments.cuh includes device/gemm/kernel.cuh" "$source/scripts/circles" kernels/device
   echo '#include "api/structs.hpp"' >>kernels/launch/device.hpp
   fails "launch/device.hpp includes api/structs.hpp" "$source/scripts/circles" kernels
 }

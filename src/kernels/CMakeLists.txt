@@ -109,7 +109,6 @@ foreach(family wgmma mma)
 endforeach()
 
 if(SKBUILD)
-  set_target_properties(chord_core PROPERTIES CXX_VISIBILITY_PRESET default)
   target_link_options(chord_core PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/core_exports.map")
 else()
   file(CONFIGURE OUTPUT empty.cpp CONTENT "")

@@ -94,7 +94,7 @@ def test_a_weights_format_is_not_guessed_from_its_bytes():
 def test_a_compiled_call_follows_each_weights_activation(dynamic, monkeypatch):
     launched = []
     monkeypatch.setattr(
-        torch.ops.chord.masked.default, "_op", lambda *arguments: launched.append(arguments[6])
+        torch.ops.chord.masked.default, "_op", lambda *arguments: launched.append(arguments[6:13])
     )
     torch.compiler.reset()
     compiled = torch.compile(chord.masked, fullgraph=True, dynamic=dynamic, backend="aot_eager")
@@ -103,7 +103,7 @@ def test_a_compiled_call_follows_each_weights_activation(dynamic, monkeypatch):
             torch.zeros(2, 1), 16, 32, True, format="nvfp4", activation=silu(limit, offset=-1), has_bias=True
         )
         compiled(torch.zeros(4, 32), w, torch.zeros(2))
-        assert launched[-1] == [2, 1, 0, limit, 0, 0, -1]
+        assert launched[-1] == ("nvfp4", True, 0, limit, 0, 0, -1)
 
 
 @pytest.mark.parametrize(

@@ -119,7 +119,7 @@ TEST(Journal, ServesOnlyTheSameKernelCardAndMethodAndRemembersFaults) {
   int calls = 0;
   backend.check = [&](const Schedule&) -> std::string { throw BackendLost(fmt::format("hang {}", ++calls)); };
   const auto reason_under = [&](const Conditions& conditions) {
-    Journal journal(backend, scratch.path(), conditions, Deadline::max());
+    Journal journal(backend, scratch.path(), conditions, [] { return false; });
     journal.load(tuning_tasks(untuned_ep8({8})).at(0).search);
     return try_all(journal, {{CHORD_MATH_MMA, 32, 128, 3, 2, 1, 0, 1}}).at(0).rejection;
   };

@@ -60,9 +60,7 @@ class CliffBackend : public FakeBackend {
 };
 
 Resolver served_from(const fs::path& folder, const std::string& card = "h200") {
-  std::vector<Entry> entries = read_table(folder, 90).plain_entries();
-  std::ranges::copy(builtin_entries(90), std::back_inserter(entries));
-  return {{90, card, 132}, entries};
+  return resolver_over(read_table(folder, 90), card);
 }
 
 std::set<std::pair<Problem, int64_t>> measured_sizes(const fs::path& folder) {

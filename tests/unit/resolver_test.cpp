@@ -85,7 +85,7 @@ TEST(Resolver, ThisCardsEntryComesBeforeAnothersOfTheSameGroupSize) {
   const Problem coarse = kGateUp.as(format_named("int4-g128"));
   const Resolver resolver({90, "h100", 132},
                           {{"h200", coarse, 0, 99, kOnH200, true}, {"h100", kGateUp, 0, 99, kOnH100, true}});
-  EXPECT_EQ(resolver.resolve(coarse, 8).schedule, kOnH100);
+  EXPECT_EQ(resolver.best_entry(coarse, 8)->card, "h100");
 }
 
 TEST(Resolver, AFormatWithNoEntryBorrowsFromOneWithRowsOfItsSize) {

@@ -9,8 +9,8 @@
 #include "formats/nibbles.hpp"
 
 #ifdef __CUDACC__
-#include "device/ptx/arithmetic.cuh"
 #include "formats/pairs.cuh"
+#include "ptx/arithmetic.cuh"
 #endif
 
 namespace chord {

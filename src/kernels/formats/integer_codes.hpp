@@ -7,8 +7,8 @@
 #include "formats/layout.hpp"
 
 #ifdef __CUDACC__
-#include "device/ptx/arithmetic.cuh"
 #include "formats/pairs.cuh"
+#include "ptx/arithmetic.cuh"
 #endif
 
 namespace chord {

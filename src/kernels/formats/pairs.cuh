@@ -7,7 +7,7 @@
 #include <type_traits>
 
 #include "base/row_type.hpp"
-#include "device/ptx/shared.cuh"
+#include "ptx/shared.cuh"
 
 namespace chord {
 

@@ -72,7 +72,8 @@ struct Gated {
 
 struct GeneralEpilogue {
   static constexpr bool kHasTail = true;
-  static constexpr int kRegisters = 16;  // the terms, and the gate's longer formula
+  static constexpr bool kIsShared = true;  // one for every width would be most of the time to compile
+  static constexpr int kRegisters = 16;    // the terms, and the gate's longer formula
 
   /// Calls `body(activation)` with the one that this launch needs, for the channels from `channel` on.
   template <class Format, class Body>

@@ -34,11 +34,12 @@ struct SiluMul {
   }
 };
 
-/// An Epilogue is the activations that one kernel holds. Each is inlined at every tile width, so this one
+/// An Epilogue is the activations that one kernel holds. This one is inlined at every tile width, so it
 /// must not gain more.
 struct PlainEpilogue {
   static constexpr bool kHasTail = false;
-  static constexpr int kRegisters = 0;  // that an activation holds while a panel is stored
+  static constexpr bool kIsShared = false;  // by a class of widths
+  static constexpr int kRegisters = 0;      // that an activation holds while a panel is stored
 
   /// Calls `body(activation)` with the one that this launch needs.
   template <class Format, class Body>

@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include "device/math/main_loop.cuh"
-#include "device/ptx/global.cuh"
+#include "ptx/global.cuh"
 
 namespace chord {
 

@@ -33,7 +33,7 @@ CHORD_DEVICE void consume(const Pipeline<C>& pipe) {
       consume_job<C, Math, decltype(widths)>(pipe, job, rows, starts.output, ring);
     };
     if (rows > kRowGroup) {
-      if constexpr (C::kSharesEpilogues) {
+      if constexpr (C::Epilogue::kIsShared) {
         in_width_class<2 * kRowGroup, C::kMaxBlockM>(rows, consume_as);
       } else {
         at_width<kRowGroup, C::kMaxBlockM, 2>(rows, [&](auto width) CHORD_INLINE {

@@ -6,9 +6,9 @@
 
 #include "chord/chord.h"
 #include "device/layer/kernels.hpp"
-#include "device/ptx/arithmetic.cuh"
-#include "device/ptx/grid.cuh"
-#include "device/ptx/warp.cuh"
+#include "ptx/arithmetic.cuh"
+#include "ptx/grid.cuh"
+#include "ptx/warp.cuh"
 
 namespace chord {
 namespace {

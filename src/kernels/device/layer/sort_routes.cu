@@ -2,8 +2,8 @@
 // places its own part of them. It is stable because a row's tile decides how stream-K splits its sum.
 #include "chord/chord.h"
 #include "device/layer/kernels.hpp"
-#include "device/ptx/grid.cuh"
-#include "device/ptx/warp.cuh"
+#include "ptx/grid.cuh"
+#include "ptx/warp.cuh"
 
 namespace chord {
 namespace {

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "device/layer/kernels.hpp"
-#include "device/ptx/grid.cuh"
-#include "device/ptx/warp.cuh"
 #include "device/rows/chunk.cuh"
 #include "formats/pairs.cuh"
+#include "ptx/grid.cuh"
+#include "ptx/warp.cuh"
 
 namespace chord {
 

@@ -3,8 +3,8 @@
 
 #include "device/loaders/job_steps.cuh"
 #include "device/loaders/row_scales.cuh"
-#include "device/ptx/copy.cuh"
-#include "device/ptx/grid.cuh"
+#include "ptx/copy.cuh"
+#include "ptx/grid.cuh"
 
 namespace chord {
 

@@ -4,8 +4,8 @@
 #include "device/loaders/job_steps.cuh"
 #include "device/loaders/row_scales.cuh"
 #include "device/pipeline/widths.cuh"
-#include "device/ptx/copy.cuh"
-#include "device/ptx/global.cuh"
+#include "ptx/copy.cuh"
+#include "ptx/global.cuh"
 
 namespace chord {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "device/pipeline/pipeline.cuh"
-#include "device/ptx/copy.cuh"
+#include "ptx/copy.cuh"
 
 namespace chord {
 

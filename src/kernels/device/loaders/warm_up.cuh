@@ -2,7 +2,7 @@
 #pragma once
 
 #include "device/pipeline/params.hpp"
-#include "device/ptx/copy.cuh"
+#include "ptx/copy.cuh"
 
 namespace chord {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "device/pipeline/gate.hpp"
-#include "device/ptx/arithmetic.cuh"
+#include "ptx/arithmetic.cuh"
 
 namespace chord {
 

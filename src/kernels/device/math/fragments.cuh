@@ -2,7 +2,7 @@
 #pragma once
 
 #include "device/pipeline/shared_memory.hpp"
-#include "device/ptx/shared.cuh"
+#include "ptx/shared.cuh"
 
 namespace chord {
 
@@ -13,13 +13,13 @@ constexpr int kLineSlices = kLineBytes / kSliceBytes;
 template <int kRows>
 using Accumulators = float[packed::kSlabs][kRows / 2];
 
-/// The rows that two tiles have in common.
+/// Between tiles of any widths. Rows that `from` lacks become zero, so they hold no register until then.
 template <int kTo, int kFrom>
 CHORD_DEVICE void copy_sums(float (&to)[packed::kSlabs][kTo], const float (&from)[packed::kSlabs][kFrom]) {
 #pragma unroll
   for (int slab = 0; slab < packed::kSlabs; ++slab) {
 #pragma unroll
-    for (int i = 0; i < (kTo < kFrom ? kTo : kFrom); ++i) to[slab][i] = from[slab][i];
+    for (int i = 0; i < kTo; ++i) to[slab][i] = i < kFrom ? from[slab][i] : 0;
   }
 }
 

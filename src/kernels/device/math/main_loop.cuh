@@ -23,20 +23,33 @@ class MainLoop {
 #pragma unroll 1
     do {
       --panels;
-      if (!kReadsAhead) begin_step();
       if constexpr (kNarrowest == kRows) {
+        if (!kReadsAhead) begin_step();
         multiply_panel<kRows>(sums, last_panel - panels, steps, panels);
       } else {
         at_width<kRowGroup, kRows, kNarrowest / kRowGroup>(rows, [&](auto width) CHORD_INLINE {
           constexpr int kWidth = decltype(width)::kValue;
           Accumulators<kWidth> own;
           copy_sums(own, sums);
-          multiply_panel<kWidth>(own, last_panel - panels, steps, panels);
+          if constexpr (kReadsAhead) {
+            // ptxas would rebuild a descriptor that came from outside this branch for each WGMMA.
+            rows_ = Math::rows_handle(pipe_.rows(ptx::uniform(ring_.index)));
+            multiply_panel<kWidth>(own, last_panel - panels, steps, panels);
+          } else {
+            MainLoop<C, Math, kWidth, kWidth>(pipe_, ring_)
+                .multiply_one_panel(own, last_panel - panels, steps);
+          }
           copy_sums(sums, own);
         });
       }
       finish(sums);
     } while (panels > 0);
+  }
+
+  /// For a class whose widths have batches of different sizes, and so share no state between panels.
+  CHORD_DEVICE void multiply_one_panel(Accumulators<kRows>& sums, int panel, int steps) {
+    begin_step();
+    multiply_panel<kRows>(sums, panel, steps, 0);
   }
 
  private:

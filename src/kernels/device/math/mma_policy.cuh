@@ -2,8 +2,8 @@
 #pragma once
 
 #include "device/math/fragments.cuh"
-#include "device/ptx/mma.cuh"
-#include "device/ptx/warp.cuh"
+#include "ptx/mma.cuh"
+#include "ptx/warp.cuh"
 
 namespace chord {
 

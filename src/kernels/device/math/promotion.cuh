@@ -6,9 +6,9 @@
 
 #include "device/math/fragments.cuh"
 #include "device/pipeline/pipeline.cuh"
-#include "device/ptx/arithmetic.cuh"
-#include "device/ptx/warp.cuh"
 #include "formats/pairs.cuh"
+#include "ptx/arithmetic.cuh"
+#include "ptx/warp.cuh"
 
 namespace chord {
 

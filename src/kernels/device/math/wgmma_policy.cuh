@@ -2,7 +2,7 @@
 #pragma once
 
 #include "device/math/fragments.cuh"
-#include "device/ptx/wgmma.cuh"
+#include "ptx/wgmma.cuh"
 
 namespace chord {
 

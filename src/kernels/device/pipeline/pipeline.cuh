@@ -3,7 +3,7 @@
 
 #include "device/pipeline/params.hpp"
 #include "device/pipeline/shared_memory.hpp"
-#include "device/ptx/barrier.cuh"
+#include "ptx/barrier.cuh"
 
 namespace chord {
 
@@ -37,11 +37,6 @@ struct Config {
   static constexpr int kProducerRegisters = kVariants[kIndex].producer_registers;
   static constexpr int kRingOffset = ring_offset(kMaxBlockM, kRowType);
   static constexpr int kWeightStageBytes = weight_stage_bytes(kBlockN, kBrickBytes);
-
-  // A general epilogue for every width would be most of the code, and of the time to compile it. Sharing one
-  // takes registers, which FP8's high parts and the smaller variants do not leave.
-  static constexpr bool kSharesEpilogues =
-      Epilogue::kHasTail && kRowType != RowType::kFp8 && kConsumerRegisters > kFewRegisters;
 
   using Starts = RowStarts<kMaxBlockM, kScalesRows>;
 

@@ -3,7 +3,7 @@
 
 #include "base/arithmetic.hpp"
 #include "device/pipeline/variants.hpp"
-#include "device/ptx/shared.cuh"
+#include "ptx/shared.cuh"
 
 namespace chord {
 
@@ -45,10 +45,9 @@ struct WidthClass {
   }
 };
 
-/// Above 64 rows, the classes end where the widest kernel's use of registers changes: see
-/// math/wgmma_policy.cuh.
-CHORD_HOST_DEVICE constexpr int widest_in_class(int rows) {
-  return rows <= 16 ? rows : rows <= 32 ? 32 : rows <= 128 ? round_up(rows, 64) : rows <= 168 ? 168 : 184;
+/// Each class is twice as wide as the last.
+CHORD_HOST_DEVICE constexpr int widest_in_class(int rows, int widest = kRowGroup) {
+  return widest >= rows ? widest : widest_in_class(rows, 2 * widest);
 }
 
 /// Calls `body(WidthClass{})` for the class, from kNarrowest on, that holds `rows`.

@@ -6,7 +6,7 @@
 
 #include "device/pipeline/params.hpp"
 #include "device/pipeline/shared_memory.hpp"
-#include "device/ptx/warp.cuh"
+#include "ptx/warp.cuh"
 
 namespace chord {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "device/pipeline/params.hpp"
-#include "device/ptx/warp.cuh"
+#include "ptx/warp.cuh"
 
 namespace chord {
 

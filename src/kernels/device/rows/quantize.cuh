@@ -6,9 +6,9 @@
 #include <cfloat>
 #include <cstring>
 
-#include "device/ptx/arithmetic.cuh"
 #include "device/rows/quantize_rows.hpp"
 #include "formats/pairs.cuh"
+#include "ptx/arithmetic.cuh"
 
 namespace chord {
 

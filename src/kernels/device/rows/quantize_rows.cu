@@ -1,7 +1,7 @@
-#include "device/ptx/copy.cuh"
-#include "device/ptx/grid.cuh"
-#include "device/ptx/warp.cuh"
 #include "device/rows/quantize.cuh"
+#include "ptx/copy.cuh"
+#include "ptx/grid.cuh"
+#include "ptx/warp.cuh"
 
 namespace chord {
 namespace {

@@ -3,9 +3,9 @@
 
 #include "device/loaders/weight_copies.cuh"
 #include "device/pipeline/pipeline.cuh"
-#include "device/ptx/grid.cuh"
 #include "device/routing/expert_spans.cuh"
 #include "device/scheduler/tiles.cuh"
+#include "ptx/grid.cuh"
 
 namespace chord {
 

@@ -1,7 +1,7 @@
 // Asynchronous copies from global to shared memory, and prefetches.
 #pragma once
 
-#include "device/ptx/barrier.cuh"
+#include "ptx/barrier.cuh"
 
 namespace chord::ptx {
 

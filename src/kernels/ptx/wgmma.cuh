@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/row_type.hpp"
-#include "device/ptx/shared.cuh"
+#include "ptx/shared.cuh"
 
 namespace chord::ptx {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/row_type.hpp"
-#include "device/ptx/shared.cuh"
+#include "ptx/shared.cuh"
 
 #define CHORD_MMA(type)                                        \
   asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type   \

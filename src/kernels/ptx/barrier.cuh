@@ -1,7 +1,7 @@
 // mbarriers and named barriers.
 #pragma once
 
-#include "device/ptx/warp.cuh"
+#include "ptx/warp.cuh"
 
 namespace chord::ptx {
 

@@ -1,7 +1,7 @@
 // Warp-level helpers and register reallocation.
 #pragma once
 
-#include "device/ptx/shared.cuh"
+#include "ptx/shared.cuh"
 
 namespace chord::ptx {
 

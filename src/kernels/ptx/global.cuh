@@ -1,7 +1,7 @@
 // Stores and atomics on global memory.
 #pragma once
 
-#include "device/ptx/shared.cuh"
+#include "ptx/shared.cuh"
 
 namespace chord::ptx {
 

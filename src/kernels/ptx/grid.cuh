@@ -1,7 +1,7 @@
 // Programmatic dependent launch: a grid may start before the one in front of it in the stream has ended.
 #pragma once
 
-#include "device/ptx/shared.cuh"
+#include "ptx/shared.cuh"
 
 namespace chord::ptx {
 
