@@ -34,7 +34,7 @@ chord_test_program(chord_unit_tests
   unit/arguments_test.cpp unit/bench_test.cpp unit/diff_test.cpp unit/formats_test.cpp unit/fp8_test.cpp
   unit/journal_test.cpp
   unit/layout_test.cpp unit/model_config_test.cpp unit/never_slower_test.cpp unit/profile_test.cpp unit/resolver_test.cpp
-  unit/shards_test.cpp unit/structs_test.cpp unit/tables_test.cpp unit/trace_test.cpp unit/tuner_test.cpp
+  unit/shards_test.cpp unit/stored_test.cpp unit/structs_test.cpp unit/tables_test.cpp unit/trace_test.cpp unit/tuner_test.cpp
   unit/workload_test.cpp support/host_weights.cpp $<TARGET_OBJECTS:chord_test_on_host>)
 chord_test_program(chord_fake_worker support/fake_worker.cpp)
 target_compile_definitions(chord_unit_tests PRIVATE

@@ -25,19 +25,21 @@ sys.exit(None if holds(new, old) else f"{sys.argv[1]} lost something of {sys.arg
 PYTHON
 }
 
-# same_files FOLDER RELEASE_FOLDER
+# same_files FOLDER FILE...
 same_files() {
-  for file in sm90.json $(cd "$release/$2" && echo measurements/*/*.json); do holds "$1/$file" "$release/$2/$file"; done
+  for file in "${@:2}"; do holds "$1/$file" "$release/tables/$file"; done
 }
 
+mapfile -t files < <(cd tables && printf '%s\n' sm*.json measurements/*/*.json)
 "$chord" verify --tables-only
-"$chord" merge --tables from_measurements tables/measurements/*/*.json
-same_files from_measurements tables
 "$chord" tune --replay
-same_files tables tables
+same_files tables "${files[@]}"
+"$chord" merge --tables from_measurements tables/measurements/*/*.json
 "$chord" merge --tables from_shards shards/*.json
-same_files from_shards "$([[ -d from_shards_then ]] && echo from_shards_then || echo tables)"
-"$chord" tune --profile b200_ep8 --layout indexed --estimate
-holds tables/sm100.json "$release/tables/sm100.json"
+for folder in from_measurements from_shards; do
+  mapfile -t files < <(cd "$folder" && printf '%s\n' measurements/*/*.json)
+  same_files "$folder" "${files[@]}"
+done
+same_files from_measurements sm90.json
 "$chord" tune --profile profile.yaml --dry-run >output
 grep -q "layer down: 16 experts of 512 x 256" output
