@@ -31,6 +31,10 @@ add_subdirectory(src/tuner)
 add_subdirectory(src/cli)
 include(cmake/Install.cmake)
 
+# pip's build joins the host files. From CMake 3.31 on it would join the CUDA files too, whose local names clash.
+file(GLOB_RECURSE cuda_files src/*.cu)
+set_source_files_properties(${cuda_files} DIRECTORY src/kernels src/tuner PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 if(CHORD_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -99,7 +99,10 @@ void launch(const GemmCall& gemm, const RoutedRows& rows, const Schedule& schedu
   params.link = link;
   params.batch_invariant = gemm.context.batch_invariant != 0;
   set_operands(params, gemm, rows);
-  apply_schedule(params, schedule, problem, rows.expected_rows, target.arch,
+  Schedule compiled = schedule;
+  compiled.block_m = std::min(schedule.block_m, tallest_tile(variant, kKernelSets.at(kernel_set).general,
+                                                             architecture(target.arch).has_wgmma));
+  apply_schedule(params, compiled, problem, rows.expected_rows, target.arch,
                  limit > 0 ? std::min(limit, target.sms) : target.sms);
   set_workspace(params, gemm.context.workspace, target.sms);
   if (partials != nullptr) params.partials = static_cast<float*>(partials);

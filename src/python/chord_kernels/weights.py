@@ -1,6 +1,6 @@
 """Packing weights into the layout that every operator reads."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -28,6 +28,11 @@ class PackedWeight:
     format: str  # which the bytes do not tell
     activation: Activation | None = None  # None: the plain SiLU if gated, and otherwise none
     has_bias: bool = False
+    _fields: _launch.Weight = field(init=False, repr=False)  # made once, since each call passes them
+
+    def __post_init__(self) -> None:
+        kind = self.gated, self.format, self.has_bias, *(self.activation or _PLAIN).fields
+        object.__setattr__(self, "_fields", (self.data, self.n, self.k, *kind))
 
     @property
     def experts(self) -> int:
@@ -41,11 +46,6 @@ class PackedWeight:
     @property
     def output_dtype(self) -> torch.dtype:
         return DTYPES[FORMATS[self.format].outputs]
-
-    @property
-    def _fields(self) -> _launch.Weight:
-        activation = (self.activation or _PLAIN).fields
-        return (self.data, self.n, self.k, self.gated, self.format, self.has_bias, *activation)
 
 
 def weight_over(

@@ -34,7 +34,7 @@ CHORD_DEVICE void consume(const Pipeline<C>& pipe) {
     };
     if (rows > kRowGroup) {
       if constexpr (C::Epilogue::kIsShared) {
-        in_width_class<2 * kRowGroup, C::kMaxBlockM>(rows, consume_as);
+        in_width_class<2 * kRowGroup, C::kTallestTile>(rows, consume_as);
       } else {
         at_width<kRowGroup, C::kMaxBlockM, 2>(rows, [&](auto width) CHORD_INLINE {
           consume_as(WidthClass<decltype(width)::kValue, decltype(width)::kValue>{});

@@ -88,7 +88,7 @@ CHORD_DEVICE void gather_rows(const Pipeline<C>& pipe) {
   Ring ring;
   pipe.for_each_job([&](const Job& job, int rows, const auto& starts) CHORD_INLINE {
     if constexpr (C::kScalesRows) copy_row_scales<kGatherWarps * 32>(pipe.params, starts, rows);
-    at_width<kRaggedPasses * kRowGroup, C::kMaxBlockM>(rows, [&](auto width) CHORD_INLINE {
+    at_width<kRaggedPasses * kRowGroup, C::kTallestTile>(rows, [&](auto width) CHORD_INLINE {
       gather_job<C, decltype(width)::kValue / kRowGroup>(pipe, job, rows, starts.input, ring);
     });
   });

@@ -1,6 +1,7 @@
 // What the warps of a CTA share: its configuration, its shared memory and the two rings that connect them.
 #pragma once
 
+#include "base/architectures.hpp"
 #include "device/pipeline/params.hpp"
 #include "device/pipeline/shared_memory.hpp"
 #include "ptx/barrier.cuh"
@@ -9,6 +10,12 @@ namespace chord {
 
 constexpr int kProducerWarps = kWarpgroupThreads / 32;
 constexpr int kGatherWarps = 2;
+
+#ifdef __CUDA_ARCH__
+constexpr bool kHasWgmma = architecture(__CUDA_ARCH__ / 10).has_wgmma;
+#else
+constexpr bool kHasWgmma = false;
+#endif
 
 /// This thread's index among the consumers.
 CHORD_DEVICE int consumer_thread() { return threadIdx.x - kWarpgroupThreads; }
@@ -28,6 +35,7 @@ struct Config {
   static constexpr int kBrickBytes = Format::kBrickBytes;
   static constexpr int kBlockN = kVariants[kIndex].block_n;
   static constexpr int kMaxBlockM = kVariants[kIndex].max_block_m;
+  static constexpr int kTallestTile = tallest_tile(kVariants[kIndex], Epilogue::kHasTail, kHasWgmma);
   static constexpr int kCtasPerSm = kVariants[kIndex].ctas_per_sm;
   static constexpr int kThreads = kVariants[kIndex].threads();
   static constexpr int kBricks = kVariants[kIndex].consumer_warpgroups();
