@@ -102,7 +102,7 @@ chord_resolution Resolver::look_up(const Problem& problem, int64_t rows) const {
 }
 
 chord_resolution Resolver::resolve(const Problem& problem, int64_t rows, const Options& options) const {
-  // A row's bits depend on the instructions and on where K is split, and on nothing else in a schedule.
+  // In batch-invariant mode, a row's bits depend only on the instructions and on where K is split.
   const bool invariant = options.batch_invariant;
   if (options.schedule != nullptr) {
     const Schedule& given = *options.schedule;
