@@ -7,11 +7,12 @@ namespace {
 
 /// Its size, if its range was assumed from a race at that size alone.
 std::optional<int64_t> only_size(const Json& record) {
-  if (!record.contains("rows") || !record.contains("routing") || record.contains("probed"))
-    return std::nullopt;
-  const std::string routing = text_field(record, "routing");  // ends with the sizes: "of 6, 8, 11 tokens"
-  if (routing.find(',', routing.rfind(" of ")) != std::string::npos) return std::nullopt;
-  return integer_field(record, "rows", 0, CHORD_MAX_ROWS);
+  const Json rows = record.value("rows", Json());
+  const Json routing = record.value("routing", Json());
+  if (record.contains("probed") || !rows.is_number() || !routing.is_string()) return std::nullopt;
+  const std::string text = routing;  // ends with the sizes: "of 6, 8, 11 tokens"
+  if (text.find(',', text.rfind(" of ")) != std::string::npos) return std::nullopt;
+  return rows.get<int64_t>();
 }
 
 bool is_outdone(const TableEntry& stored, const Entry& other) {
