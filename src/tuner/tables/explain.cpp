@@ -63,15 +63,16 @@ std::string explain(const std::vector<NamedTable>& tables, const Target& target,
                     const Problem& problem, int64_t rows) {
   std::vector<Entry> entries;
   std::string origin = labelled("origin", "heuristic: no entry covers this shape and size");
-  for (auto named = tables.rbegin(); named != tables.rend(); ++named) {
-    entries = laid_over(named->table, std::move(entries), target);
+  for (auto i = std::ssize(tables) - 1; i >= 0; --i) {
+    const NamedTable& named = tables[i];
+    entries = laid_over(named.table, std::move(entries), target);
     const Resolver resolver(target, entries);
     const Entry* entry = resolver.best_entry(problem, rows);
     if (entry == nullptr || !entry->from_environment) continue;
-    const TableEntry& stored = source_of(*entry, named->table, rows);
+    const TableEntry& stored = source_of(*entry, named.table, rows);
     origin = labelled("origin", fmt::format("{}: {}, in {}",
                                             resolver.is_borrowed(*entry, problem) ? "borrowed" : "exact",
-                                            name_of(stored.entry), named->name)) +
+                                            name_of(stored.entry), named.name)) +
              evidence(stored, target.arch);
   }
   return labelled("schedule", name_of(Resolver(target, entries, pins).resolve(problem, rows).schedule) +
