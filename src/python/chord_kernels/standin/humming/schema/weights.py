@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from chord_kernels.weights import CODES_PER_WORD, GROUP_SIZES
+from chord_kernels._formats import FORMATS
+from chord_kernels.weights import CODES_PER_WORD
 from humming import dtypes
 from humming._refusal import refuse
 from humming.config import WeightScale2Type, WeightScaleType
@@ -54,10 +55,9 @@ class CompressedTensorsWeightSchema(BaseWeightSchema):
     def __post_init__(self) -> None:
         if (self.format, self.type, self.num_bits) != ("pack-quantized", "int", 4):
             refuse(f"{self.num_bits}-bit {self.type} weights in format {self.format!r}")
-        if self.strategy != "group" or self.group_size not in GROUP_SIZES:
-            refuse(
-                f"strategy {self.strategy!r} with group_size {self.group_size}, only groups of {GROUP_SIZES}"
-            )
+        groups = tuple(FORMATS["int4"].group_sizes)
+        if self.strategy != "group" or self.group_size not in groups:
+            refuse(f"strategy {self.strategy!r} with group_size {self.group_size}, only groups of {groups}")
         if not self.symmetric:
             refuse("weights with zero points")
         # These two orders only guided the quantiser, and leave each group's weights adjacent.
