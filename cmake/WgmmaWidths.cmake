@@ -5,7 +5,7 @@ function(chord_write_wgmma_widths path)
   set(depths 16 16 32)
   set(operand_types bf16 f16 e4m3)
   set(endings "1, 1, 0" "1, 1, 0" "1, 1") # FP8 cannot be transposed
-  foreach(width RANGE 8 256 8)
+  foreach(width RANGE 8 184 8) # the widest that any variant's registers hold
     math(EXPR count "${width} / 2")
     math(EXPR last "${count} - 1")
     set(registers "")

@@ -98,16 +98,15 @@ TEST(Plan, EncodesOneRoutingInEachLayout) {
 
 TEST(Floor, PaysForOneLaunchHoweverSmallTheWeightsAre) {
   const auto read_us = [](size_t bytes) { return 5 + static_cast<double>(bytes) / 4e6; };
-  EXPECT_DOUBLE_EQ(floor_us({.flops = 7e10, .weight_bytes = 8e6, .bytes = 16e7}, 7000, read_us), 45);
-  EXPECT_DOUBLE_EQ(floor_us({.flops = 7e10, .weight_bytes = 8e6, .bytes = 16e7}, 700, read_us), 100);
+  EXPECT_DOUBLE_EQ(floor_us({.flops = 7e10, .bytes = 16e7}, 7000, read_us), 45);
+  EXPECT_DOUBLE_EQ(floor_us({.flops = 7e10, .bytes = 16e7}, 700, read_us), 100);
 }
 
 TEST(Floor, CountsOnlyActiveExpertsAndUsedRows) {
   const Work work =
       work_of(make_plan({3, 2, {2, 0, -1, -1, 2, -1}, 3}, Encoding::kSortedIds), Recipe{}.packed(3, 16, 64));
   EXPECT_EQ(work.flops, 2 * 3 * 16 * 64);
-  EXPECT_EQ(work.weight_bytes, 2 * 16 * 64 * 9 / 16);
-  EXPECT_EQ(work.bytes - work.weight_bytes, 2 * (2 * 64 + 3 * 16));
+  EXPECT_EQ(work.bytes, 2 * 16 * 64 * 9 / 16 + 2 * (2 * 64 + 3 * 16));
 }
 
 TEST(BenchCases, SizesCountWhatTheirPhaseSays) {

@@ -132,16 +132,17 @@ LayerResult bench_layer(GpuBackend& backend, const LayerShape& shape, const Reci
     return [&](double time) { return timer.sustained_us([&] { graph.replay(); }, time); };
   };
   const Schedules heuristic{untuned(call.gate_up, call), untuned(call.down, call)};
-  LayerCall with_no_table = call;
-  with_no_table.context.schedule = &heuristic.gate_up;
-  with_no_table.context.down_schedule = &heuristic.down;
-
   const Graph fused_graph = graph_of(call);
-  const Graph untuned_graph = graph_of(with_no_table);
   const Graph unfused_graph([&](cudaStream_t stream) { baseline.run(stream); });
   // The unfused layer rounds the gates and the ups too.
   std::vector<Contender> contenders{checked(fused_graph, "fused", 1), checked(unfused_graph, "unfused", 2)};
-  if (with_untuned) contenders.push_back(checked(untuned_graph, "untuned", 1));
+  std::optional<Graph> untuned_graph;
+  if (with_untuned) {
+    LayerCall with_no_table = call;
+    with_no_table.context.schedule = &heuristic.gate_up;
+    with_no_table.context.down_schedule = &heuristic.down;
+    contenders.push_back(checked(untuned_graph.emplace(graph_of(with_no_table)), "untuned", 1));
+  }
   const std::vector<Timing> times = time_in_rounds(contenders, seconds);
   LayerResult result{{resolved(call.gate_up, call), resolved(call.down, call)}, times[0], times[1], {}};
   if (with_untuned) result.untuned = {heuristic, times[2]};

@@ -22,7 +22,7 @@ Work work_of(const Plan& plan, const chord_packed& weights) {
   }
   const auto inputs = static_cast<double>(std::count(input_used.begin(), input_used.end(), true));
   const double weight_bytes = experts * n * k * bytes_per_weight;
-  return {2 * rows * n * k, weight_bytes,
+  return {2 * rows * n * k,
           weight_bytes + value_bytes(row_type(weights)) * inputs * k + sizeof(Bits16) * rows * n};
 }
 

@@ -12,8 +12,8 @@ namespace chord {
 /// The least that a projection must do.
 struct Work {
   double flops = 0;
-  double weight_bytes = 0;  // of the experts that have rows
-  double bytes = 0;         // those, the input rows that are used, and the output
+  double bytes =
+      0;  // the weights of the experts that have rows, the input rows that are used, and the output
 };
 
 Work work_of(const Plan& plan, const chord_packed& weights);

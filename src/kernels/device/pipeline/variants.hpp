@@ -41,11 +41,10 @@ constexpr bool is_compiled(const Variant& variant, int format) {
   return variant.consumer_registers > kFewRegisters || format == format_named("int4");
 }
 
-/// Where there is WGMMA, the tallest warp MMA wins only at a few rows per expert. So its general kernels,
-/// which are most of the time to compile, have no tall tiles there. They split those rows instead.
+/// Where there is WGMMA, the warp MMA wins only at a few rows per expert. So its general kernels, which are
+/// many to compile, have no tall tiles there. They split those rows instead.
 constexpr int tallest_tile(const Variant& variant, bool general, bool has_wgmma) {
-  const bool is_cut = general && has_wgmma && variant.math == CHORD_MATH_MMA && variant.max_block_m > 64;
-  return is_cut ? 32 : variant.max_block_m;
+  return general && has_wgmma && variant.math == CHORD_MATH_MMA ? 32 : variant.max_block_m;
 }
 
 }  // namespace chord
