@@ -8,6 +8,7 @@ model:  # Kimi K2.x
   expert_width: 2048
 tp: 8
 layouts: [indexed, layer]
+block: {shared_width: 256}
 bench:
   - {layout: indexed, phase: small, sizes: [1, 2, 4, 8]}
   - {layout: indexed, phase: mix, sizes: [1024, 2048, 4096, 8192, 16384]}

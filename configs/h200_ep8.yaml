@@ -8,6 +8,7 @@ model:  # Kimi K2.x
   expert_width: 2048
 ep: 8
 layouts: [indexed, contiguous, masked, layer]
+block: {shared_width: 256}
 bench:
   - {layout: indexed, phase: decode, sizes: [20, 30, 40, 50]}
   - {layout: indexed, phase: prefill, sizes: [1024, 2048, 4096, 8192, 16384]}

@@ -10,6 +10,7 @@ model:
   activation: silu(limit=7, alpha=1.702, offset=1)
 layouts: [indexed, layer]
 tokens: [1, 4, 16, 64, 256, 512, 1024, 2048, 4096, 8192]
+block: {router: false}
 bench:
   - {layout: indexed, phase: decode, sizes: [20, 30, 40, 50]}
   - {layout: indexed, phase: prefill, sizes: [1024, 2048, 4096, 8192, 16384]}

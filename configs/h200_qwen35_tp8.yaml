@@ -10,6 +10,7 @@ model:
 tp: 8
 layouts: [indexed, layer]
 tokens: [1, 4, 16, 64, 256, 512, 1024, 2048, 4096, 8192, 16384]
+block: {shared_width: 128}
 bench:
   - {layout: indexed, phase: small, sizes: [1, 2, 4, 8]}
   - {layout: indexed, phase: mix, sizes: [1024, 2048, 4096, 8192, 16384]}

@@ -15,14 +15,14 @@ target_include_directories(chord_test_on_host PRIVATE ${PROJECT_SOURCE_DIR}/src/
 target_link_libraries(chord_test_on_host PRIVATE chord_device_headers)
 
 chord_test_program(chord_gpu_tests
-  gpu/arguments_test.cpp gpu/bench_test.cpp gpu/general_test.cpp gpu/harness.cpp gpu/large_test.cpp gpu/layer_test.cpp
-  gpu/packing_test.cpp gpu/routing_test.cpp gpu/rows_test.cpp gpu/streams_test.cpp gpu/tiles_test.cpp gpu/tuner_test.cpp
-  $<TARGET_OBJECTS:chord_test_kernels> $<TARGET_OBJECTS:chord_test_on_host>)
+  gpu/arguments_test.cpp gpu/bench_test.cpp gpu/block_test.cpp gpu/general_test.cpp gpu/harness.cpp gpu/large_test.cpp
+  gpu/layer_test.cpp gpu/packing_test.cpp gpu/routing_test.cpp gpu/rows_test.cpp gpu/streams_test.cpp gpu/tiles_test.cpp
+  gpu/tuner_test.cpp $<TARGET_OBJECTS:chord_test_kernels> $<TARGET_OBJECTS:chord_test_on_host>)
 chord_test_program(chord_faulty_worker gpu/faulty_worker.cpp $<TARGET_OBJECTS:chord_test_kernels>)
 add_dependencies(chord_gpu_tests chord_faulty_worker)
 gtest_discover_tests(chord_gpu_tests NO_PRETTY_VALUES PROPERTIES LABELS gpu RESOURCE_LOCK gpu TIMEOUT 300)
-set(format_suites Arguments.* Benchmarks.* Checks.* Layer* *Routes.* Streams.* Tiles.* Large.*OfAnyFormat* *.LargeWeights
-  Packing.CodesAndWords*)
+set(format_suites Arguments.* Benchmarks.* Blocks.* Checks.* Layer* *Routes.* Streams.* Tiles.* Large.*OfAnyFormat*
+  *.LargeWeights Packing.CodesAndWords*)
 list(JOIN format_suites : format_suites)
 foreach(format IN LISTS general_formats)
   gtest_discover_tests(chord_gpu_tests TEST_PREFIX ${format}. NO_PRETTY_VALUES
@@ -31,8 +31,8 @@ foreach(format IN LISTS general_formats)
 endforeach()
 
 chord_test_program(chord_unit_tests
-  unit/arguments_test.cpp unit/bench_test.cpp unit/diff_test.cpp unit/formats_test.cpp unit/fp8_test.cpp
-  unit/journal_test.cpp
+  unit/arguments_test.cpp unit/bench_test.cpp unit/block_test.cpp unit/diff_test.cpp unit/formats_test.cpp
+  unit/fp8_test.cpp unit/journal_test.cpp
   unit/layout_test.cpp unit/model_config_test.cpp unit/never_slower_test.cpp unit/profile_test.cpp unit/resolver_test.cpp
   unit/shards_test.cpp unit/stored_test.cpp unit/structs_test.cpp unit/tables_test.cpp unit/trace_test.cpp unit/tuner_test.cpp
   unit/workload_test.cpp support/host_weights.cpp $<TARGET_OBJECTS:chord_test_on_host>)

@@ -128,6 +128,14 @@ explain() {
   cp -r "$source/tables" mine
   CHORD_TABLES=mine expect 0 "in mine/sm90.json" explain --profile h200_ep8 --tokens 8
   expect 2 "--tokens" explain --profile h200_ep8 --tokens 0
+  expect 0 "runs in    one launch" explain --profile h200_tp8 --layout block --tokens 1
+  expect 0 "at most 8 tokens" explain --profile h200_tp8 --layout block --tokens 9
+  expect 0 "heuristic: one launch up to 0" explain --profile h200_tp8 --layout block --tokens 1 --card h20
+  expect 2 "needs a profile with a" explain --profile h200_ep16 --layout block --tokens 1
+  expect 2 "16-bit rows" explain --profile h200_gptoss --activations fp8 --layout block --tokens 1
+  expect 0 "one launch against several" tune --profile h200_tp8 --layout block --dry-run
+  expect 2 "takes none of" tune --profile h200_tp8 --layout block --shard 1/2
+  expect 2 "goes alone" bench --profile h200_tp8 --layout block,layer
 }
 
 merge() {

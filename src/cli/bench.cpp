@@ -4,6 +4,7 @@
 #include "base/error.hpp"
 #include "bench/plot.hpp"
 #include "bench/printers.hpp"
+#include "block.hpp"
 #include "commands.hpp"
 #include "deployment.hpp"
 #include "gpu/nvml.hpp"
@@ -79,7 +80,21 @@ void prepare_all(std::deque<Peer>& peers, const std::vector<Case>& cases) {
   for (std::future<void>& one : preparing) one.get();
 }
 
+ExitCode run_blocks(const BenchFlags& options) {
+  if (!options.layouts.empty() || !options.peers.empty() || !options.plot.empty() ||
+      !options.schedule.empty() || !options.routing.path.empty() || !options.filter.phases.empty() ||
+      options.traffic != BenchFlags{}.traffic || options.bench.sweep || options.bench.untuned)
+    refuse("--layout block goes alone, with a profile and its format, --sizes, --seconds and --json");
+  std::vector<Profile> profiles = profiles_of(options);
+  const auto lacks_block = [](const Profile& profile) { return !profile.block_shape(); };
+  if (options.profiles.empty() && !std::ranges::all_of(profiles, lacks_block))
+    std::erase_if(profiles, lacks_block);
+  bench_blocks(profiles, options.filter.sizes, options.bench.seconds, options.json);
+  return kSuccess;
+}
+
 ExitCode run(BenchFlags options) {
+  if (take_block(options.layouts)) return run_blocks(options);
   std::vector<PeerKind> kinds;
   for (const std::string& name : options.peers) {
     if (std::ranges::count(kinds, name, &PeerKind::name) == 0) kinds.push_back(peer_named(name));

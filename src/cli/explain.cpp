@@ -8,6 +8,7 @@
 #include "deployment.hpp"
 #include "locations.hpp"
 #include "resolver/environment.hpp"
+#include "tables/blocks.hpp"
 
 namespace chord::cli {
 namespace {
@@ -47,7 +48,6 @@ Target target_of(const ExplainFlags& options, const Profile& profile) {
 
 ExitCode run(const ExplainFlags& options) {
   const Profile profile = options.model.profile(options.profile);
-  const chord_layout layout = parse_layout(options.layout);
   const Target target = target_of(options, profile);
   std::vector<Store> stores{tables_to_read(options.tables), own_tables()};
   if (!environment().tables.empty()) stores.insert(stores.begin(), Store(std::getenv("CHORD_TABLES")));
@@ -56,6 +56,13 @@ ExitCode run(const ExplainFlags& options) {
   for (const Store& store : stores)
     tables.push_back({table_path(store.folder(), target.arch), store.table(target.arch)});
 
+  if (options.layout == "block") {
+    const BlockShape shape = profile.required_block();
+    fmt::print("{} tokens on {}, {}\n{}", options.tokens, target.card, name_of(shape),
+               explain_block(tables, target, shape, options.tokens));
+    return kSuccess;
+  }
+  const chord_layout layout = parse_layout(options.layout);
   const int64_t rows = profile.draw(Traffic::kUniform, options.tokens, 0).expected_rows();
   fmt::print("{} tokens give {} local rows on {}.\n", options.tokens, rows, target.card);
   for (const bool down : {false, true}) {
@@ -72,7 +79,7 @@ Action explain_command(CLI::App& command) {
   const auto o = std::make_shared<ExplainFlags>();
   command.add_option("--profile", o->profile, kProfileHelp);
   o->model.add_to(command);
-  command.add_option("--layout", o->layout, "indexed (the default), contiguous, masked or layer");
+  command.add_option("--layout", o->layout, "indexed (the default), contiguous, masked, layer or block");
   command.add_option("--tokens", o->tokens, "The tokens that the GPU sees, local or not")
       ->required()
       ->check(CLI::Range(1, kMaxTokens));

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "block.hpp"
 #include "commands.hpp"
 #include "deployment.hpp"
 #include "locations.hpp"
@@ -38,7 +39,16 @@ struct TuneFlags {
 Profile profile_of(const TuneFlags& options) {
   Profile profile = options.model.profile(options.profile);
   if (!options.arch.empty()) profile.arch = parse_arch(options.arch);
-  if (!options.layouts.empty()) profile.layouts = parse_layouts(options.layouts);
+  // A block is raced on a whole GPU, and its entry holds its own measurements.
+  const bool may_race = !options.replay && !options.estimate && options.shard.empty() && options.sms == 0;
+  std::vector<std::string> layouts = options.layouts;
+  if (take_block(layouts)) {
+    std::ignore = profile.required_block();
+    if (!may_race) refuse("--layout block takes none of --replay, --estimate, --shard and --sms");
+  } else if (!options.layouts.empty() || !may_race) {
+    profile.block.reset();
+  }
+  if (!options.layouts.empty()) profile.layouts = parse_layouts(layouts);
   if (!options.tokens.empty()) {
     profile.tokens = options.tokens;
     profile.capture_sizes.clear();
@@ -65,6 +75,12 @@ void print_plan(const Profile& profile, const std::optional<Shard>& shard, size_
     fmt::print("  {:>7} tokens {:>7} rows {:>3} candidates\n", scenario.draws.front().tokens, scenario.rows(),
                first_candidates(p, scenario.rows(), profile.arch).size());
     seconds += expected_seconds(task, profile.arch);
+  }
+  if (const std::optional<BlockShape> shape = profile.block_shape()) {
+    constexpr double kBlockSeconds = 5;
+    fmt::print("{}: one launch against several, for 1 to {} tokens\n", name_of(*shape),
+               CHORD_MAX_BLOCK_TOKENS);
+    seconds += kBlockSeconds * static_cast<double>(devices);
   }
   fmt::print("Expected duration: about {:.0f} s (an estimate).\n", seconds / static_cast<double>(devices));
 }
@@ -124,7 +140,7 @@ ExitCode run(const TuneFlags& options) {
     replay(measurements_to_read(options.tables), store, profile);
   } else if (options.estimate) {
     estimate(measurements_to_read(options.tables), store, profile);
-  } else {
+  } else if (!profile.layouts.empty() || !profile.block_shape()) {
     const TuneResult result = measure(options, profile, store, settings);
     card = result.card;
     if (result.missing > 0) {
@@ -141,6 +157,7 @@ ExitCode run(const TuneFlags& options) {
     }
   }
   print_entries(store, profile.arch, card, profile.problems());
+  if (profile.block_shape()) tune_block(profile, options.devices.front(), store);
   std::cerr << fmt::format("Wrote {} and its header. Rebuild, or set CHORD_TABLES, to use it.\n",
                            table_path(store.folder(), profile.arch).string());
   return kSuccess;

@@ -1,11 +1,13 @@
 #include <iostream>
 
 #include "base/error.hpp"
+#include "block/race.hpp"
 #include "commands.hpp"
 #include "deployment.hpp"
 #include "gpu/gpu_backend.hpp"
 #include "locations.hpp"
 #include "resolver/heuristic.hpp"
+#include "served/kernel_sets.hpp"
 #include "verify/kernel_checks.hpp"
 #include "verify/table_checks.hpp"
 
@@ -39,6 +41,21 @@ std::vector<Entry> entries_to_run(const Table& table, std::vector<Problem> probl
   return entries;
 }
 
+/// An entry does not say which activation it was timed with.
+void check_blocks(const Table& table, Findings& findings) {
+  for (const auto& [entry, record] : table.blocks) {
+    chord_activation activation{};
+    if (!entry.shape.gated) activation.function = CHORD_FUNCTION_RELU2;
+    if (guarded([&, format = entry.shape.format] { kernel_set_for(format, activation, false); }) ==
+        CHORD_OK) {
+      check_block(entry.shape, activation, findings);
+    } else {
+      findings.warnings.push_back(
+          fmt::format("{} did not run: {}", name_of(entry.shape), chord_last_error()));
+    }
+  }
+}
+
 ExitCode run(const VerifyFlags& options) {
   Profile profile;
   if (!options.profile.empty() || !options.model.path.empty() || options.model.names_format())
@@ -56,12 +73,15 @@ ExitCode run(const VerifyFlags& options) {
     fmt::print("No kernel ran: {}.\n", error.what());
     return tables_pass ? kNoGpu : kCheckFailed;
   }
-  const std::vector<Entry> entries = entries_to_run(store.table(arch), problems);
-  if (entries.empty())
+  const Table table = store.table(arch);
+  const std::vector<Entry> entries = entries_to_run(table, problems);
+  if (entries.empty() && table.blocks.empty())
     refuse("no table has entries for {}: give --profile to check the heuristic's schedules", arch_name(arch));
-  return report(check_kernels(entries, profile.activation, arch, std::cerr), "kernel runs") && tables_pass
-             ? kSuccess
-             : kCheckFailed;
+  Findings findings = check_kernels(entries, profile.activation, arch, std::cerr);
+  if (const std::optional<BlockShape> shape = profile.block_shape())
+    check_block(*shape, profile.activation, findings);
+  if (problems.empty()) check_blocks(table, findings);
+  return report(findings, "kernel runs") && tables_pass ? kSuccess : kCheckFailed;
 }
 
 }  // namespace

@@ -23,11 +23,11 @@ file(CONFIGURE OUTPUT kernel_sets.inc CONTENT "${set_rows}")
 
 file(GLOB table_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tables/generated/sm*.hpp)
 list(TRANSFORM table_headers REPLACE ".*/(sm[0-9]+.hpp)" "#include \"generated/\\1\"\n" OUTPUT_VARIABLE includes)
-list(TRANSFORM table_headers REPLACE ".*/sm([0-9]+).hpp" "Listed{\\1, kSm\\1}" OUTPUT_VARIABLE tables)
+list(TRANSFORM table_headers REPLACE ".*/sm([0-9]+).hpp" "Listed{\\1, kSm\\1, kBlocks<\\1>}" OUTPUT_VARIABLE tables)
 list(JOIN includes "" includes)
 list(JOIN tables ", " tables)
-file(CONFIGURE OUTPUT builtin_tables.hpp CONTENT "#include <span>\n${includes}namespace chord::generated {
-using Listed = std::pair<int, std::span<const BuiltinEntry>>;
+file(CONFIGURE OUTPUT builtin_tables.hpp CONTENT "#include <span>\n#include \"resolver/block_resolver.hpp\"\n${includes}namespace chord::generated {
+using Listed = std::tuple<int, std::span<const BuiltinEntry>, std::span<const BuiltinBlock>>;
 inline constexpr std::array kTables{${tables}};\n}\n")
 
 # Everything in libchord, with its internals, for the tuner and the tests. A wheel shares it between the Python module
@@ -37,14 +37,15 @@ if(SKBUILD)
   set(core_kind SHARED)
 endif()
 add_library(chord_core ${core_kind}
-  api/buffers.cpp api/gemm.cpp api/layer.cpp api/map_rows.cpp api/pack.cpp api/quantize.cpp api/queries.cpp
-  api/router.cpp api/routing_check.cpp
+  api/block.cpp api/buffers.cpp api/gemm.cpp api/layer.cpp api/layer_checks.cpp api/map_rows.cpp api/pack.cpp
+  api/quantize.cpp api/queries.cpp api/router.cpp api/routing_check.cpp
   base/cuda_launch.cpp base/error.cpp base/read_file.cpp
   device/layer/choose_experts.cu device/layer/sum_and_add.cu device/packing/pack.cu device/rows/map_rows.cu
-  launch/device.cpp launch/gemm_launch.cpp launch/launch_policy.cpp launch/layer_steps.cpp launch/loading.cpp
-  resolver/builtin.cpp resolver/entry.cpp resolver/environment.cpp resolver/heuristic.cpp resolver/json_fields.cpp
-  resolver/overlay.cpp resolver/pins.cpp resolver/problem.cpp resolver/resolver.cpp resolver/schedule.cpp
-  resolver/table.cpp
+  launch/block_launch.cpp launch/block_plan.cpp launch/device.cpp launch/gemm_launch.cpp launch/launch_policy.cpp
+  launch/layer_steps.cpp launch/loading.cpp
+  resolver/block_resolver.cpp resolver/builtin.cpp resolver/entry.cpp resolver/environment.cpp resolver/heuristic.cpp
+  resolver/json_fields.cpp resolver/overlay.cpp resolver/pins.cpp resolver/problem.cpp resolver/resolver.cpp
+  resolver/schedule.cpp resolver/table.cpp
   served/activation.cpp served/kernel_sets.cpp served/models.cpp served/shapes.cpp)
 list(JOIN built_archs "," arch_list)
 file(CONFIGURE OUTPUT built_archs.inc CONTENT "${arch_list}\n")
@@ -71,6 +72,7 @@ function(chord_timed_kernel part name source archs)
   set(timed_targets ${timed_targets} ${target} $<TARGET_OBJECTS:${target}> PARENT_SCOPE)
 endfunction()
 
+chord_timed_kernel(block all device/block/instances.cu "${built_archs}")
 chord_timed_kernel(layer sort device/layer/sort_routes.cu "${built_archs}")
 chord_timed_kernel(bf16 sum device/layer/sum_routes.cu "${built_archs}")
 chord_timed_kernel(fp16 sum device/layer/sum_routes.cu "${built_archs}")

@@ -6,8 +6,8 @@ find_path(CHORD_DLPACK dlpack.h HINTS ${CMAKE_PREFIX_PATH} ${Python_SITELIB}
   PATH_SUFFIXES tvm_ffi/include/dlpack torch/include/ATen NO_DEFAULT_PATH REQUIRED)
 
 nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-  binding/call.cpp binding/counters.cpp binding/launches.cpp binding/module.cpp binding/tensor.cpp
-  binding/weights.cpp)
+  binding/call.cpp binding/counters.cpp binding/launches.cpp binding/layer_launches.cpp binding/module.cpp
+  binding/tensor.cpp binding/weights.cpp)
 option(CHORD_LINT_BINDING "Compile each file of the binding apart, as clang-tidy needs" OFF)
 if(CHORD_LINT_BINDING)
   set_target_properties(_native PROPERTIES UNITY_BUILD OFF)

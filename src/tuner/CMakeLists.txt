@@ -1,7 +1,8 @@
 add_library(chord_tuner STATIC
   bench/bench.cpp bench/layer_bench.cpp bench/peer.cpp bench/plot.cpp bench/printers.cpp bench/rounds.cpp
-  gpu/buffer.cpp gpu/checks.cpp gpu/cublas_rate.cpp gpu/device_plan.cpp gpu/floor.cpp gpu/gemm_rig.cpp gpu/gpu_backend.cpp
-  gpu/graph.cpp gpu/layer_operands.cpp gpu/layer_rig.cpp gpu/nvml.cpp gpu/operands.cpp gpu/sm_hold.cpp
+  block/operands.cpp block/race.cpp block/reference.cpp
+  gpu/buffer.cpp gpu/checks.cpp gpu/cublas.cpp gpu/cublas_rate.cpp gpu/device_plan.cpp gpu/floor.cpp gpu/gemm_rig.cpp
+  gpu/gpu_backend.cpp gpu/graph.cpp gpu/layer_operands.cpp gpu/layer_rig.cpp gpu/nvml.cpp gpu/operands.cpp gpu/sm_hold.cpp
   gpu/timer.cpp gpu/weights.cpp gpu/fill.cu gpu/read.cu gpu/reference.cu
   model/activation.cpp model/config.cpp model/expert_groups.cpp model/expert_names.cpp model/format.cpp
   model/shapes.cpp
@@ -10,7 +11,7 @@ add_library(chord_tuner STATIC
   results/coverage.cpp results/sweep_result.cpp
   search/journal.cpp search/probing.cpp search/progress.cpp search/space.cpp search/sweep.cpp search/tasks.cpp
   search/tune.cpp
-  tables/diff.cpp tables/explain.cpp tables/files.cpp tables/header.cpp tables/measurements.cpp
+  tables/blocks.cpp tables/diff.cpp tables/explain.cpp tables/files.cpp tables/header.cpp tables/measurements.cpp
   tables/replay.cpp tables/select.cpp tables/shards.cpp tables/store.cpp tables/update.cpp
   trace/axes.cpp trace/json_array.cpp trace/npy.cpp trace/token_lines.cpp trace/trace.cpp trace/warm_up.cpp
   verify/kernel_checks.cpp verify/table_checks.cpp

@@ -6,11 +6,13 @@
 
 namespace chord {
 
-void adopt_router(LayerCall& layer) {
+void adopt_router(LayerCall& layer, bool has_weights) {
   const chord_router& rule = layer.rule = accept(layer.router, "router");
   if (layer.topk_ids != nullptr || layer.topk_ids64 != nullptr || layer.topk_weights != nullptr)
     refuse("give either a router, or the ids and their weights");
-  if (layer.tokens > 0 && (rule.logits == nullptr) == (rule.logits_bf16 == nullptr))
+  if (has_weights && (rule.logits != nullptr || rule.logits_bf16 != nullptr))
+    refuse("give either the router's weights, or its logits");
+  if (!has_weights && layer.tokens > 0 && (rule.logits == nullptr) == (rule.logits_bf16 == nullptr))
     refuse("give exactly one of router.logits and router.logits_bf16");
   check_range(rule.scoring, CHORD_SCORING_SIGMOID, CHORD_SCORING_SOFTMAX, "router.scoring");
   if (!(rule.scale >= 0 && rule.scale <= FLT_MAX))

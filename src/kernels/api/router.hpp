@@ -7,7 +7,8 @@
 namespace chord {
 
 /// Checks the rule, and makes the router's outputs the layer's ids and weights.
-void adopt_router(LayerCall& layer);
+/// With `has_weights`, the call computes the logits itself.
+void adopt_router(LayerCall& layer, bool has_weights);
 
 /// What the router reads. Without a router, each is null.
 struct RouterInputs {

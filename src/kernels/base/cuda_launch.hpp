@@ -11,7 +11,8 @@ struct KernelLaunch {
   int threads;
   int shared_bytes;
   chord_stream stream;
-  bool starts_early;  // see ptx/grid.cuh
+  bool starts_early;         // see ptx/grid.cuh
+  bool cooperative = false;  // all its CTAs run at once; or else it throws CHORD_DECLINED
 };
 
 void launch_kernel(const KernelLaunch& launch, void* argument);

@@ -32,6 +32,11 @@ template <class... Args>
   throw Error(CHORD_INVALID_ARGUMENT, fmt::format(format, std::forward<Args>(args)...));
 }
 
+template <class... Args>
+[[noreturn]] void decline(fmt::format_string<Args...> format, Args&&... args) {
+  throw Error(CHORD_DECLINED, fmt::format(format, std::forward<Args>(args)...));
+}
+
 /// Throws the library's last error unless `status` is CHORD_OK.
 void check(chord_status status);
 

@@ -34,7 +34,10 @@ Device open_device(int ordinal) {
     fmt::print(stderr, "chord: {}{}\n", notices.front(),
                notices.size() > 1 ? fmt::format("; likewise for {} more entries", notices.size() - 1) : "");
   }
-  return {ordinal, name, target, std::move(resolver)};
+  std::vector<BlockEntry> blocks;
+  std::ranges::transform(overlay.blocks, std::back_inserter(blocks), &TableBlock::entry);
+  std::ranges::move(builtin_blocks(target.arch), std::back_inserter(blocks));
+  return {ordinal, name, target, std::move(resolver), {target, blocks}};
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "resolver/resolver.hpp"
+#include "resolver/block_resolver.hpp"
 
 namespace chord {
 
@@ -12,6 +12,7 @@ struct Device {
   std::string name;
   Target target;
   Resolver resolver;
+  BlockResolver blocks;
 };
 
 /// Throws CHORD_UNSUPPORTED_DEVICE unless the library has kernels for this architecture.

@@ -13,6 +13,22 @@ int64_t expected_rows(const LayerCall& layer) {
   return hint_or((routes * layer.down.experts + layer.global_experts - 1) / layer.global_experts, routes);
 }
 
+RouterParams router_params(const LayerCall& layer) {
+  const chord_router& rule = layer.rule;
+  return {.logits = rule.logits,
+          .logits_bf16 = static_cast<const uint16_t*>(rule.logits_bf16),
+          .bias = rule.correction_bias,
+          .padding = rule.padding,
+          .ids = rule.topk_ids,
+          .weights = rule.topk_weights,
+          .tokens = static_cast<int>(layer.tokens),
+          .experts = id_count(layer),
+          .top_k = layer.top_k,
+          .scale = rule.scale != 0 ? static_cast<float>(rule.scale) : 1,
+          .softmax = rule.scoring == CHORD_SCORING_SOFTMAX,
+          .normalizes = rule.unnormalized == 0};
+}
+
 LayerSteps::LayerSteps(const LayerCall& layer, void* scratch, const Device& device, void* partials)
     : layer_(layer),
       routes_(static_cast<int>(layer.tokens * layer.top_k)),
@@ -34,21 +50,9 @@ void LayerSteps::run(const Schedule& gate_up_schedule, const Schedule& down_sche
 }
 
 void LayerSteps::choose_experts() const {
-  const chord_router& rule = layer_.rule;
-  RouterParams params{.logits = rule.logits,
-                      .logits_bf16 = static_cast<const uint16_t*>(rule.logits_bf16),
-                      .bias = rule.correction_bias,
-                      .padding = rule.padding,
-                      .ids = rule.topk_ids,
-                      .weights = rule.topk_weights,
-                      .tokens = static_cast<int>(layer_.tokens),
-                      .experts = id_count(layer_),
-                      .top_k = layer_.top_k,
-                      .scale = rule.scale != 0 ? static_cast<float>(rule.scale) : 1,
-                      .softmax = rule.scoring == CHORD_SCORING_SOFTMAX,
-                      .normalizes = rule.unnormalized == 0};
-  launch_kernel({choose_experts_entry(params.experts), ceil_div(params.tokens, RouterParams::kWarps),
-                 32 * RouterParams::kWarps, 0, layer_.context.stream, true},
+  RouterParams params = router_params(layer_);
+  launch_kernel({choose_experts_entry(params.experts), ceil_div(params.tokens, kRouterWarps),
+                 32 * kRouterWarps, 0, layer_.context.stream, true},
                 &params);
 }
 

@@ -1,6 +1,7 @@
 // The launches of a checked layer. Between the two GEMMs, rows lie in the order of their experts.
 #pragma once
 
+#include "device/routing/router_rule.hpp"
 #include "launch/device.hpp"
 #include "launch/gemm_launch.hpp"
 #include "launch/workspace.hpp"
@@ -56,6 +57,8 @@ struct LayerScratch {
 
 /// The caller's estimate of the local routed rows, or else this GPU's even share, rounded up.
 int64_t expected_rows(const LayerCall& layer);
+
+RouterParams router_params(const LayerCall& layer);
 
 class LayerSteps {
  public:

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "device/block/params.hpp"
 #include "device/layer/kernels.hpp"
 #include "device/rows/quantize_rows.hpp"
 #include "resolver/schedule.hpp"
@@ -47,12 +48,15 @@ void load_kernel_set(int kernel_set, int arch) {
     load(sum_entry(output_type(rows), with_more));
     if (rows == RowType::kFp8) load(quantize_rows_entry(with_more));
   }
+  const auto allow_all_shared_memory = [&](const void* entry) {
+    check_cuda(
+        cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes_limit(arch, 1)),
+        "loading the kernels");
+  };
   for (const Variant& variant : kVariants) {
-    if (!runs_on(variant, format, arch)) continue;
-    check_cuda(cudaFuncSetAttribute(entry_point(kernel_set, variant),
-                                    cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes_limit(arch, 1)),
-               "loading the kernels");
+    if (runs_on(variant, format, arch)) allow_all_shared_memory(entry_point(kernel_set, variant));
   }
+  if (rows != RowType::kFp8) allow_all_shared_memory(block::entry_of(format));
 }
 
 void load_kernel_set_once(int kernel_set, int arch) {

@@ -69,4 +69,9 @@ CHORD_DEVICE void wait_named() {
   asm volatile("barrier.sync %0, %1;" ::"n"(kId), "n"(kThreads) : "memory");
 }
 
+template <int kId>
+CHORD_DEVICE void wait_named(int threads) {
+  asm volatile("barrier.sync.aligned %0, %1;" ::"n"(kId), "r"(threads) : "memory");
+}
+
 }  // namespace chord::ptx

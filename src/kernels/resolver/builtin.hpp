@@ -3,10 +3,11 @@
 
 #include <vector>
 
-#include "resolver/entry.hpp"
+#include "resolver/block_resolver.hpp"
 
 namespace chord {
 
 std::vector<Entry> builtin_entries(int arch);
+std::vector<BlockEntry> builtin_blocks(int arch);
 
 }  // namespace chord

@@ -100,29 +100,48 @@ int64_t integer_field(const Json& object, const char* key, int64_t low, int64_t 
   return value;
 }
 
+int size_field(const Json& object, const char* key) {
+  return static_cast<int>(integer_field(object, key, 1, INT32_MAX));
+}
+
+bool flag_field(const Json& object, const char* key) {
+  const Json& value = field(object, key);
+  if (!value.is_boolean()) refuse("\"{}\" is {}, but must be true or false", key, value.dump());
+  return value;
+}
+
 void check_format(const Json& object, int newest) {
   if (const int64_t format = integer_field(object, "format", 1, INT32_MAX); format > newest) {
     refuse("it has format {}, but this chord reads up to format {}: upgrade chord", format, newest);
   }
 }
 
-Problem problem_fields(const Json& object) {
-  const auto size = [&](const char* key) {
-    return static_cast<int>(integer_field(object, key, 1, INT32_MAX));
-  };
+int format_fields(const Json& object) {
   const auto name = [&](const char* key, const char* usual) {
     return object.contains(key) ? text_field(object, key) : usual;
   };
   const std::string weights = name("weights", kFormats[0].weights);
   const std::string activations = name("activations", kFormats[0].activations());
-  const int group_size = object.contains("group_size") ? size("group_size") : 0;
+  const int group_size = object.contains("group_size") ? size_field(object, "group_size") : 0;
   const int format = find_format(weights, activations, group_size);
   if (format < 0)
     throw Unknown(fmt::format("this chord has no {} weights with {} activations", weights, activations));
   if (group_size != 0 && kFormats.at(format).group_sizes[0] != group_size)
     throw Unknown(fmt::format("this chord stores no {} weights in groups of {}", weights, group_size));
-  const Problem problem{parse_layout(text_field(object, "layout")), size("experts"), size("n"), size("k"),
-                        format};
+  return format;
+}
+
+void set_format_fields(Json& object, int number) {
+  const FormatInfo& format = kFormats.at(number);
+  object["weights"] = format.weights;
+  if (!has_finest_groups(number)) object["group_size"] = format.group_sizes[0];
+  object["activations"] = format.activations();
+}
+
+Problem problem_fields(const Json& object) {
+  const int format = format_fields(object);
+  const Problem problem{parse_layout(text_field(object, "layout")), size_field(object, "experts"),
+                        size_field(object, "n"), size_field(object, "k"), format};
   check_shape(problem.experts, problem.n, problem.k);
   return problem;
 }
@@ -132,10 +151,7 @@ void set_problem_fields(Json& object, const Problem& problem) {
   object["experts"] = problem.experts;
   object["n"] = problem.n;
   object["k"] = problem.k;
-  const FormatInfo& format = kFormats.at(problem.format);
-  object["weights"] = format.weights;
-  if (!has_finest_groups(problem.format)) object["group_size"] = format.group_sizes[0];
-  object["activations"] = format.activations();
+  set_format_fields(object, problem.format);
 }
 
 }  // namespace chord

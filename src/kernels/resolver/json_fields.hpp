@@ -18,12 +18,18 @@ const Json& field(const Json& object, const char* key);
 const Json& array_field(const Json& object, const char* key);
 std::string text_field(const Json& object, const char* key);
 int64_t integer_field(const Json& object, const char* key, int64_t low, int64_t high);
+int size_field(const Json& object, const char* key);
+bool flag_field(const Json& object, const char* key);
 
 /// Refuses a "format" that this version does not know.
 void check_format(const Json& object, int newest);
 
-/// From "layout", "experts", "n", "k", "weights" and "activations". Format 1 lacks the last two, and means
-/// INT4 and BF16. Throws Unknown for a pair that this build lacks.
+/// From "weights", "group_size" and "activations". Format 1 lacks them, and means INT4 and BF16. Throws
+/// Unknown for a format that this build lacks.
+int format_fields(const Json& object);
+void set_format_fields(Json& object, int number);
+
+/// From those, "layout", "experts", "n" and "k".
 Problem problem_fields(const Json& object);
 void set_problem_fields(Json& object, const Problem& problem);
 

@@ -22,12 +22,15 @@ chord_layout parse_layout(std::string_view name) {
   refuse("'{}' is not a layout: use indexed, contiguous, masked or layer", name);
 }
 
+std::string suffix_of_format(int number) {
+  if (number == 0) return "";
+  const FormatInfo& format = kFormats.at(number);
+  const std::string group = has_finest_groups(number) ? "" : fmt::format("-g{}", format.group_sizes[0]);
+  return fmt::format("-{}{}-{}", format.weights, group, format.activations());
+}
+
 std::string name_of(const Problem& p) {
-  std::string shape = fmt::format("{}-e{}-n{}-k{}", name_of(p.layout), p.experts, p.n, p.k);
-  if (p.format == 0) return shape;
-  const FormatInfo& format = kFormats.at(p.format);
-  const std::string group = has_finest_groups(p.format) ? "" : fmt::format("-g{}", format.group_sizes[0]);
-  return fmt::format("{}-{}{}-{}", shape, format.weights, group, format.activations());
+  return fmt::format("{}-e{}-n{}-k{}{}", name_of(p.layout), p.experts, p.n, p.k, suffix_of_format(p.format));
 }
 
 }  // namespace chord

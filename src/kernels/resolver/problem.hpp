@@ -38,8 +38,10 @@ void check_shape(int experts, int n, int k);
 const char* name_of(chord_layout layout);
 chord_layout parse_layout(std::string_view name);
 
-/// As in "indexed-e48-n4096-k7168". Any format but the first follows, as in "-mxfp4-bf16" or
-/// "-int4-g128-fp16".
+/// Nothing for the first format, and otherwise as in "-mxfp4-bf16" or "-int4-g128-fp16".
+std::string suffix_of_format(int number);
+
+/// As in "indexed-e48-n4096-k7168", and then the format.
 std::string name_of(const Problem& problem);
 
 }  // namespace chord

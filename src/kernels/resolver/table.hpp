@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "resolver/entry.hpp"
+#include "resolver/block_resolver.hpp"
 #include "resolver/json_fields.hpp"
 
 namespace chord {
@@ -15,6 +15,11 @@ constexpr int kTableFormat = 2;
 struct TableEntry {
   Entry entry;
   Json record;  // as stored, with the evidence that the resolver does not need
+};
+
+struct TableBlock {
+  BlockEntry entry;
+  Json record;
 };
 
 /// An entry that this build cannot run, such as one of a later release. It is kept as it is.
@@ -27,6 +32,8 @@ struct Table {
   int arch = 0;
   std::vector<TableEntry> entries;  // sorted by card, problem and rows
   std::vector<SkippedEntry> skipped{};
+  std::vector<TableBlock> blocks{};  // sorted by card and shape
+  std::vector<SkippedEntry> skipped_blocks{};
 
   [[nodiscard]] std::vector<Entry> plain_entries() const;
   [[nodiscard]] std::vector<std::string> notices() const;
@@ -36,6 +43,11 @@ std::filesystem::path table_path(const std::filesystem::path& folder, int arch);
 
 /// A record of format 1 gains the fields of format 2.
 TableEntry parse_entry(const Json& record);
+
+TableBlock parse_block(const Json& record);
+
+/// The fields that name a block's entry.
+Json block_key(const std::string& card, const BlockShape& shape);
 
 /// Sorts the entries, and refuses any that overlap.
 void put_in_order(Table& table);

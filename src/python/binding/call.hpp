@@ -34,13 +34,15 @@ class Call {
   ~Call();
 
   /// Calls the library through `launch(context)`, with this call's stream, counters and memory in the
-  /// context. The memory is free again, in the stream's order, when the call ends.
+  /// context. The memory is free again, in the stream's order, when the call ends. A refusal is thrown, but
+  /// CHORD_DECLINED is returned.
   template <class Launch>
-  void run(chord_context context, Launch launch) {
+  chord_status run(chord_context context, Launch launch) {
     attach(context);
     const chord_status status = launch(&context);
     if (failed_allocation_) std::rethrow_exception(failed_allocation_);
-    check(status);
+    if (status != CHORD_DECLINED) check(status);
+    return status;
   }
 
   /// The tensor itself if it is absent or of that type, or else a copy that is safe to use in this call's

@@ -40,7 +40,7 @@ def _is_traced() -> bool:
     )
 
 
-def _operator(launch: Launch, schema: str) -> Launch:
+def as_operator(launch: Launch, schema: str) -> Launch:
     """`schema` is PyTorch's, but for the type `Weight`."""
     parameters = [parameter.split() for parameter in schema.split(", ")]
     spread = []
@@ -79,28 +79,29 @@ _GEMM = "Tensor(a!) out, Tensor x, Weight weight"
 _LAYER = "Tensor x, Weight w13, Weight w2"
 _OPTIONS = "SymInt expected_rows, bool batch_invariant, SymInt sm_limit, Tensor? x_scale"
 
-pack = _operator(
+pack = as_operator(
     _native.pack,
     "Weight(a!) out, Tensor codes, Tensor scale, bool words, SymInt group, "
     "Tensor? bias, Tensor? global_scale, bool interleaved, Tensor? zeros",
 )
-indexed = _operator(
+indexed = as_operator(
     _native.indexed,
     f"{_GEMM}, Tensor sorted_ids, Tensor expert_ids, Tensor num_tokens_padded, "
     f"SymInt top_k, SymInt block_m, {_OPTIONS}",
 )
-contiguous = _operator(_native.contiguous, f"{_GEMM}, Tensor? m_indices, Tensor? offsets, {_OPTIONS}")
-masked = _operator(_native.masked, f"{_GEMM}, Tensor masked_m, {_OPTIONS}")
-moe = _operator(
+contiguous = as_operator(_native.contiguous, f"{_GEMM}, Tensor? m_indices, Tensor? offsets, {_OPTIONS}")
+masked = as_operator(_native.masked, f"{_GEMM}, Tensor masked_m, {_OPTIONS}")
+moe = as_operator(
     _native.moe,
     f"Tensor(a!) out, {_LAYER}, Tensor topk_ids, Tensor topk_weights, Tensor? expert_map, {_OPTIONS}",
 )
-moe_from_logits = _operator(
+moe_from_logits = as_operator(
     _native.moe_from_logits,
     f"Tensor(a!) out, Tensor(b!)? topk_ids, Tensor(c!)? topk_weights, {_LAYER}, Tensor logits, SymInt top_k, "
     "Tensor? expert_map, Tensor? correction_bias, Tensor? padding, Tensor? add, "
     f"float scale, bool softmax, bool normalize, {_OPTIONS}",
 )
-quantize_rows = _operator(
+block_in_one_launch = _native.block_in_one_launch  # for use inside an operator, since it may decline
+quantize_rows = as_operator(
     _native.quantize_rows, "Tensor(a!) out, Tensor(b!) out_scale, Tensor x, Tensor? x_scale, Tensor? masked_m"
 )

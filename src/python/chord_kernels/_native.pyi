@@ -115,6 +115,34 @@ def moe_from_logits(
     x_scale: Tensor | None,
     /,
 ) -> None: ...
+def block_in_one_launch(
+    out: Tensor,
+    topk_ids: Tensor | None,  # these three are written too
+    topk_weights: Tensor | None,
+    shared_out: Tensor | None,
+    x: Tensor,
+    w13: Weight,
+    w2: Weight,
+    router: Tensor,
+    is_logits: bool,
+    rounds_logits: bool,
+    top_k: int,
+    expert_map: Tensor | None,
+    correction_bias: Tensor | None,
+    padding: Tensor | None,
+    scale: float,
+    softmax: bool,
+    normalize: bool,
+    shared_gate_up: Tensor | None,
+    shared_down: Tensor | None,
+    shared_gate: Tensor | None,
+    even_if_slower: bool,
+    sm_limit: int,
+    /,
+) -> bool:
+    """Whether it has run. It checks its arguments either way."""
+
+def activate(out: Tensor, x: Tensor, weight: Weight, /) -> None: ...
 def quantize_rows(
     out: Tensor, out_scale: Tensor, x: Tensor, x_scale: Tensor | None, masked_m: Tensor | None, /
 ) -> None: ...

@@ -67,7 +67,7 @@ def indexed(
     require_integer("top_k", top_k)
     if not 1 <= top_k <= _MAX_TOP_K:
         raise ValueError(f"top_k is {top_k}, but must be from 1 to {_MAX_TOP_K}")
-    out = _output(outputs, x, weight, weight.k, top_k)
+    out = output_for(outputs, x, weight, weight.k, top_k)
     x, x_scale = with_one_scale(x, x_scale)
     _launch.indexed(
         out,
@@ -100,7 +100,7 @@ def contiguous(
 ) -> Tensor:
     """[m, K], sorted by expert, to [m, N]. Give each row's expert (-1 for none), or `offsets` [E + 1]."""
     _require_weight("weight", weight)
-    out = _output(outputs, x, weight, weight.k)
+    out = output_for(outputs, x, weight, weight.k)
     x, x_scale = with_one_scale(x, x_scale)
     _launch.contiguous(
         out,
@@ -129,7 +129,7 @@ def masked(
 ) -> Tensor:
     """[E, max_m, K] or [E * max_m, K] to [E * max_m, N], of which expert e has `masked_m[e]` rows."""
     _require_weight("weight", weight)
-    out = _output(outputs, x, weight, weight.k)
+    out = output_for(outputs, x, weight, weight.k)
     x, x_scale = with_one_scale(x, x_scale, masked_m)
     _launch.masked(
         out,
@@ -162,8 +162,8 @@ def moe(
 
     `expert_map` gives each id's local expert, or -1. Remote, negative and too large ids add nothing.
     """
-    _require_layer(w13, w2)
-    out = _output(outputs, x, w2, w2.n)
+    require_layer(w13, w2)
+    out = output_for(outputs, x, w2, w2.n)
     _launch.moe(
         out,
         x,
@@ -208,14 +208,9 @@ def moe_from_logits(
     weights are their scores, over their sum + 1e-20, times `scale`. A token that is true in `padding` gets
     no expert. `topk_ids` and `topk_weights`, if given, receive the choices.
     """
-    _require_layer(w13, w2)
-    if scoring not in ("sigmoid", "softmax"):
-        raise ValueError(f"scoring is {scoring!r}, but must be 'sigmoid' or 'softmax'")
-    if not isinstance(scale, int | float):
-        raise TypeError(f"scale must be a number, not {type(scale).__name__}")
-    if not scale > 0:
-        raise ValueError(f"scale is {scale}, but must be positive and finite")
-    out = _output(outputs, x, w2, w2.n)
+    require_layer(w13, w2)
+    require_rule(scoring, scale)
+    out = output_for(outputs, x, w2, w2.n)
     _launch.moe_from_logits(
         out,
         topk_ids,
@@ -240,11 +235,20 @@ def moe_from_logits(
     return out
 
 
-def _require_layer(w13: PackedWeight, w2: PackedWeight) -> None:
+def require_layer(w13: PackedWeight, w2: PackedWeight) -> None:
     _require_weight("w13", w13)
     _require_weight("w2", w2)
     if not (w13.gated or w13.activation) or w2.gated or w2.activation:
         raise ValueError("w13 must be packed with gated=True or an activation, and w2 without")
+
+
+def require_rule(scoring: str, scale: float) -> None:
+    if scoring not in ("sigmoid", "softmax"):
+        raise ValueError(f"scoring is {scoring!r}, but must be 'sigmoid' or 'softmax'")
+    if not isinstance(scale, int | float):
+        raise TypeError(f"scale must be a number, not {type(scale).__name__}")
+    if not scale > 0:
+        raise ValueError(f"scale is {scale}, but must be positive and finite")
 
 
 def _require_weight(name: str, weight: object) -> None:
@@ -252,7 +256,7 @@ def _require_weight(name: str, weight: object) -> None:
         raise TypeError(f"{name} must come from pack_w4a16 or its like, but is a {type(weight).__name__}")
 
 
-def _output(outputs: Tensor | None, x: Tensor, weight: PackedWeight, k: int, copies: int = 1) -> Tensor:
+def output_for(outputs: Tensor | None, x: Tensor, weight: PackedWeight, k: int, copies: int = 1) -> Tensor:
     """The launch refuses a wrong x before it looks at the output made for it."""
     if outputs is not None:
         return require_tensor("outputs", outputs)

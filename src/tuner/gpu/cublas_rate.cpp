@@ -1,11 +1,9 @@
 #include "gpu/cublas_rate.hpp"
 
 #include <cublasLt.h>
-#include <cublas_v2.h>
 
-#include "gpu/buffer.hpp"
+#include "gpu/cublas.hpp"
 #include "gpu/kernels.hpp"
-#include "gpu/shared_library.hpp"
 
 namespace chord {
 namespace {
@@ -18,28 +16,13 @@ constexpr double kSeconds = 1;
 constexpr float kOne = 1;
 constexpr float kZero = 0;
 
-// The header overloads this function. The assertion finds the one that the library exports.
-using GemmEx = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,
-                              const void*, const void*, cudaDataType, int, const void*, cudaDataType, int,
-                              const void*, void*, cudaDataType, int, cublasComputeType_t, cublasGemmAlgo_t);
-static_assert(std::is_pointer_v<decltype(static_cast<GemmEx*>(&cublasGemmEx))>);
-
-double us_in_16_bits(Timer& timer, cudaDataType type, const uint16_t* inputs, void* output) {
-  const SharedLibrary cublas(fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR));
-  cublasHandle_t handle = nullptr;
-  cublas.call<decltype(cublasCreate_v2)>("cublasCreate_v2", &handle);
-  const double us = timer.sustained_us(
-      [&] {
-        cublas.call<GemmEx>("cublasGemmEx", handle, CUBLAS_OP_T, CUBLAS_OP_N, kM, kN, kK, &kOne, inputs, type,
-                            kK, inputs + size_t{kM} * kK, type, kK, &kZero, output, type, kM,
-                            CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
-      },
-      kSeconds);
-  cublas.call<decltype(cublasDestroy_v2)>("cublasDestroy_v2", handle);
-  return us;
+double us_in_16_bits(Timer& timer, RowType type, const uint16_t* inputs, void* output) {
+  const Cublas cublas(type);
+  return timer.sustained_us(
+      [&] { cublas.multiply(inputs + size_t{kM} * kK, inputs, output, kN, kM, kK, nullptr); }, kSeconds);
 }
 
-/// With fast accumulation, since chord does not promote its partial sums either.
+/// With fast accumulation, which is the tensor cores' own rate.
 double us_in_fp8(Timer& timer, const uint8_t* inputs, void* output) {
   const SharedLibrary lt(fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR));
   cublasLtHandle_t handle = nullptr;
@@ -62,7 +45,7 @@ double us_in_fp8(Timer& timer, const uint8_t* inputs, void* output) {
   auto a = matrix(CUDA_R_8F_E4M3, kK, kM);
   auto b = matrix(CUDA_R_8F_E4M3, kK, kN);
   auto d = matrix(CUDA_R_16BF, kM, kN);
-  const DeviceBuffer workspace(size_t{32} << 20);  // as NVIDIA advises for Hopper
+  const DeviceBuffer workspace(kCublasWorkspaceBytes);
   const double us = timer.sustained_us(
       [&] {
         lt.call<decltype(cublasLtMatmul)>("cublasLtMatmul", handle, &gemm, &kOne, inputs, &a,
@@ -82,8 +65,7 @@ double sustained_tflops(Timer& timer, RowType type) {
   const DeviceBuffer output(sizeof(uint16_t) * kM * kN);
   fill_activations(inputs.data<uint16_t>(), kInputValues, 1, output_type(type));
   if (type != RowType::kFp8)
-    return kMegaflops / us_in_16_bits(timer, type == RowType::kFp16 ? CUDA_R_16F : CUDA_R_16BF,
-                                      inputs.data<uint16_t>(), output.data());
+    return kMegaflops / us_in_16_bits(timer, type, inputs.data<uint16_t>(), output.data());
   const DeviceBuffer codes(kInputValues);
   const DeviceBuffer scales(sizeof(float) * (kM + kN));
   make_fp8_rows(inputs.data<uint16_t>(), kM + kN, kK, codes.data<uint8_t>(), scales.data<float>());

@@ -8,6 +8,14 @@ Stream::Stream() {
   stream_.reset(stream);
 }
 
+void make_wait(cudaStream_t later, cudaStream_t earlier) {
+  cudaEvent_t event = nullptr;
+  check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
+  const std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> owner(event, &cudaEventDestroy);
+  check_cuda(cudaEventRecord(event, earlier), "joining two streams");
+  check_cuda(cudaStreamWaitEvent(later, event), "joining two streams");
+}
+
 Graph::Graph(const std::function<void(cudaStream_t)>& launches) {
   const Stream stream;
   check_cuda(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal), "capturing");

@@ -18,6 +18,9 @@ class Stream {
   std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)> stream_{nullptr, &cudaStreamDestroy};
 };
 
+/// What is put on `later` from now on waits for what `earlier` has.
+void make_wait(cudaStream_t later, cudaStream_t earlier);
+
 class Graph {
  public:
   /// Captures what `launches` puts on the stream that it is given.

@@ -52,18 +52,23 @@ LayerOperands::LayerOperands(const LayerShape& shape, const Recipe& recipe, Weig
   fill_activations(x.data<Bits16>(), x.bytes() / sizeof(Bits16), 7, recipe.coding().type);
 }
 
-LayerCall LayerOperands::call(const LayerRouting& routing) const {
+LayerCall LayerOperands::call(int tokens, int top_k, const DeviceBuffer& expert_map) const {
   chord_layer_args args{};
   args.size = sizeof(args);
   args.x = x.data();
   args.out = out.data();
-  args.tokens = routing.tokens();
-  args.top_k = routing.host.top_k;
-  args.topk_ids = routing.ids.data<int32_t>();
-  args.topk_weights = routing.weights.data<float>();
-  args.expert_map = routing.expert_map.data<int32_t>();
-  args.global_experts = static_cast<int32_t>(routing.expert_map.bytes() / sizeof(int32_t));
+  args.tokens = tokens;
+  args.top_k = top_k;
+  args.expert_map = expert_map.data<int32_t>();
+  args.global_experts = static_cast<int32_t>(expert_map.bytes() / sizeof(int32_t));
   return {args, gate_up->packed(), down->packed(), context_of(timed_options(nullptr), workspace)};
+}
+
+LayerCall LayerOperands::call(const LayerRouting& routing) const {
+  LayerCall layer = call(routing.tokens(), routing.host.top_k, routing.expert_map);
+  layer.topk_ids = routing.ids.data<int32_t>();
+  layer.topk_weights = routing.weights.data<float>();
+  return layer;
 }
 
 void launch_layer(const LayerCall& call) {

@@ -42,6 +42,9 @@ struct LayerOperands {
 
   [[nodiscard]] LayerCall call(const LayerRouting& routing) const;
 
+  /// With no routing yet.
+  [[nodiscard]] LayerCall call(int tokens, int top_k, const DeviceBuffer& expert_map) const;
+
   /// The output, and the rows between the steps, so that a step that writes nothing shows.
   void poison();
 

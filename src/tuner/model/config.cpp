@@ -133,6 +133,7 @@ std::vector<std::string> read_model_config(const fs::path& path, const Sharding&
     ExpertFormat format = read_format(root, model, side_file);
     read_shapes(model, p, format.notes);
     p.experts += sharding.redundant_experts;
+    p.block.reset();
     p.ep = sharding.ep;
     p.tp = sharding.tp;
     pad_shard(model, format, p);

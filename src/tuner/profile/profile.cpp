@@ -54,6 +54,20 @@ void sort_unique(std::vector<T>& values) {
   values.erase(std::unique(values.begin(), values.end()), values.end());
 }
 
+BlockParts read_block(const YamlMap& block) {
+  BlockParts parts;
+  if (block.has("shared_width"))
+    parts.shared_width = block.integer("shared_width", 0, CHORD_MAX_DIMENSION / 2);
+  if (parts.shared_width % 8 != 0) block.fail("shared_width", "must be a multiple of 8");
+  if (block.has("router")) {
+    block.read("router", [&](const std::string& text) {
+      if (!YAML::convert<bool>::decode(YAML::Node(text), parts.has_router))
+        refuse("'{}' is not true or false", text);
+    });
+  }
+  return parts;
+}
+
 void read_bench(const YamlMap& root, Profile& p) {
   for (const YamlMap& item : root.maps("bench", {"layout", "phase", "sizes"})) {
     BenchGroup group;
@@ -72,6 +86,28 @@ Problem Profile::problem(chord_layout layout, bool down) const {
   const int width = expert_width / tp;
   return {layout, local_experts(), down ? hidden_size : (gated ? 2 : 1) * width, down ? width : hidden_size,
           format};
+}
+
+std::optional<BlockShape> Profile::block_shape() const {
+  if (!block || !why_no_layer.empty() || kFormats.at(format).rows == RowType::kFp8 ||
+      experts > CHORD_MAX_EXPERTS)
+    return std::nullopt;
+  return BlockShape{
+      format, local_experts(),  experts, top_k, hidden_size, expert_width / tp, block->shared_width,
+      gated,  block->has_router};
+}
+
+BlockShape Profile::required_block() const {
+  if (const std::optional<BlockShape> shape = block_shape()) return *shape;
+  if (!block) {
+    refuse(
+        "the block layout needs a profile with a `block`, which says how the engine runs the router and the "
+        "shared "
+        "expert. CHORD_WRITE_PROFILE writes one");
+  }
+  refuse("the block layout cannot run this model: {}",
+         why_no_layer.empty() ? fmt::format("it takes 16-bit rows and up to {} experts", CHORD_MAX_EXPERTS)
+                              : why_no_layer);
 }
 
 std::string Profile::describe_sharding() const {
@@ -151,7 +187,7 @@ std::vector<chord_layout> parse_layouts(const std::vector<std::string>& names) {
 Profile read_profile(const std::filesystem::path& path) {
   const YamlMap root(
       path.string(), load_yaml(path),
-      {"name", "card", "arch", "model", "ep", "tp", "layouts", "tokens", "capture_sizes", "bench"});
+      {"name", "card", "arch", "model", "ep", "tp", "layouts", "tokens", "capture_sizes", "bench", "block"});
   Profile p;
   p.name = path.stem().string();
   if (root.has("name")) root.read("name", [&](const std::string& text) { p.name = text; });
@@ -172,6 +208,7 @@ Profile read_profile(const std::filesystem::path& path) {
   if (root.has("capture_sizes"))
     p.capture_sizes = root.integers("capture_sizes", 1, CHORD_MAX_ROWS / p.top_k);
   sort_unique(p.capture_sizes);
+  if (root.has("block")) p.block = read_block(root.map("block", {"shared_width", "router"}));
   if (root.has("bench")) read_bench(root, p);
   return p;
 }

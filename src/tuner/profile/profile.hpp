@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "resolver/block_shape.hpp"
 #include "workload/scenario.hpp"
 
 namespace chord {
@@ -18,6 +19,12 @@ struct BenchGroup {
   chord_layout layout = CHORD_LAYOUT_INDEXED;
   std::string phase;
   std::vector<int> sizes;
+};
+
+/// What an engine runs around the layer, on each GPU.
+struct BlockParts {
+  int shared_width = 0;
+  bool has_router = true;
 };
 
 struct Profile {
@@ -39,9 +46,16 @@ struct Profile {
   bool gated = true;  // the first projection is a gate and an up, not an up alone
   chord_activation activation{};
   std::string why_no_layer{};  // if chord cannot run the activation, and so the layer layout
+  std::optional<BlockParts> block{};
 
   [[nodiscard]] int local_experts() const { return experts / ep; }
   [[nodiscard]] Problem problem(chord_layout layout, bool down) const;
+
+  /// Nothing if the profile has no block, or if one launch cannot serve its format.
+  [[nodiscard]] std::optional<BlockShape> block_shape() const;
+
+  /// The same, but it refuses with the reason.
+  [[nodiscard]] BlockShape required_block() const;
 
   /// A line on the GPUs, and the share of each.
   [[nodiscard]] std::string describe_sharding() const;

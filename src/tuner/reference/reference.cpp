@@ -92,6 +92,18 @@ std::vector<float> reference_rows(const HostExpert& expert, std::span<const Bits
   return {output.data(), output.data() + output.size()};
 }
 
+std::vector<float> reference_dense(std::span<const Bits16> weights, std::span<const Bits16> row,
+                                   RowType type) {
+  std::vector<float> sums;
+  for (size_t first = 0; first < weights.size(); first += row.size()) {
+    double sum = 0;
+    for (size_t i = 0; i < row.size(); ++i)
+      sum += double{from_bits(weights[first + i], type)} * from_bits(row[i], type);
+    sums.push_back(static_cast<float>(sum));
+  }
+  return sums;
+}
+
 std::vector<float> activated(std::span<const float> rows, int n, const Recipe& recipe) {
   const size_t columns = recipe.gated ? n / 2 : n;
   std::vector<float> values(rows.size() / n * columns);

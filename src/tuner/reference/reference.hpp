@@ -36,6 +36,10 @@ std::vector<double> decoded_channel(const HostExpert& expert, int64_t channel);
 /// x is [rows, k]. The result is [rows, n] before any activation, summed in FP64 and not rounded.
 std::vector<float> reference_rows(const HostExpert& expert, std::span<const Bits16> x);
 
+/// One row times 16-bit weights of [n, row.size()], summed in FP64.
+std::vector<float> reference_dense(std::span<const Bits16> weights, std::span<const Bits16> row,
+                                   RowType type);
+
 /// Rows of `n` values through the recipe's activation. A gate halves them.
 std::vector<float> activated(std::span<const float> rows, int n, const Recipe& recipe);
 

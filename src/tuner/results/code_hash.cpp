@@ -14,7 +14,7 @@ namespace {
 constexpr int kSms = 132;
 
 struct MachineCode {
-  std::string_view part;  // a kernel set's name, "layer", or the type of a layer's rows
+  std::string_view part;  // a kernel set's name, "layer", "block", or the type of a layer's rows
   int arch;
   std::string_view hash;
 };
@@ -66,6 +66,12 @@ void add_launches(Hash& hash, const Schedule& schedule, const Problem& problem, 
 /// INT4's entries stand for its plain kernels, whatever activation they were timed with.
 std::string_view part_of(int format) { return format == 0 ? "plain" : kFormats.at(format).name; }
 
+bool is_built(int format, int arch) {
+  return std::ranges::any_of(kMachineCode, [&](const MachineCode& code) {
+    return code.part == part_of(format) && code.arch == arch;
+  });
+}
+
 std::string compute_hash(int arch, int format, bool is_layer) {
   Hash hash;
   hash.add_machine_code(part_of(format), arch);
@@ -105,12 +111,21 @@ std::string code_hash(int arch, int format, bool is_layer) {
   return hash;
 }
 
+std::string block_code_hash(int arch, int format) {
+  Hash hash;
+  hash.add_machine_code("block", arch);
+  for (const char c : code_hash(arch, format, true)) hash.add({c});
+  return hash.text();
+}
+
+bool is_stale(const TableBlock& block, int arch) {
+  const int format = block.entry.shape.format;
+  return is_built(format, arch) && block.record.value("kernel", Json()) != block_code_hash(arch, format);
+}
+
 bool is_stale(const TableEntry& entry, int arch) {
   const Problem& problem = entry.entry.problem;
-  const bool is_built = std::ranges::any_of(kMachineCode, [&](const MachineCode& code) {
-    return code.part == part_of(problem.format) && code.arch == arch;
-  });
-  return is_built && entry.entry.measured &&
+  return is_built(problem.format, arch) && entry.entry.measured &&
          entry.record.value("kernel", Json()) !=
              code_hash(arch, problem.format, problem.layout == CHORD_LAYOUT_LAYER);
 }

@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "results/sweep_result.hpp"
+#include "tables/blocks.hpp"
 
 namespace chord {
 namespace {
@@ -49,7 +50,7 @@ std::string diff_tables(const Table& before, const Table& after) {
       starts[{e.card, e.problem}].insert({e.rows_min, e.rows_max + 1});
   }
 
-  std::string text;
+  std::string text = diff_blocks(before, after);
   size_t changes = 0;
   std::vector<double> ratios;
   for (const auto& [key, rows] : starts) {

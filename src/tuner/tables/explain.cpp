@@ -10,15 +10,6 @@
 namespace chord {
 namespace {
 
-std::string labelled(const char* label, const std::string& text) {
-  return fmt::format("  {:<10} {}\n", label, text);
-}
-
-std::string shown(const Json& record, const char* key) {
-  const Json value = record.value(key, Json("unknown"));
-  return value.is_string() ? value.get<std::string>() : value.dump();
-}
-
 std::string rival(const Json& record, const char* key, const char* label) {
   if (!record.contains(key)) return "";
   const double us = field(record[key], "us");
@@ -58,6 +49,15 @@ const TableEntry& source_of(const Entry& entry, const Table& table, int64_t rows
 }
 
 }  // namespace
+
+std::string labelled(const char* label, const std::string& text) {
+  return fmt::format("  {:<10} {}\n", label, text);
+}
+
+std::string shown(const Json& record, const char* key) {
+  const Json value = record.value(key, Json("unknown"));
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
 
 std::string explain(const std::vector<NamedTable>& tables, const Target& target, const Pins& pins,
                     const Problem& problem, int64_t rows) {

@@ -120,13 +120,20 @@ void put_in_order(std::vector<Point>& points) {
                            [](const Point& point) { return point.coverage ? INT64_MAX : point.rows; });
 }
 
-std::string format_listing(const Json& head, const char* key, const std::vector<Json>& items) {
+std::string format_listing(const Json& head, const std::vector<Listing>& lists) {
   std::string text = "{\n";
   for (const auto& [name, value] : head.items()) text += fmt::format("  \"{}\": {},\n", name, value.dump());
-  text += fmt::format("  \"{}\": [", key);
-  for (const Json& item : items)
-    text += fmt::format("{}\n    {}", &item == items.data() ? "" : ",", item.dump());
-  return text + "\n  ]\n}\n";
+  for (const Listing& list : lists) {
+    text += fmt::format("  \"{}\": [", list.key);
+    for (const Json& item : list.items)
+      text += fmt::format("{}\n    {}", &item == list.items.data() ? "" : ",", item.dump());
+    text += &list == &lists.back() ? "\n  ]\n" : "\n  ],\n";
+  }
+  return text + "}\n";
+}
+
+std::string format_listing(const Json& head, const char* key, const std::vector<Json>& items) {
+  return format_listing(head, {{key, items}});
 }
 
 std::string format_measurements(const Measurements& m) {

@@ -38,4 +38,12 @@ std::optional<Measurements> read_measurements(const std::filesystem::path& path)
 /// A JSON object whose last field is a list, with one item on each line so that diffs stay readable.
 std::string format_listing(const Json& head, const char* key, const std::vector<Json>& items);
 
+struct Listing {
+  const char* key;
+  std::vector<Json> items;
+};
+
+/// Likewise with several lists.
+std::string format_listing(const Json& head, const std::vector<Listing>& lists);
+
 }  // namespace chord

@@ -11,10 +11,16 @@
 namespace chord {
 
 std::string format_table(const Table& table) {
-  std::vector<Json> records(table.entries.size());
-  std::ranges::transform(table.entries, records.begin(), &TableEntry::record);
-  std::ranges::transform(table.skipped, std::back_inserter(records), &SkippedEntry::record);
-  return format_listing({{"format", kTableFormat}, {"arch", arch_name(table.arch)}}, "entries", records);
+  const auto records_of = [](const auto& known, const std::vector<SkippedEntry>& skipped) {
+    std::vector<Json> records(known.size());
+    std::ranges::transform(known, records.begin(), [](const auto& entry) { return entry.record; });
+    std::ranges::transform(skipped, std::back_inserter(records), &SkippedEntry::record);
+    return records;
+  };
+  std::vector<Listing> lists{{"entries", records_of(table.entries, table.skipped)},
+                             {"blocks", records_of(table.blocks, table.skipped_blocks)}};
+  if (lists.back().items.empty()) lists.pop_back();
+  return format_listing({{"format", kTableFormat}, {"arch", arch_name(table.arch)}}, lists);
 }
 
 Store::Files Store::measurement_files() const {
@@ -104,6 +110,17 @@ void Store::replace_entries(int arch, const std::vector<TableEntry>& entries, bo
   write_atomically(files_of(merged));
 }
 
+void Store::replace_block(int arch, const TableBlock& block) const {
+  const FolderLock lock(folder_);
+  Table merged = table(arch);
+  std::erase_if(merged.blocks, [&](const TableBlock& old) {
+    return old.entry.card == block.entry.card && old.entry.shape == block.entry.shape;
+  });
+  merged.blocks.push_back(block);
+  put_in_order(merged);
+  write_atomically(files_of(merged));
+}
+
 std::vector<FileText> Store::files_of(const Table& current) const {
   return {{table_path(folder_, current.arch), format_table(current)},
           {header_path(folder_, current.arch), format_header(current)}};
@@ -114,7 +131,7 @@ std::vector<std::filesystem::path> Store::stale_headers() const {
   for (const int arch : kArchs) {
     const Table current = table(arch);
     const std::filesystem::path path = header_path(folder_, arch);
-    if (current.entries.empty() && !std::filesystem::exists(path)) continue;
+    if (current.entries.empty() && current.blocks.empty() && !std::filesystem::exists(path)) continue;
     if (!file_holds(path, format_header(current))) stale.push_back(path);
   }
   return stale;

@@ -35,6 +35,9 @@ class Store {
   /// It refuses to drop a measured size. Unless `from_here`, it refuses to change a measured entry at all.
   void replace_entries(int arch, const std::vector<TableEntry>& entries, bool from_here) const;
 
+  /// A block's entry holds its own measurements.
+  void replace_block(int arch, const TableBlock& block) const;
+
   /// The headers that differ from their tables.
   [[nodiscard]] std::vector<std::filesystem::path> stale_headers() const;
   void write_headers() const;

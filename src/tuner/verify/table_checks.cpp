@@ -4,8 +4,8 @@
 #include <map>
 
 #include "base/error.hpp"
-#include "resolver/resolver.hpp"
 #include "results/code_hash.hpp"
+#include "tables/blocks.hpp"
 #include "tables/select.hpp"
 
 namespace chord {
@@ -37,6 +37,22 @@ void check_entries(const Table& table, Findings& findings) {
   const Resolver resolver({table.arch, "", 0}, table.plain_entries());
   std::ranges::copy(table.notices(), std::back_inserter(findings.warnings));
   std::ranges::copy(resolver.notices(), std::back_inserter(findings.warnings));
+}
+
+void check_blocks(const Table& table, Findings& findings) {
+  for (const TableBlock& block : table.blocks) {
+    ++findings.checks;
+    const std::string name = fmt::format("{} {}", block.entry.card, name_of(block.entry.shape));
+    if (guarded([&] {
+          if (winning_tokens(block.record) != block.entry.most_tokens)
+            refuse("its limit does not follow from its times");
+        }) != CHORD_OK)
+      findings.failures.push_back(
+          fmt::format("{}: {}: run chord tune --layout block", name, chord_last_error()));
+    if (is_stale(block, table.arch))
+      findings.warnings.push_back(
+          fmt::format("{} was measured on other kernel code: run chord tune --layout block", name));
+  }
 }
 
 void check_selection(const Table& table, const Measurements& measurements, Findings& findings) {
@@ -75,6 +91,7 @@ Findings check_tables(const Store& store) {
   for (const int arch : kArchs) {
     const Table table = store.table(arch);
     check_entries(table, findings);
+    check_blocks(table, findings);
     check_estimates(table, all, findings);
     for (const Measurements& measurements : all) {
       if (measurements.arch == arch) check_selection(table, measurements, findings);

@@ -89,10 +89,15 @@ def make_transparent(block, experts):
             parameter.data.fill_diagonal_(1)
 
 
+def rows_without_ties(tokens):
+    x = torch.randn(tokens, HIDDEN, device=DEVICE).bfloat16()
+    x[:, :EXPERTS] = torch.rand(tokens, EXPERTS, device=DEVICE).argsort() / 4 - 2
+    return x
+
+
 def check(block, model, scoring="sigmoid", factor=FACTOR):
     """`block` takes the rows. The router is the one that every family here defines."""
-    x = torch.randn(9, HIDDEN, device=DEVICE).bfloat16()
-    x[:, :EXPERTS] = torch.rand(len(x), EXPERTS, device=DEVICE).argsort() / 4 - 2  # no ties
+    x = rows_without_ties(9)
     weights, ids = SCORES[scoring](x[:, :EXPERTS].float()).topk(TOP_K)
     weights *= factor / weights.sum(-1, keepdim=True)
     settings = getattr(model, "activation", ()), getattr(model, "biases", (None, None))

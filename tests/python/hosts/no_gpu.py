@@ -163,17 +163,44 @@ def moe_from_logits(
     moe(out, x, w13, w2, *routes, expert_map, expected_rows, batch_invariant, sm_limit, x_scale)
 
 
+def block_in_one_launch(
+    out, ids, weights, shared_out, x, w13, w2, router, is_logits, rounds_logits, top_k, expert_map, bias,
+    padding, scale, softmax, normalize, gate_up, down, gate, even_if_slower, sm_limit,
+):  # fmt: skip
+    assert ids is weights is None
+    if FORMATS[Weight.of(w13).format].activations == "fp8":
+        return False
+    logits = router if is_logits else (x.float() @ router.float().T).to(x.dtype if rounds_logits else None)
+    routes = reference.route(logits, top_k, bias, scale, softmax, normalize, padding)
+    moe(out, x, w13, w2, *routes, expert_map, 0, False, sm_limit, None)
+    if gate_up is not None:
+        between = reference.activated(x.float() @ gate_up.float().T, *Weight.of(w13).activation)
+        shared = between @ down.float().T * (1 if gate is None else (x @ gate.T).float().sigmoid())
+        out.add_(shared) if shared_out is None else shared_out.copy_(shared)
+    return True
+
+
 def _after_the_checks(substitute):
     def launch(*arguments):
         with pytest.raises(ValueError, match="must be on a GPU"):
             getattr(_native, substitute.__name__)(*arguments)
-        substitute(*arguments)
+        return substitute(*arguments)
 
     return launch
 
 
 def install():
-    for substitute in (pack, indexed, contiguous, masked, moe, moe_from_logits, quantize_rows):
+    substitutes = (
+        pack,
+        indexed,
+        contiguous,
+        masked,
+        moe,
+        moe_from_logits,
+        block_in_one_launch,
+        quantize_rows,
+    )
+    for substitute in substitutes:
         setattr(_launch, substitute.__name__, _after_the_checks(substitute))
     _native.describe_device = lambda: ("CPU", "sm90", True)
     _native.entry_of = lambda *problem: ("", False)

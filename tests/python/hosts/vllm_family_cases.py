@@ -91,6 +91,21 @@ def build(path, model, config, engine, backend):
     return block
 
 
+def loaded(family, engine, backend=None):
+    """The checkpoint and the block."""
+    model = families.checkpoint_in(family.form, family.activation, 2 if backend else 1)
+    block = build(family.block, model, families.config_with(**family.settings), engine, backend)
+    layer = block.experts.routed_experts
+    families.make_transparent(block, layer)
+    if family.form == "gpt-oss":
+        for parameter, stack in model.stacks("bias"):
+            getattr(layer, parameter).weight_loader(getattr(layer, parameter), stack, parameter, None, None)
+    else:
+        fill(layer, model.tensors())
+    layer.quant_method.process_weights_after_loading(layer)
+    return model, block
+
+
 def in_a_step(block, engine):
     from vllm.forward_context import DPMetadata, create_forward_context, override_forward_context
 
@@ -122,16 +137,7 @@ def test_each_familys_block_matches_pytorch(name, backend, engine, log, monkeypa
         if not REAL_HUMMING:
             pytest.skip("without Humming, vLLM has no backend for this")
         monkeypatch.setenv("VLLM_HUMMING_MOE_GEMM_TYPE", "grouped_masked")
-    model = families.checkpoint_in(family.form, family.activation, 2 if backend else 1)
-    block = build(family.block, model, families.config_with(**family.settings), engine, backend)
-    layer = block.experts.routed_experts
-    families.make_transparent(block, layer)
-    if family.form == "gpt-oss":
-        for parameter, stack in model.stacks("bias"):
-            getattr(layer, parameter).weight_loader(getattr(layer, parameter), stack, parameter, None, None)
-    else:
-        fill(layer, model.tensors())
-    layer.quant_method.process_weights_after_loading(layer)
+    model, block = loaded(family, engine, backend)
     assert "is serving" in log()[-1]
     model.fp8 = "FP8" in log()[-1]
     families.check(in_a_step(block, engine), model, **family.router)

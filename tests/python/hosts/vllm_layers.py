@@ -130,7 +130,7 @@ def captured(call):
 
 def spy(monkeypatch, name):
     launch, calls = getattr(_launch, name), []
-    monkeypatch.setattr(_launch, name, lambda *arguments: (calls.append(arguments), launch(*arguments)))
+    monkeypatch.setattr(_launch, name, lambda *arguments: calls.append(arguments) or launch(*arguments))
     return calls
 
 

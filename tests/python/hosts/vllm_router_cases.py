@@ -11,15 +11,10 @@ from hosts.environment import DEVICE
 from hosts.fp4_checkpoint import Fp4Checkpoint
 from hosts.vllm_layers import all_to_all, checkpoint_of, load_layer, spy
 
-TOKENS = 9
+TOKENS = 4
 KIMI = {"use_grouped_topk": True, "num_expert_group": 1, "topk_group": 1, "scoring_func": "sigmoid"}
 BIASED = {"e_score_correction_bias": torch.float32, "routed_scaling_factor": 2.5}
 SIGMOID = {"scoring_func": "sigmoid"}
-
-
-class Shared(torch.nn.Module):
-    def forward(self, x):
-        return 2 * x
 
 
 def runner_of(layer, rule):
@@ -32,21 +27,14 @@ def runner_of(layer, rule):
         rule = rule | {"e_score_correction_bias": torch.rand(experts, dtype=dtype, device=DEVICE) / 10}
     router = create_fused_moe_router(TOP_K, experts, **rule)
     with set_current_vllm_config(VllmConfig()):
-        return MoERunner(PREFIX, layer.moe_config, router, layer, shared_experts=Shared())
+        return MoERunner(PREFIX, layer.moe_config, router, layer)
 
 
 def forward(runner, x, logits, padding=None):
     from vllm.forward_context import override_forward_context
 
     with override_forward_context(SimpleNamespace(dp_metadata=None, is_padding=padding)):
-        shared, routed = runner._forward_impl(x, logits, x)
-    assert torch.equal(shared, 2 * x)
-    return routed
-
-
-@pytest.fixture(autouse=True)
-def shared_stream(monkeypatch):
-    monkeypatch.setenv("VLLM_DISABLE_SHARED_EXPERTS_STREAM", str(int(DEVICE == "cpu")))
+        return runner._forward_impl(x, logits, None)
 
 
 @pytest.mark.parametrize(
@@ -56,9 +44,9 @@ def shared_stream(monkeypatch):
 )
 def test_chord_routes(rule, monkeypatch):
     checkpoint, runner = checkpoint_of(DEVICE), runner_of(load_layer(), rule)
-    calls = spy(monkeypatch, "moe_from_logits")
+    calls = spy(monkeypatch, "block_in_one_launch")
     x, logits = checkpoint.batch(TOKENS)[0], torch.randn(TOKENS, checkpoint.experts, device=DEVICE)
-    padding = torch.arange(TOKENS + 3, device=DEVICE) >= 7
+    padding = torch.arange(TOKENS + 3, device=DEVICE) >= 3
     ids, weights = reference.route(
         logits,
         TOP_K,
@@ -76,7 +64,7 @@ def test_chord_routes(rule, monkeypatch):
 def test_chord_routes_for_another_format_and_activation(monkeypatch):
     checkpoint = Fp4Checkpoint("mxfp4", DEVICE, (0, 0.5))
     runner = runner_of(load_layer(checkpoint, config=checkpoint.config, swiglu_limit=0.5), SIGMOID)
-    calls = spy(monkeypatch, "moe_from_logits")
+    calls = spy(monkeypatch, "block_in_one_launch")
     x, logits = checkpoint.batch(TOKENS)[0], torch.randn(TOKENS, checkpoint.experts, device=DEVICE)
     ids, weights = reference.route(logits, TOP_K)
     checkpoint.check(forward(runner, x, logits), x, weights, ids)
@@ -95,7 +83,8 @@ def test_chord_routes_for_another_format_and_activation(monkeypatch):
         pytest.param({"rule": {"custom_routing_function": print}}, id="custom"),
         pytest.param({"rule": KIMI | BIASED | {"eplb_state": object()}}, id="EPLB"),
         pytest.param({"capture": print}, id="routing capture"),
-        pytest.param({"dtype": torch.float16}, id="FP16 logits"),
+        pytest.param({"variables": {"VLLM_BATCH_INVARIANT": "1"}}, id="batch-invariant"),
+        pytest.param({"tokens": 9}, id="more tokens"),
         pytest.param(
             {"variables": {"VLLM_MOE_ROUTING_SIMULATION_STRATEGY": "uniform_random"}}, id="simulated"
         ),
@@ -108,19 +97,19 @@ def test_vllm_routes(case, monkeypatch):
     checkpoint, layer = checkpoint_of(DEVICE), load_layer(parallel=case.get("parallel", ()))
     runner = runner_of(layer, case.get("rule", KIMI | BIASED))
     runner.router.set_capture_fn(case.get("capture"))
-    x, weights, ids = checkpoint.batch(TOKENS)
+    x, weights, ids = checkpoint.batch(case.get("tokens", TOKENS))
     monkeypatch.setattr(runner.router, "select_experts", lambda **_: (weights, ids))
-    logits = torch.zeros(TOKENS, checkpoint.experts, dtype=case.get("dtype"), device=DEVICE)
+    logits = torch.zeros(len(x), checkpoint.experts, device=DEVICE)
     checkpoint.check(forward(runner, x, logits), x, weights, ids)
 
 
 def test_a_router_with_a_new_parameter_leaves_the_routing_to_vllm(monkeypatch, log):
     from chord_kernels.serving import plugins
-    from chord_kernels.serving.for_vllm import router
+    from chord_kernels.serving.for_vllm import block, rule
 
-    monkeypatch.setitem(router._SIGNATURES, router.FusedTopKRouter.__init__, "self top_k")
-    before = router.MoERunner._apply_quant_method
-    plugins.install_router()
-    assert router.MoERunner._apply_quant_method is before
+    monkeypatch.setitem(block._SIGNATURES, rule.FusedTopKRouter.__init__, "self top_k")
+    before = block.MoERunner._forward_impl
+    plugins.install_block()
+    assert block.MoERunner._forward_impl is before
     (line,) = log()
-    assert "leaves the choice of experts to vLLM" in line
+    assert "leaves the router and the shared expert to vLLM" in line

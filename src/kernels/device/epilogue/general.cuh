@@ -13,8 +13,8 @@ struct ChannelTerms {
   float4 biases;
 
   /// For the packed channels from `channel` on. Past the last, any will do, since nothing is stored there.
-  template <class Format>
-  CHORD_HOST_DEVICE static ChannelTerms of(const GemmParams& p, int expert, int channel) {
+  template <class Format, class Weights>
+  CHORD_HOST_DEVICE static ChannelTerms of(const Weights& p, int expert, int channel) {
     const uint8_t* own =
         p.weights + expert * p.slice.bytes + (channel < p.extent.channels() ? channel : 0) * sizeof(float);
     ChannelTerms terms{};

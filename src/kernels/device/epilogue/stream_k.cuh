@@ -38,10 +38,6 @@ CHORD_DEVICE bool arrives_last(const GemmParams& p, const Segment& segment) {
   return ptx::uniform(earlier) == segment.pieces - 1;
 }
 
-CHORD_DEVICE void operator+=(float4& sum, const float4& term) {
-  sum = {sum.x + term.x, sum.y + term.y, sum.z + term.z, sum.w + term.w};
-}
-
 /// Adds `kPieces` pieces from `first` on to the sums of the row groups from `group` on, with all reads in
 /// flight at once.
 template <class C, int kPieces, int kGroups>

@@ -3,26 +3,11 @@
 
 #include "base/row_type.hpp"
 #include "device/pipeline/choices.hpp"
+#include "device/routing/router_rule.hpp"
 
 namespace chord {
 
-/// As chord_router. A warp takes one token.
-struct RouterParams {
-  static constexpr int kWarps = 4;
-
-  const float* logits;  // one of these two
-  const uint16_t* logits_bf16;
-  const float* bias;       // or null
-  const uint8_t* padding;  // or null
-  int32_t* ids;
-  float* weights;
-  int tokens;
-  int experts;
-  int top_k;
-  float scale;
-  bool softmax;
-  bool normalizes;
-};
+constexpr int kRouterWarps = 4;  // each takes one token
 
 /// A stable sort of the local routes by expert. Any grid of such blocks gives the same result.
 struct SortParams {

@@ -23,6 +23,10 @@ CHORD_DEVICE void copy_sums(float (&to)[packed::kSlabs][kTo], const float (&from
   }
 }
 
+CHORD_DEVICE void operator+=(float4& sum, const float4& term) {
+  sum = {sum.x + term.x, sum.y + term.y, sum.z + term.z, sum.w + term.w};
+}
+
 /// Dequantised weights for the MMAs that are issued together.
 template <int kSlices>
 using Batch = uint32_t[kSlices][packed::kSlabs][4];

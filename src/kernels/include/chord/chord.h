@@ -25,6 +25,7 @@ extern "C" {
 #define CHORD_MAX_DIMENSION 131072 /* of N and of K */
 #define CHORD_MAX_ROWS 8388608     /* of the output, and entries of sorted_ids */
 #define CHORD_MAX_ALIGNER_BLOCK 256
+#define CHORD_MAX_BLOCK_TOKENS 8 /* in one launch */
 
 typedef struct CUstream_st* chord_stream; /* a cudaStream_t */
 
@@ -34,7 +35,8 @@ typedef enum chord_status {
   CHORD_UNSUPPORTED_DEVICE = 2, /* no GPU, or one that the library has no code for */
   CHORD_INVALID_SETTING = 3,    /* CHORD_TABLES or a CHORD_W4A16_* variable */
   CHORD_CUDA_ERROR = 4,
-  CHORD_INTERNAL_ERROR = 5
+  CHORD_INTERNAL_ERROR = 5,
+  CHORD_DECLINED = 6 /* only from chord_run_block(), which has then done nothing */
 } chord_status;
 
 /* Why this thread's last failed call failed. Valid until its next failure. */
@@ -334,6 +336,33 @@ CHORD_API chord_status chord_run_layer(const chord_packed* gate_up, const chord_
  * the format of `down` are read. */
 CHORD_API chord_status chord_layer_workspace_bytes(const chord_packed* down, int64_t max_tokens,
                                                    int32_t top_k, size_t* bytes);
+
+/* ---- The whole block ---- */
+
+/* What lies around a layer: the router's GEMM before it, and a shared expert beside it. Either may be left
+ * out. All these weights are dense, have the type of x, and are 16-byte aligned. */
+typedef struct chord_block_args {
+  size_t size;
+  const void* router_weights; /* [experts, hidden], in place of chord_router's logits; or NULL */
+  /* The shared expert has the activation of the others, and no bias. Its output is added unscaled. */
+  const void* shared_gate_up; /* [2 * shared_width, hidden] with the gates first, or with no gates; or NULL */
+  const void* shared_down;    /* [hidden, shared_width] */
+  const void* shared_gate;    /* [hidden]: that output is multiplied by sigmoid(x . shared_gate); or NULL */
+  void* shared_out;           /* like out: that output goes here, and is not added; or NULL */
+  int64_t shared_width;       /* a multiple of 8 */
+  int32_t rounds_logits;      /* to the type of x, as a 16-bit GEMM would; 0: they stay in FP32 */
+  int32_t even_if_slower;     /* use one launch wherever it can run */
+} chord_block_args;
+
+/* Runs a layer that has a chord_router, with all that lies around it, in one cooperative launch, which a CUDA
+ * graph can capture. It needs the workspace of a layer of as many tokens.
+ *
+ * Where one launch cannot run or would be slower, it returns CHORD_DECLINED, and chord_last_error() says
+ * why. Then do the dense GEMMs yourself, and call chord_run_layer(). It declines more than
+ * CHORD_MAX_BLOCK_TOKENS, FP8 rows and batch_invariant. */
+CHORD_API chord_status chord_run_block(const chord_packed* gate_up, const chord_packed* down,
+                                       const chord_layer_args* layer, const chord_block_args* block,
+                                       const chord_context* context);
 
 /* ---- Between the GEMMs ---- */
 

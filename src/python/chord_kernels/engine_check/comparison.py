@@ -17,7 +17,7 @@ from chord_kernels.engine_check.engine import EngineFailure
 from chord_kernels.engine_check.ranks import NO_COMPILE, Ranks, Sharding
 
 SHARES = {"tp8": {"experts": 384, "width": 256}, "ep8": {"experts": 384, "width": 2048, "ranks": 8}}
-_DECODE_BATCHES, _DECODE_PASSES, _PREFILL_PASSES = (1, 8, 64), 32, 4
+_DECODE_BATCHES, _DECODE_PASSES, _PREFILL_PASSES = (1, 2, 4, 8, 64), 32, 4
 
 
 def progress(message: str) -> None:

@@ -1,7 +1,6 @@
 """The entry points that vLLM and SGLang call in each of their processes."""
 
 import importlib
-import logging
 import os
 import sys
 
@@ -20,13 +19,13 @@ def register_vllm() -> None:
         report.switched_off("vLLM", reason)
         sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not _chord_standin.StandInFinder]
     else:
-        install_router()
+        install_block()
 
 
-def install_router() -> None:
+def install_block() -> None:
     """The layers can be served without it."""
-    if reason := _install("for_vllm.router"):
-        report.say_once(f"chord leaves the choice of experts to vLLM: {reason}", logging.WARNING)
+    if reason := _install("for_vllm.block"):
+        report.left_block(reason)
 
 
 def register_sglang() -> None:

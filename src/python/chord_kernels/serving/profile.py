@@ -22,6 +22,7 @@ class Profile:
     path: Path
     keys: dict[str, Any]
     captured: set[int] = field(default_factory=set)
+    block: dict[str, Any] = field(default_factory=dict)
 
     def saw(self, tokens: int, rows: torch.Tensor) -> None:
         """Only the capture tells its sizes: an engine changes them for speculative decoding."""
@@ -29,9 +30,14 @@ class Profile:
             self.captured.add(tokens)
             self.write()
 
+    def saw_block(self, shared_width: int, has_router: bool) -> None:
+        if not self.block:
+            self.block = {"block": {"shared_width": shared_width, "router": has_router}}
+            self.write()
+
     def write(self) -> None:
         """Every rank writes the same, so each replaces the file whole."""
-        keys = self.keys | ({"capture_sizes": sorted(self.captured)} if self.captured else {})
+        keys = self.keys | self.block | ({"capture_sizes": sorted(self.captured)} if self.captured else {})
         partial = self.path.with_name(f"{self.path.name}.{os.urandom(6).hex()}")
         try:
             partial.write_text(yaml.safe_dump(keys, sort_keys=False, default_flow_style=None))

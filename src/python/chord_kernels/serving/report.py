@@ -67,3 +67,7 @@ def loaded(engine: str, is_taken: Sequence[bool]) -> None:
 def _stop_if_required(outcome: str, reason: Declined) -> None:
     if switched_on("CHORD_REQUIRE"):
         raise ValueError(f"CHORD_REQUIRE is set, but {outcome}: {reason}") from reason
+
+
+def left_block(reason: Declined) -> None:
+    say_once(f"chord leaves the router and the shared expert to vLLM: {reason}", logging.WARNING)

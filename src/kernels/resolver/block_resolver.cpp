@@ -1,0 +1,44 @@
+#include "resolver/block_resolver.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace chord {
+
+std::string name_of(const BlockShape& s) {
+  return fmt::format("block-e{}of{}-top{}-h{}-w{}-s{}{}{}{}", s.experts, s.all_experts, s.top_k, s.hidden,
+                     s.width, s.shared_width, s.gated ? "" : "-ungated", s.has_router ? "" : "-logits",
+                     suffix_of_format(s.format));
+}
+
+// One launch saves a fixed time, but reads memory about a tenth slower than the GEMMs do. So it gets only
+// blocks of few bytes, on cards like those that it was measured on.
+int heuristic_block_tokens(const BlockShape& s, const Target& target) {
+  constexpr std::array<std::string_view, 5> kCards{"h100", "h200", "h200-nvl", "h800", "gh200"};
+  constexpr double kMostTokens = 2;
+  constexpr double kChannelsForAllSms = 132 * 32;  // in down; with fewer, some SMs read nothing
+  if (std::ranges::count(kCards, target.card) == 0) return 0;
+  const int halves = s.gated ? 2 : 1;
+  const auto bytes = [&](int n, int k) { return static_cast<double>(expert_bytes(s.format, n, k)); };
+  const double expert = bytes(halves * s.width, s.hidden) +
+                        bytes(s.hidden, s.width) * std::max(1.0, kChannelsForAllSms / s.hidden);
+  const double dense = 2.0 * s.hidden * ((s.has_router ? s.all_experts : 0) + (halves + 1) * s.shared_width);
+  const double most_bytes = s.has_router ? 72e6 : 32e6;  // the router's GEMM is most of what it saves
+  return static_cast<int>(
+      std::clamp((most_bytes - dense) / (expert * s.top_k * s.experts / s.all_experts), 0.0, kMostTokens));
+}
+
+BlockResolver::BlockResolver(Target target, const std::vector<BlockEntry>& entries)
+    : target_(std::move(target)) {
+  for (const BlockEntry& entry : entries) {
+    if (entry.card == target_.card) most_tokens_.try_emplace(entry.shape, entry.most_tokens);
+  }
+}
+
+int BlockResolver::most_tokens(const BlockShape& shape) const {
+  const auto found = most_tokens_.find(shape);
+  return found != most_tokens_.end() ? found->second : heuristic_block_tokens(shape, target_);
+}
+
+}  // namespace chord
