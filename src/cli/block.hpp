@@ -9,7 +9,7 @@ namespace chord::cli {
 /// Removes "block" from the names, and says whether it was there.
 bool take_block(std::vector<std::string>& layouts);
 
-/// Races each size on this GPU, and stores the entry.
+/// Races each size on this GPU, and stores the result.
 void tune_block(const Profile& profile, int device, const Store& store);
 
 /// `sizes` may be empty, for all, and `json` for no file.

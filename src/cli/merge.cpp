@@ -13,11 +13,21 @@ struct MergeFlags {
 };
 
 ExitCode run(const MergeFlags& options) {
-  const std::vector<Measurements> all = merge_files({options.files.begin(), options.files.end()}, std::cerr);
+  std::vector<std::filesystem::path> paths(options.files.begin(), options.files.end());
+  std::vector<Table> blocks;
+  for (const std::filesystem::path& path : paths) {
+    if (names_a_block(path)) blocks.push_back(read_table_file(path));
+  }
+  std::erase_if(paths, names_a_block);
+  const std::vector<Measurements> all = merge_files(paths, std::cerr);
   const Store store = tables_to_write(options.tables);
   for (const Unplaced& point : store.add(all)) std::cerr << point.notice();
   size_t points = 0;
   for (const Measurements& m : all) points += m.points.size();
+  for (const Table& file : blocks) {
+    for (const TableBlock& block : file.blocks) store.replace_block(file.arch, block);
+    points += file.blocks.size();
+  }
   fmt::print("Merged {} points into {}.\n", points, store.folder().string());
   return kSuccess;
 }

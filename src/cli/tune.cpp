@@ -39,12 +39,12 @@ struct TuneFlags {
 Profile profile_of(const TuneFlags& options) {
   Profile profile = options.model.profile(options.profile);
   if (!options.arch.empty()) profile.arch = parse_arch(options.arch);
-  // A block is raced on a whole GPU, and its entry holds its own measurements.
-  const bool may_race = !options.replay && !options.estimate && options.shard.empty() && options.sms == 0;
+  const bool may_race =
+      !options.estimate && options.shard.empty() && options.sms == 0;  // a block needs a whole GPU
   std::vector<std::string> layouts = options.layouts;
   if (take_block(layouts)) {
     std::ignore = profile.required_block();
-    if (!may_race) refuse("--layout block takes none of --replay, --estimate, --shard and --sms");
+    if (!may_race) refuse("--layout block takes none of --estimate, --shard and --sms");
   } else if (!options.layouts.empty() || !may_race) {
     profile.block.reset();
   }
@@ -157,7 +157,7 @@ ExitCode run(const TuneFlags& options) {
     }
   }
   print_entries(store, profile.arch, card, profile.problems());
-  if (profile.block_shape()) tune_block(profile, options.devices.front(), store);
+  if (profile.block_shape() && !options.replay) tune_block(profile, options.devices.front(), store);
   std::cerr << fmt::format("Wrote {} and its header. Rebuild, or set CHORD_TABLES, to use it.\n",
                            table_path(store.folder(), profile.arch).string());
   return kSuccess;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "tables/blocks.hpp"
 #include "tables/select.hpp"
 
 namespace chord {
@@ -30,6 +31,24 @@ void write_from(const Store& from, const Store& to, const Profile& profile, int 
   to.replace_entries(profile.arch, entries, from.folder() == to.folder());
 }
 
+/// A block that `to` has from elsewhere stays.
+template <class IsWanted>
+size_t replay_blocks(const Store& from, const Store& to, IsWanted is_wanted) {
+  size_t count = 0;
+  for (const Table& file : from.measured_blocks()) {
+    for (const auto& [entry, record] : file.blocks) {
+      if (!is_wanted(file.arch, entry)) continue;
+      if (from.folder() != to.folder() && find_block(to.table(file.arch), entry.card, entry.shape) != nullptr)
+        continue;
+      Json selected = record;
+      selected["most_tokens"] = winning_tokens(record);
+      to.replace_block(file.arch, parse_block(selected), false);
+      ++count;
+    }
+  }
+  return count;
+}
+
 }  // namespace
 
 size_t replay_all(const Store& from, const Store& to, std::optional<int> only_arch) {
@@ -38,17 +57,22 @@ size_t replay_all(const Store& from, const Store& to, std::optional<int> only_ar
     if (m.arch == only_arch.value_or(m.arch))
       std::ranges::move(select_entries(m), std::back_inserter(by_arch[m.arch]));
   }
-  if (by_arch.empty()) refuse("{} has no measurements to replay", from.folder().string());
+  if (by_arch.empty() && from.measured_blocks().empty())
+    refuse("{} has no measurements to replay", from.folder().string());
   size_t count = 0;
   for (const auto& [arch, entries] : by_arch) {
     to.replace_entries(arch, entries, from.folder() == to.folder());
     count += entries.size();
   }
-  return count;
+  return count + replay_blocks(from, to,
+                               [&](int arch, const BlockEntry&) { return arch == only_arch.value_or(arch); });
 }
 
 void replay(const Store& from, const Store& to, const Profile& profile) {
   write_from(from, to, profile, profile.arch, profile.card, select_entries);
+  replay_blocks(from, to, [&](int /*arch*/, const BlockEntry& entry) {
+    return entry.card == profile.card && entry.shape == profile.block_shape();
+  });
 }
 
 void estimate(const Store& from, const Store& to, const Profile& profile) {

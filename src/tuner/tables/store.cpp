@@ -23,15 +23,30 @@ std::string format_table(const Table& table) {
   return format_listing({{"format", kTableFormat}, {"arch", arch_name(table.arch)}}, lists);
 }
 
-Store::Files Store::measurement_files() const {
+bool names_a_block(const std::filesystem::path& path) {
+  return path.filename().string().starts_with("block-");
+}
+
+std::set<std::filesystem::path> Store::measurement_paths(bool of_blocks) const {
   if (!std::filesystem::is_directory(folder_ / "measurements")) return {};
   std::set<std::filesystem::path> paths;
   for (const auto& file : std::filesystem::recursive_directory_iterator(folder_ / "measurements")) {
-    if (file.path().extension() == ".json" && !file.path().filename().string().starts_with('.'))
+    if (file.path().extension() == ".json" && !file.path().filename().string().starts_with('.') &&
+        names_a_block(file) == of_blocks)
       paths.insert(file);
   }
+  return paths;
+}
+
+std::vector<Table> Store::measured_blocks() const {
+  std::vector<Table> all;
+  for (const std::filesystem::path& path : measurement_paths(true)) all.push_back(read_table_file(path));
+  return all;
+}
+
+Store::Files Store::measurement_files() const {
   Files files;
-  for (const std::filesystem::path& path : paths) {
+  for (const std::filesystem::path& path : measurement_paths(false)) {
     const std::optional<Measurements> known = read_measurements(path);
     if (!known) continue;
     const Measurements& m = *known;
@@ -110,7 +125,7 @@ void Store::replace_entries(int arch, const std::vector<TableEntry>& entries, bo
   write_atomically(files_of(merged));
 }
 
-void Store::replace_block(int arch, const TableBlock& block) const {
+void Store::replace_block(int arch, const TableBlock& block, bool records) const {
   const FolderLock lock(folder_);
   Table merged = table(arch);
   std::erase_if(merged.blocks, [&](const TableBlock& old) {
@@ -118,7 +133,11 @@ void Store::replace_block(int arch, const TableBlock& block) const {
   });
   merged.blocks.push_back(block);
   put_in_order(merged);
-  write_atomically(files_of(merged));
+  std::vector<FileText> texts = files_of(merged);
+  if (records)
+    texts.push_back({folder_ / "measurements" / block.entry.card / (name_of(block.entry.shape) + ".json"),
+                     format_table({.arch = arch, .entries = {}, .blocks = {block}})});
+  write_atomically(texts);
 }
 
 std::vector<FileText> Store::files_of(const Table& current) const {

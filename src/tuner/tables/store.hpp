@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "resolver/table.hpp"
@@ -14,6 +15,9 @@ namespace chord {
 
 std::string format_table(const Table& table);
 
+/// Whether it has the name of a block's measurements.
+bool names_a_block(const std::filesystem::path& path);
+
 class Store {
  public:
   explicit Store(std::filesystem::path folder) : folder_(std::move(folder)) {}
@@ -23,6 +27,9 @@ class Store {
 
   /// Every measurements file, in the order of their paths. Two of one card and problem are refused.
   [[nodiscard]] std::vector<Measurements> measurements() const;
+
+  /// Every block's file, as a table of that block alone.
+  [[nodiscard]] std::vector<Table> measured_blocks() const;
 
   /// Fails now, not after minutes of measuring, if these problems could not be stored.
   void check_writable(int arch, const std::string& card, const std::vector<Problem>& problems) const;
@@ -35,8 +42,8 @@ class Store {
   /// It refuses to drop a measured size. Unless `from_here`, it refuses to change a measured entry at all.
   void replace_entries(int arch, const std::vector<TableEntry>& entries, bool from_here) const;
 
-  /// A block's entry holds its own measurements.
-  void replace_block(int arch, const TableBlock& block) const;
+  /// In the table and its header. With `records`, its times also get a measurements file.
+  void replace_block(int arch, const TableBlock& block, bool records = true) const;
 
   /// The headers that differ from their tables.
   [[nodiscard]] std::vector<std::filesystem::path> stale_headers() const;
@@ -49,6 +56,7 @@ class Store {
   };
   using Files = std::map<std::pair<std::string, Problem>, File>;
 
+  [[nodiscard]] std::set<std::filesystem::path> measurement_paths(bool of_blocks) const;
   [[nodiscard]] Files measurement_files() const;
 
   /// With no file yet, it inherits the table's measured entries.
