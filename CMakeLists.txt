@@ -6,7 +6,7 @@ project(chord VERSION 0.2.0 LANGUAGES CXX CUDA)
 
 option(CHORD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(CHORD_WERROR "Fail on compiler warnings and register spills" ${PROJECT_IS_TOP_LEVEL})
-option(CHORD_RACECHECK "Build for compute-sanitizer's racecheck: every lane arrives on barriers" OFF)
+option(CHORD_RACECHECK "Build for compute-sanitizer's racecheck, with the barriers that it needs" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -75,3 +75,8 @@ def describe_an_image():
     sampling = SamplingParams(temperature=0, max_tokens=3, logprobs=0, ignore_eos=True)
     answer = probes.llm.generate(prompt, sampling, use_tqdm=False)[0].outputs[0]
     return [table[token].logprob for token, table in zip(answer.token_ids, answer.logprobs, strict=True)]
+
+
+def decode_kernels(batch):
+    probes.warm_up(batch, 1)
+    return list(probes._launches(batch, 1, 4, 0))

@@ -48,6 +48,15 @@ def test_a_few_tokens_get_what_they_get_in_a_larger_batch(name, engine, log, mon
     assert "is serving" in log()[-1]
 
 
+def test_the_shared_expert_may_get_a_copy_of_the_rows_as_under_torch_compile(engine, monkeypatch):
+    runner, calls = (
+        with_shared_expert(BLOCKS["Kimi K2"], engine).experts,
+        spy(monkeypatch, "block_in_one_launch"),
+    )
+    in_a_step(lambda x: runner._forward_impl(x, x.clone(), x.clone()), engine)(families.rows_without_ties(2))
+    assert len(calls) == 1
+
+
 def with_bias(module):
     module.bias = torch.nn.Parameter(torch.ones(len(module.weight), dtype=torch.bfloat16, device=DEVICE))
 

@@ -71,6 +71,10 @@ __global__ __launch_bounds__(kThreads, 1) void moe_block(const __grid_constant__
     multiply_dense<Format::kInfo.rows>(cta, {dense_warps, warp});
   } else {
     Chooser(cta, {cta.tokens(), warp - dense_warps}).run();
+#ifdef CHORD_RACECHECK
+    // racecheck credits __syncthreads() only to warps that have passed equally many barriers.
+    for (int i = 0; i < 2 && cta.has(kSharedGateUp); ++i) ptx::wait_named<2>(32 * cta.tokens());
+#endif
   }
   __syncthreads();
   if (warp == kWarps - 1) leave_blanking(p);

@@ -67,8 +67,11 @@ class Ranks:
     """Every rank runs each function that is submitted. The first writes to `log`, the others beside it."""
 
     def __init__(self, log: Path, variables: dict[str, str], sharding: Sharding) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        # The ranks listen only after their imports. Until then this keeps other programs from the port.
+        self._reservation = socket.socket()
+        self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reservation.bind(("127.0.0.1", 0))
+        port = self._reservation.getsockname()[1]
         self.log = log
         self._engines = [
             Engine(
@@ -97,3 +100,4 @@ class Ranks:
     def close(self) -> None:
         with futures.ThreadPoolExecutor() as pool:
             list(pool.map(Engine.close, self._engines))
+        self._reservation.close()

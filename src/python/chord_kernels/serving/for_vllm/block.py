@@ -66,7 +66,11 @@ def _run(runner: Any, x: Tensor, logits: Tensor, shared_input: Tensor | None) ->
     require(source.shape[-1 if is_logits else 0] == experts <= _MOST_EXPERTS, "it routes to other experts")
     shared = dense.SharedExpert()
     if runner.shared_experts is not None:
-        require(shared_input is not None and shared_input.is_set_to(x), "its shared expert takes other rows")
+        # torch.compile copies each argument, so only the runner can tell that these two are equal.
+        has_same_rows = (
+            runner.routed_input_transform is None and getattr(shared_input, "shape", None) == x.shape
+        )
+        require(has_same_rows, "its shared expert takes other rows")
         shared = dense.shared_expert_of(runner.shared_experts._layer, method.activation, x)
     require(shared.gate is None or not is_logits, "its shared expert has a gate of its own")
     if method.profile is not None:
