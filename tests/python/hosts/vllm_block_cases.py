@@ -48,6 +48,17 @@ def test_a_few_tokens_get_what_they_get_in_a_larger_batch(name, engine, log, mon
     assert "is serving" in log()[-1]
 
 
+def test_a_batch_invariant_engine_takes_no_block(engine, monkeypatch):
+    runner, calls = (
+        with_shared_expert(BLOCKS["gpt-oss"], engine).experts,
+        spy(monkeypatch, "block_in_one_launch"),
+    )
+    monkeypatch.setenv("VLLM_BATCH_INVARIANT", "1")
+    x = families.rows_without_ties(2)
+    in_a_step(lambda x: runner._forward_impl(x, x[:, : families.EXPERTS].contiguous(), None), engine)(x)
+    assert not calls
+
+
 def test_the_shared_expert_may_get_a_copy_of_the_rows_as_under_torch_compile(engine, monkeypatch):
     runner, calls = (
         with_shared_expert(BLOCKS["Kimi K2"], engine).experts,

@@ -1,5 +1,6 @@
 """Which of vLLM's routers chord stands in for, under vLLM's own runner."""
 
+import importlib
 from types import SimpleNamespace
 
 import pytest
@@ -11,13 +12,18 @@ from hosts.environment import DEVICE
 from hosts.fp4_checkpoint import Fp4Checkpoint
 from hosts.vllm_layers import all_to_all, checkpoint_of, load_layer, spy
 
-TOKENS = 4
+TOKENS = 9
 KIMI = {"use_grouped_topk": True, "num_expert_group": 1, "topk_group": 1, "scoring_func": "sigmoid"}
 BIASED = {"e_score_correction_bias": torch.float32, "routed_scaling_factor": 2.5}
 SIGMOID = {"scoring_func": "sigmoid"}
 
 
-def runner_of(layer, rule):
+class Shared(torch.nn.Module):
+    def forward(self, x):
+        return 2 * x
+
+
+def runner_of(layer, rule, shared=None):
     from vllm.config import VllmConfig, set_current_vllm_config
     from vllm.model_executor.layers.fused_moe.router.router_factory import create_fused_moe_router
     from vllm.model_executor.layers.fused_moe.runner.moe_runner import MoERunner
@@ -27,14 +33,23 @@ def runner_of(layer, rule):
         rule = rule | {"e_score_correction_bias": torch.rand(experts, dtype=dtype, device=DEVICE) / 10}
     router = create_fused_moe_router(TOP_K, experts, **rule)
     with set_current_vllm_config(VllmConfig()):
-        return MoERunner(PREFIX, layer.moe_config, router, layer)
+        return MoERunner(PREFIX, layer.moe_config, router, layer, shared_experts=shared)
 
 
 def forward(runner, x, logits, padding=None):
     from vllm.forward_context import override_forward_context
 
     with override_forward_context(SimpleNamespace(dp_metadata=None, is_padding=padding)):
-        return runner._forward_impl(x, logits, None)
+        if runner.shared_experts is None:
+            return runner._forward_impl(x, logits, None)
+        shared, routed = runner._forward_impl(x, logits, x)
+    assert torch.equal(shared, 2 * x)
+    return routed
+
+
+@pytest.fixture(autouse=True)
+def shared_stream(monkeypatch):
+    monkeypatch.setenv("VLLM_DISABLE_SHARED_EXPERTS_STREAM", str(int(DEVICE == "cpu")))
 
 
 @pytest.mark.parametrize(
@@ -42,11 +57,12 @@ def forward(runner, x, logits, padding=None):
     [KIMI | BIASED, {}, {"renormalize": False}, SIGMOID, BIASED, SIGMOID | BIASED],
     ids=["kimi", "softmax", "not normalised", "sigmoid", "biased softmax", "biased sigmoid"],
 )
-def test_chord_routes(rule, monkeypatch):
-    checkpoint, runner = checkpoint_of(DEVICE), runner_of(load_layer(), rule)
-    calls = spy(monkeypatch, "block_in_one_launch")
-    x, logits = checkpoint.batch(TOKENS)[0], torch.randn(TOKENS, checkpoint.experts, device=DEVICE)
-    padding = torch.arange(TOKENS + 3, device=DEVICE) >= 3
+@pytest.mark.parametrize(("tokens", "launch"), [(TOKENS, "moe_from_logits"), (4, "block_in_one_launch")])
+def test_chord_routes(tokens, launch, rule, monkeypatch):
+    checkpoint = checkpoint_of(DEVICE)
+    runner, calls = runner_of(load_layer(), rule, Shared() if tokens > 8 else None), spy(monkeypatch, launch)
+    x, logits = checkpoint.batch(tokens)[0], torch.randn(tokens, checkpoint.experts, device=DEVICE)
+    padding = torch.arange(tokens + 3, device=DEVICE) >= tokens - 2
     ids, weights = reference.route(
         logits,
         TOP_K,
@@ -54,7 +70,7 @@ def test_chord_routes(rule, monkeypatch):
         rule.get("routed_scaling_factor", 1),
         "scoring_func" not in rule,
         rule.get("renormalize", True),
-        padding[:TOKENS],
+        padding[:tokens],
     )
     checkpoint.check(forward(runner, x, logits, padding), x, weights, ids)
     assert len(calls) == 1
@@ -64,7 +80,7 @@ def test_chord_routes(rule, monkeypatch):
 def test_chord_routes_for_another_format_and_activation(monkeypatch):
     checkpoint = Fp4Checkpoint("mxfp4", DEVICE, (0, 0.5))
     runner = runner_of(load_layer(checkpoint, config=checkpoint.config, swiglu_limit=0.5), SIGMOID)
-    calls = spy(monkeypatch, "block_in_one_launch")
+    calls = spy(monkeypatch, "moe_from_logits")
     x, logits = checkpoint.batch(TOKENS)[0], torch.randn(TOKENS, checkpoint.experts, device=DEVICE)
     ids, weights = reference.route(logits, TOP_K)
     checkpoint.check(forward(runner, x, logits), x, weights, ids)
@@ -83,33 +99,42 @@ def test_chord_routes_for_another_format_and_activation(monkeypatch):
         pytest.param({"rule": {"custom_routing_function": print}}, id="custom"),
         pytest.param({"rule": KIMI | BIASED | {"eplb_state": object()}}, id="EPLB"),
         pytest.param({"capture": print}, id="routing capture"),
-        pytest.param({"variables": {"VLLM_BATCH_INVARIANT": "1"}}, id="batch-invariant"),
-        pytest.param({"tokens": 9}, id="more tokens"),
+        pytest.param({"dtype": torch.float16, "shared": Shared()}, id="FP16 logits"),
         pytest.param(
             {"variables": {"VLLM_MOE_ROUTING_SIMULATION_STRATEGY": "uniform_random"}}, id="simulated"
         ),
         pytest.param({"parallel": all_to_all("deepep_v2")}, id="all-to-all"),
     ],
 )
-def test_vllm_routes(case, monkeypatch):
+@pytest.mark.parametrize("tokens", [4, TOKENS])
+def test_vllm_routes(tokens, case, monkeypatch):
     for name, value in case.get("variables", {}).items():
         monkeypatch.setenv(name, value)
     checkpoint, layer = checkpoint_of(DEVICE), load_layer(parallel=case.get("parallel", ()))
-    runner = runner_of(layer, case.get("rule", KIMI | BIASED))
+    runner = runner_of(layer, case.get("rule", KIMI | BIASED), case.get("shared"))
     runner.router.set_capture_fn(case.get("capture"))
-    x, weights, ids = checkpoint.batch(case.get("tokens", TOKENS))
+    x, weights, ids = checkpoint.batch(tokens)
     monkeypatch.setattr(runner.router, "select_experts", lambda **_: (weights, ids))
-    logits = torch.zeros(len(x), checkpoint.experts, device=DEVICE)
+    logits = torch.zeros(tokens, checkpoint.experts, dtype=case.get("dtype"), device=DEVICE)
     checkpoint.check(forward(runner, x, logits), x, weights, ids)
 
 
-def test_a_router_with_a_new_parameter_leaves_the_routing_to_vllm(monkeypatch, log):
+@pytest.mark.parametrize(
+    ("part", "hooked", "words"),
+    [
+        ("router", "_apply_quant_method", "the choice of experts"),
+        ("block", "_forward_impl", "the shared expert"),
+    ],
+)
+def test_a_new_parameter_leaves_that_part_to_vllm(part, hooked, words, monkeypatch, log):
     from chord_kernels.serving import plugins
-    from chord_kernels.serving.for_vllm import block, rule
 
-    monkeypatch.setitem(block._SIGNATURES, rule.FusedTopKRouter.__init__, "self top_k")
-    before = block.MoERunner._forward_impl
-    plugins.install_block()
-    assert block.MoERunner._forward_impl is before
+    module = importlib.import_module(f"chord_kernels.serving.for_vllm.{part}")
+    for name in ("_apply_quant_method", "_forward_impl"):  # restored after the test
+        monkeypatch.setattr(module.MoERunner, name, getattr(module.MoERunner, name))
+    monkeypatch.setitem(module._SIGNATURES, module.rule.FusedTopKRouter.__init__, "self top_k")
+    before = getattr(module.MoERunner, hooked)
+    plugins.install_routing()
+    assert getattr(module.MoERunner, hooked) is before
     (line,) = log()
-    assert "leaves the router and the shared expert to vLLM" in line
+    assert f"{words} to vLLM" in line

@@ -1,6 +1,7 @@
 """The entry points that vLLM and SGLang call in each of their processes."""
 
 import importlib
+import logging
 import os
 import sys
 
@@ -19,12 +20,14 @@ def register_vllm() -> None:
         report.switched_off("vLLM", reason)
         sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not _chord_standin.StandInFinder]
     else:
-        install_block()
+        install_routing()
 
 
-def install_block() -> None:
+def install_routing() -> None:
     """The layers can be served without it."""
-    if reason := _install("for_vllm.block"):
+    if reason := _install("for_vllm.router"):
+        report.say_once(f"chord leaves the choice of experts to vLLM: {reason}", logging.WARNING)
+    elif reason := _install("for_vllm.block"):
         report.left_block(reason)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from vllm import envs
-from vllm.model_executor.layers.fused_moe.prepare_finalize.no_dp_ep import MoEPrepareAndFinalizeNoDPEPModular
 from vllm.model_executor.layers.fused_moe.router.base_router import get_moe_padding_mask
 from vllm.model_executor.layers.fused_moe.runner.moe_runner import MoERunner
 
@@ -16,8 +15,6 @@ from chord_kernels.serving.for_vllm import dense, rule
 from chord_kernels.serving.for_vllm.internals import require_parameters
 from chord_kernels.serving.for_vllm.method import ChordMoEMethod
 from chord_kernels.serving.support import Declined, Unknown, declining_if_changed, require
-
-_MOST_TOKENS, _MOST_EXPERTS = 8, 1024
 
 # A runner that gains a parameter may have gained a step.
 _SIGNATURES = rule.SIGNATURES | {
@@ -41,7 +38,7 @@ def install() -> None:
         shared_experts_input: Tensor | None,
         input_ids: Tensor | None = None,
     ) -> Any:
-        if 0 < len(hidden_states) <= _MOST_TOKENS and type(runner) is MoERunner:
+        if 0 < len(hidden_states) <= rule.MOST_BLOCK_TOKENS and type(runner) is MoERunner:
             try:
                 with declining_if_changed():
                     return _run(runner, hidden_states, router_logits, shared_experts_input)
@@ -58,12 +55,11 @@ def _run(runner: Any, x: Tensor, logits: Tensor, shared_input: Tensor | None) ->
     """Asked at each call, since vLLM wraps and offloads modules after the load."""
     layer, router = runner.routed_experts, runner.router
     method = layer.quant_method
-    require(isinstance(method, ChordMoEMethod) and method.layout == "layer", "chord has not taken it")
-    require(_is_local(runner, method) and not envs.VLLM_BATCH_INVARIANT, "something else needs its routes")
-    experts = method.moe.num_local_experts if layer.expert_map is None else len(layer.expert_map)
+    require(isinstance(method, ChordMoEMethod), "chord has not taken it")
     is_logits = runner.gate is None
     source, rounds = (logits.contiguous(), False) if is_logits else dense.router_of(runner.gate, x)
-    require(source.shape[-1 if is_logits else 0] == experts <= _MOST_EXPERTS, "it routes to other experts")
+    require(rule.can_route(layer, source.shape[-1 if is_logits else 0]), "chord cannot route for it")
+    require(_is_local(runner) and not envs.VLLM_BATCH_INVARIANT, "something else needs its routes")
     shared = dense.SharedExpert()
     if runner.shared_experts is not None:
         # torch.compile copies each argument, so only the runner can tell that these two are equal.
@@ -94,11 +90,10 @@ def _run(runner: Any, x: Tensor, logits: Tensor, shared_input: Tensor | None) ->
     return out if shared_out is None else (shared_out, out)
 
 
-def _is_local(runner: Any, method: ChordMoEMethod) -> bool:
+def _is_local(runner: Any) -> bool:
     """Whether the rows go straight to this GPU's experts."""
     return (
-        type(method.moe_kernel.prepare_finalize) is MoEPrepareAndFinalizeNoDPEPModular
-        and not runner.do_naive_dispatch_combine
+        not runner.do_naive_dispatch_combine
         and runner.moe_config.pcp_size == 1
         and runner.shared_expert_gate is None
     )

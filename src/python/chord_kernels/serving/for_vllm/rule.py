@@ -1,12 +1,17 @@
-"""Which of vLLM's routers follow the rule of chord's."""
+"""Where chord's router can stand in for vLLM's."""
 
 from typing import Any
 
 import torch
 from vllm import envs
+from vllm.model_executor.layers.fused_moe.prepare_finalize.no_dp_ep import MoEPrepareAndFinalizeNoDPEPModular
 from vllm.model_executor.layers.fused_moe.router.fused_topk_bias_router import FusedTopKBiasRouter
 from vllm.model_executor.layers.fused_moe.router.fused_topk_router import FusedTopKRouter
 from vllm.model_executor.layers.fused_moe.router.grouped_topk_router import GroupedTopKRouter
+
+from chord_kernels.serving.for_vllm.method import ChordMoEMethod
+
+MOST_BLOCK_TOKENS, _MOST_EXPERTS = 8, 1024
 
 # A router that gains a parameter may have gained a rule.
 SIGNATURES = {
@@ -18,6 +23,16 @@ SIGNATURES = {
         scoring_func routed_scaling_factor e_score_correction_bias num_fused_shared_experts eplb_state
         skip_padding""",
 }
+
+
+def can_route(layer: Any, logits: int) -> bool:
+    """From so many logits for each token. An all-to-all needs the ids before the layer runs."""
+    method = layer.quant_method
+    if not isinstance(method, ChordMoEMethod) or method.layout != "layer":
+        return False
+    experts = method.moe.num_local_experts if layer.expert_map is None else len(layer.expert_map)
+    is_local = type(method.moe_kernel.prepare_finalize) is MoEPrepareAndFinalizeNoDPEPModular
+    return bool(is_local and logits == experts <= _MOST_EXPERTS)
 
 
 def has_chords_rule(router: Any) -> bool:
