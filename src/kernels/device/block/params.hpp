@@ -46,7 +46,7 @@ struct DenseMatrix {
   int tile_shift;  // a unit has 2^tile_shift tiles
   int units;       // 0 where the block has no such matrix
   Divisor steps;
-  int warm_rows;  // that each CTA asks L2 for at the start
+  int warm_rows;  // that each CTA asks L2 for ahead of the pass
   Rows rows;      // that it multiplies
 };
 
@@ -101,7 +101,7 @@ struct alignas(16) Routes {
   uint32_t zeros[2 * packed::kStepK / sizeof(uint32_t)];  // a step of the row of a token with no such route
   uint32_t is_active[CHORD_MAX_EXPERTS / 32];
   uint64_t x_has_arrived;                    // a barrier
-  int active;                                // their count
+  int active;                                // how many experts are
   uint16_t experts[kMostRoutes];             // the active ones, in order
   uint8_t route_of[kMostRoutes][kRowGroup];  // by active expert and token
   float weight_of[kMostRoutes][kRowGroup];   // likewise

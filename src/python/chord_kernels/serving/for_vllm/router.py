@@ -51,7 +51,7 @@ def install() -> None:
 
 
 def _takes_logits(layer: Any, logits: Tensor) -> bool:
-    """Up to a block's size, vLLM's router is faster. Above it, this way also saves a copy of the output."""
+    """Up to a block's size, vLLM's router is faster."""
     return (
         len(logits) > rule.MOST_BLOCK_TOKENS
         and logits.dtype in (torch.float32, torch.bfloat16)
