@@ -1,8 +1,8 @@
 #include "block.hpp"
 
-#include <cmath>
 #include <numeric>
 
+#include "bench/printers.hpp"
 #include "block/race.hpp"
 #include "gpu/gpu_backend.hpp"
 #include "launch/device.hpp"
@@ -10,14 +10,6 @@
 #include "tables/measurements.hpp"
 
 namespace chord::cli {
-namespace {
-
-Json record_of(const Timing& time) {
-  const auto rounded = [](double us) { return std::round(us * 100) / 100; };
-  return {{"us", rounded(time.us)}, {"us_range", {rounded(time.least_us), rounded(time.most_us)}}};
-}
-
-}  // namespace
 
 bool take_block(std::vector<std::string>& layouts) { return std::erase(layouts, "block") != 0; }
 

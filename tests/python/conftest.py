@@ -1,5 +1,9 @@
 import dataclasses
+import os
+import subprocess
+import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 import torch
@@ -31,3 +35,14 @@ def format(request):
     if _native.check_model(**model) != request.param.name:
         pytest.skip("this build leaves the format out, and repeats the scales")
     return request.param
+
+
+@pytest.fixture(scope="session")
+def granite(tmp_path_factory):
+    """A trained MoE in INT4. It is downloaded, unless CHORD_TEST_GRANITE names what round-to-int4 wrote."""
+    if folder := os.environ.get("CHORD_TEST_GRANITE"):
+        return folder
+    script, folder = Path(__file__).parents[2] / "scripts/round-to-int4", tmp_path_factory.mktemp("granite")
+    name = "ibm-granite/granite-3.1-1b-a400m-instruct"
+    subprocess.run([sys.executable, script, name, folder / "int4"], check=True)
+    return folder / "int4"

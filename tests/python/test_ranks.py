@@ -56,9 +56,9 @@ def run(tmp_path_factory):
                     probes.start, folder / model, SMALL | sharding.arguments | others
                 )
 
-        def run(model, name, step):
+        def run(model, name, step, *arguments):
             starts[model, name](PATIENCE)
-            return engines[model, name].submit(step)(PATIENCE)
+            return engines[model, name].submit(step, *arguments)(PATIENCE)
 
         yield run
 
@@ -78,6 +78,8 @@ def test_the_ranks_agree_with_one_rank_of_another_backend(model, name, run, refe
         assert layers == {"experts": ["ChordFusedExperts"], "taken": 2, "moe_layers": 2}
     if "eplb" in name:
         found += run(model, name, probes.logprobs)  # with the experts in their new places throughout
+    if name == "tp2" and model != "mxfp4 with biases" and engine_steps.has_blocks():
+        assert all("moe_block" in kernels for kernels in run(model, name, engine_steps.decode_kernels, 1))
 
     if model not in references:
         ((theirs,), (wanted,)) = run(model, None, probes.layers), run(model, None, probes.logprobs)

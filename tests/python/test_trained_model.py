@@ -1,7 +1,4 @@
-"""The worked example of docs/serving.md: a trained model is served, tuned on its traffic, and served again.
-
-It downloads Granite, unless CHORD_TEST_GRANITE names a folder that scripts/round-to-int4 has written.
-"""
+"""The worked example of docs/serving.md: a trained model is served, tuned on its traffic and served again."""
 
 import json
 import math
@@ -22,17 +19,6 @@ pytestmark = [pytest.mark.gpu, pytest.mark.engine]
 SIZES = ["--max-num-seqs", "8", "--max-num-batched-tokens", "2048"]
 
 
-@pytest.fixture
-def model(tmp_path):
-    if folder := os.environ.get("CHORD_TEST_GRANITE"):
-        return folder
-    script = Path(__file__).parents[2] / "scripts/round-to-int4"
-    subprocess.run(
-        [sys.executable, script, "ibm-granite/granite-3.1-1b-a400m-instruct", tmp_path / "int4"], check=True
-    )
-    return tmp_path / "int4"
-
-
 def scored(server, passages):
     answers = server.post("/v1/completions", prompt=passages, max_tokens=1, prompt_logprobs=0)["choices"]
     return [
@@ -42,12 +28,12 @@ def scored(server, passages):
     ]
 
 
-def test_granite_is_served_tuned_on_its_own_routing_and_served_again(model, tmp_path):
+def test_granite_is_served_tuned_on_its_own_routing_and_served_again(granite, tmp_path):
     profile, responses, trace, tables = (tmp_path / name for name in ("p.yaml", "r.jsonl", "t.npy", "tables"))
     recording = [*SIZES, "--enable-return-routed-experts"]
     with (
-        vllm_serve(model, tmp_path / "first.log", *recording, CHORD_WRITE_PROFILE=profile) as first,
-        vllm_serve(model, tmp_path / "default.log", *SIZES, "--enforce-eager", CHORD_DISABLE=1) as default,
+        vllm_serve(granite, tmp_path / "first.log", *recording, CHORD_WRITE_PROFILE=profile) as first,
+        vllm_serve(granite, tmp_path / "default.log", *SIZES, "--enforce-eager", CHORD_DISABLE=1) as default,
     ):
         first.wait()
         tokens = first.post("/tokenize", prompt="\n".join(topics.topics.values())[:200_000])["tokens"]
@@ -71,7 +57,7 @@ def test_granite_is_served_tuned_on_its_own_routing_and_served_again(model, tmp_
     ):
         subprocess.run(command, check=True, env=os.environ | path)
 
-    with vllm_serve(model, tmp_path / "tuned.log", *SIZES, CHORD_TABLES=tables, CHORD_REQUIRE=1) as tuned:
+    with vllm_serve(granite, tmp_path / "tuned.log", *SIZES, CHORD_TABLES=tables, CHORD_REQUIRE=1) as tuned:
         tuned.wait()
         found = scored(tuned, passages)
     assert f"from {tables}/sm90.json" in tuned.log.read_text()

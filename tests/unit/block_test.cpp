@@ -21,7 +21,7 @@ constexpr BlockShape kKimi{0, 384, 384, 8, 7168, 256, 256, true, true};
 TableBlock entry_with(const std::vector<double>& one_launch_us, const BlockShape& shape = kKimi) {
   std::vector<BlockTimes> times;
   times.reserve(one_launch_us.size());
-  for (const double us : one_launch_us) times.push_back({static_cast<int>(times.size()) + 1, {us}, {100}});
+  for (const double us : one_launch_us) times.push_back({{us}, {100}});
   return block_entry({"NVIDIA H200", 90, 132, "580", "13.0"}, shape, times);
 }
 

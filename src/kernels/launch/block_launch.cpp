@@ -22,9 +22,8 @@ BlockShape shape_of(const LayerCall& layer, const chord_block_args& block) {
 BlockPlan plan_of(const LayerCall& layer, const chord_block_args& block, const Target& target) {
   if (layer.context.batch_invariant != 0) decline("one launch is not batch-invariant");
   if (layer.gate_up.format != layer.down.format) decline("one launch needs one group size");
-  const int limit = layer.context.sm_limit;
-  return {shape_of(layer, block), layer.tokens, target.arch,
-          limit > 0 ? std::min(limit, target.sms) : target.sms, block.shared_gate != nullptr};
+  return {shape_of(layer, block), layer.tokens, target.arch, target.sms_within(layer.context.sm_limit),
+          block.shared_gate != nullptr};
 }
 
 void set_weights(block::PackedMatrix& matrix, const chord_packed& weights) {

@@ -88,7 +88,6 @@ size_t partials_bytes(const Schedule& schedule, int64_t output_rows, int device_
 
 void launch(const GemmCall& gemm, const RoutedRows& rows, const Schedule& schedule, const Target& target,
             Link link, void* partials) {
-  const int limit = gemm.context.sm_limit;
   const Problem problem = problem_of(CHORD_LAYOUT_INDEXED, gemm.weights);
   const Variant& variant = *variant_of(schedule, problem.format);
   const int kernel_set = kernel_set_for(gemm.weights);
@@ -103,7 +102,7 @@ void launch(const GemmCall& gemm, const RoutedRows& rows, const Schedule& schedu
   compiled.block_m = std::min(schedule.block_m, tallest_tile(variant, kKernelSets.at(kernel_set).general,
                                                              architecture(target.arch).has_wgmma));
   apply_schedule(params, compiled, problem, rows.expected_rows, target.arch,
-                 limit > 0 ? std::min(limit, target.sms) : target.sms);
+                 target.sms_within(gemm.context.sm_limit));
   set_workspace(params, gemm.context.workspace, target.sms);
   if (partials != nullptr) params.partials = static_cast<float*>(partials);
   launch_kernel({.entry = entry_point(kernel_set, variant),

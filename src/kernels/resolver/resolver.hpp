@@ -15,6 +15,9 @@ struct Target {
   int arch;
   std::string card;
   int sms;
+
+  /// Those that a call with this chord_context.sm_limit may use.
+  [[nodiscard]] int sms_within(int limit) const { return limit > 0 && limit < sms ? limit : sms; }
 };
 
 /// What a call asks of its schedule. Each field is as in chord_context.

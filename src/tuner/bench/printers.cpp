@@ -136,6 +136,12 @@ std::string worst_regret(const BenchReport& r) {
 
 }  // namespace
 
+Json record_of(const Timing& time) {
+  Json record{{"us", rounded(time.us)}};
+  record.update(spread_of(time));
+  return record;
+}
+
 std::string format_heading(const BenchReport& r) {
   std::string versions;
   for (const PeerVersion& peer : r.peers) versions += fmt::format("; {} {}", peer.kind.title, peer.version);

@@ -4,8 +4,11 @@
 #include <string>
 
 #include "bench/bench.hpp"
+#include "resolver/json_fields.hpp"
 
 namespace chord {
+
+Json record_of(const Timing& time);
 
 std::string format_heading(const BenchReport& report);
 std::string format_case(const CaseResult& result, const std::vector<PeerVersion>& peers);

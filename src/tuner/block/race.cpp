@@ -74,7 +74,7 @@ std::optional<BlockTimes> BlockRace::run(int tokens, double seconds) {
       *us = (*us - times[0].us) / BlockOperands::kDraws;
     return time;
   };
-  return BlockTimes{tokens, of_a_block(times[1]), of_a_block(times[2])};
+  return BlockTimes{of_a_block(times[1]), of_a_block(times[2])};
 }
 
 void check_block(const BlockShape& shape, const chord_activation& activation, Findings& findings) {

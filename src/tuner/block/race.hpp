@@ -13,7 +13,6 @@
 namespace chord {
 
 struct BlockTimes {
-  int tokens;
   Timing one_launch;
   Timing several;
 };

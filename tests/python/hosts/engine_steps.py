@@ -1,10 +1,11 @@
 """Steps that test_engine.py runs inside a real engine's process."""
 
 import sys
+from pydoc_data import topics
 
 import torch
 
-from chord_kernels.engine_check import probes
+from chord_kernels.engine_check import probes, results
 
 load_memory = {}
 
@@ -79,4 +80,16 @@ def describe_an_image():
 
 def decode_kernels(batch):
     probes.warm_up(batch, 1)
-    return list(probes._launches(batch, 1, 4, 0))
+    return " ".join(probes._launches(batch, 1, 4, 0))
+
+
+def has_blocks():
+    """Whether this card takes one launch without tables."""
+    return torch.cuda.is_available() and any(c in torch.cuda.get_device_name() for c in ("H100 80GB", "H200"))
+
+
+def perplexity(folder, options):
+    """Starts a trained model, and scores 32,736 tokens."""
+    probes.start(folder, probes.FOR_A_REAL_MODEL | options)
+    probes.read("\n".join(topics.topics.values()), 32768)
+    return results.perplexity(probes.logprobs())

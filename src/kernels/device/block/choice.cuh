@@ -50,7 +50,7 @@ class Chooser {
   CHORD_DEVICE void prepare() const {
     Routes& routes = cta_.routes();
     const auto copy_or = [&](auto* to, const auto* from, int id, auto absent) {
-      if (from != nullptr && id < rule_.experts) {
+      if (from != nullptr) {
         ptx::copy_word(ptx::shared_address(to + id), from + id);
       } else {
         to[id] = absent;

@@ -76,14 +76,11 @@ def _run(runner: Any, x: Tensor, logits: Tensor, shared_input: Tensor | None) ->
     w13, w2 = (p.packed_weight(p.weight(layer))._fields for p in method.projections)
     x = x.contiguous()
     out, shared_out = torch.empty_like(x), None if shared.down is None else torch.empty_like(x)
-    bias, scale = (
-        getattr(router, "e_score_correction_bias", None),
-        getattr(router, "routed_scaling_factor", 1),
-    )
+    bias, scale = rule.bias_of(router), rule.scale_of(router)
     has_run = _launch.block_in_one_launch(
         out, None, None, shared_out, x, w13, w2, source, is_logits, rounds,
         router.top_k, layer.expert_map, bias, get_moe_padding_mask(len(x)),
-        float(scale), router.scoring_func == "softmax", bool(router.renormalize), *shared, False, 0,
+        scale, router.scoring_func == "softmax", bool(router.renormalize), *shared, False, 0,
     )  # fmt: skip
     require(has_run, "several launches are faster")
     method.note_batch(x)

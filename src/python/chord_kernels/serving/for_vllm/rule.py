@@ -25,6 +25,14 @@ SIGNATURES = {
 }
 
 
+def bias_of(router: Any) -> torch.Tensor | None:
+    return getattr(router, "e_score_correction_bias", None)
+
+
+def scale_of(router: Any) -> float:
+    return float(getattr(router, "routed_scaling_factor", 1))
+
+
 def can_route(layer: Any, logits: int) -> bool:
     """From so many logits for each token. An all-to-all needs the ids before the layer runs."""
     method = layer.quant_method
@@ -37,7 +45,7 @@ def can_route(layer: Any, logits: int) -> bool:
 
 def has_chords_rule(router: Any) -> bool:
     """Asked at each call, since vLLM attaches its capture of the routing after the load."""
-    kind, bias = type(router), getattr(router, "e_score_correction_bias", None)
+    kind, bias = type(router), bias_of(router)
     if kind is GroupedTopKRouter:  # its other cases score in the type of the logits
         one_group = router.num_expert_group == router.topk_group == 1
         matches = one_group and router.scoring_func == "sigmoid" and bias is not None
@@ -50,7 +58,7 @@ def has_chords_rule(router: Any) -> bool:
         matches
         and router.scoring_func in ("sigmoid", "softmax")
         and (bias is None or bias.dtype == torch.float32)
-        and getattr(router, "routed_scaling_factor", 1) > 0
+        and scale_of(router) > 0
         and all(
             getattr(router, name, "unknown") is None
             for name in ("eplb_state", "capture_fn", "_routing_replay_out", "bias_vl")
