@@ -1,12 +1,11 @@
 """Runs the installed vLLM's Marlin MoE kernel for `chord bench --compare marlin`."""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
 from typing import Any
 
-from peer import Call, Choice, Driver, Routing, Rows, Weights, serve
+from peer import Call, Choice, Driver, Routing, Rows, Weights, grouped_rows, serve
 
 CODE_TYPES = {"int4": "uint4b8", "int4-zeros": "uint4"}
 BLOCKS = (8, 16, 32, 48, 64)
@@ -15,14 +14,9 @@ MOST_FILL = 0.9  # vLLM takes the least block that an expert's rows fill less th
 
 def aligned(call: Call, bounds: list[int], block: int) -> Routing:
     """Marlin has only the indexed layout, in which vLLM gives it grouped rows too."""
-    if call.layout == "masked":
-        starts = range(0, call.output_rows, call.output_rows // call.experts)
-        spans = [range(start, start + count) for start, count in zip(starts, bounds, strict=True)]
-    else:
-        spans = [range(*pair) for pair in itertools.pairwise(bounds)]
     ids: list[int] = []
     experts: list[int] = []
-    for expert, rows in enumerate(spans):
+    for expert, rows in enumerate(grouped_rows(call, bounds)):
         ids += [*rows, *[call.output_rows] * (-len(rows) % block)]
         experts += [expert] * math.ceil(len(rows) / block)
     return {"sorted_ids": ids, "expert_ids": experts, "num_tokens_padded": [len(ids)]}

@@ -7,6 +7,7 @@ and the same check. The library itself runs on PyTorch's memory, as it does in a
 
 import abc
 import functools
+import itertools
 import json
 import os
 import socket
@@ -57,6 +58,14 @@ class Call:
     @property
     def scale_type(self) -> str:
         return FP4_SCALE_TYPES.get(self.weights, self.output_type)
+
+
+def grouped_rows(call: Call, bounds: list[int]) -> list[range]:
+    """Each expert's rows, in the masked or the contiguous layout."""
+    if call.layout == "masked":
+        starts = range(0, call.output_rows, call.output_rows // call.experts)
+        return [range(start, start + count) for start, count in zip(starts, bounds, strict=True)]
+    return [range(*pair) for pair in itertools.pairwise(bounds)]
 
 
 @dataclass(frozen=True)
@@ -111,6 +120,9 @@ class Driver(abc.ABC):
     def compile(self, calls: list[Call]) -> None:  # noqa: B027 (most libraries come compiled)
         """Builds the kernels of a whole run, before anything is timed."""
 
+    def deliver(self, out: Any) -> None:  # noqa: B027 (most write there themselves)
+        """Puts the result of the bound function into `out`, for the check."""
+
     # Each public method below answers the request of its name.
 
     def version(self) -> str:
@@ -150,6 +162,7 @@ class Driver(abc.ABC):
         out = self._checked_out.clone()
         self._call = self.bind(self._loaded, Choice(**choice), self._x, out, routing)
         self._call()
+        self.deliver(out)
         self._checked_out.copy_(out)
         self.torch.cuda.synchronize()
 

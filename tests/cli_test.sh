@@ -67,7 +67,7 @@ formats() {
   expect 0 "exact: h200 indexed-e48-n4096-k7168-nvfp4-bf16," explain --profile h200_ep8 --weights nvfp4 --tokens 2048
   expect 0 "borrowed: h200 indexed-e48-n4096-k7168," explain --profile h200_ep8 --weights mxfp4 --tokens 8
   expect 3 "No kernel ran" verify --profile h200_gptoss
-  expect 2 "no format of int4 weights with fp8" bench --profile h200_ep8 --activations fp8
+  expect 2 "no format of nvfp4 weights with fp8" bench --profile h200_ep8 --weights nvfp4 --activations fp8
   expect 2 "--profile or --model is required" verify --weights mxfp4
   expect 2 "--profile or --model is required" tune --replay --weights mxfp4
 }
@@ -88,7 +88,7 @@ no_peer() {
   grep -q "pip install" output
   [[ ! -e out.json ]]
   expect 3 "pip install vllm" bench --profile h200_ep8 --compare marlin --python bare/bin/python
-  expect 2 "use humming, humming_rows, marlin" bench --profile h200_ep8 --compare humming,triton
+  expect 2 "use cutlass, humming, humming_rows, marlin" bench --profile h200_ep8 --compare humming,triton
 }
 
 replay() {

@@ -150,7 +150,8 @@ Action bench_command(CLI::App& command) {
   command.add_option("--json", o->json, "Also write the results to this file");
   command.add_option("--plot", o->plot, "Also draw the results in this SVG file");
   command
-      .add_option("--compare", o->peers, "Also time these installed libraries: humming, humming_rows, marlin")
+      .add_option("--compare", o->peers,
+                  "Also time these installed libraries: cutlass, humming, humming_rows, marlin")
       ->delimiter(',');
   command.add_option("--python", o->python, "The Python that has them (default: python3)")
       ->envname("CHORD_PYTHON");

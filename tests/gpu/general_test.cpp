@@ -127,6 +127,7 @@ TEST_P(Integer, DequantisationIsExactForEveryCodeAndScale) {
   Gemm gemm(weights, make_plan(routing_of_counts({128}), Encoding::kOffsets64));
   gemm.operands.x.fill(0);
   for (size_t row = 0; row < 128; ++row) gemm.operands.x.upload(std::vector{to_bits(1, type)}, row * 129);
+  gemm.operands.update_rows();
   for (const Schedule& schedule : each_kernel(1, GetParam())) {
     gemm.run(running(schedule));
     const std::vector<Bits16> out = gemm.output();
@@ -141,14 +142,15 @@ TEST_P(Integer, DequantisationIsExactForEveryCodeAndScale) {
 
 TEST_P(Integer, AZeroPointOver15OrAScaleThatOverflowsIsRefusedWithItsPosition) {
   const Recipe recipe{GetParam()};
-  DeviceWeights weights(2, 16, 3 * recipe.group_size(), 1, recipe);
+  const int k = recipe.whole_groups(3 * recipe.group_size()), groups = k / recipe.group_size();
+  DeviceWeights weights(2, 16, k, 1, recipe);
   if (kFormats.at(GetParam()).has_zeros) {
-    weights.zeros.upload(std::vector<uint8_t>{16}, (16 + 4) * 3 + 1);
+    weights.zeros.upload(std::vector<uint8_t>{16}, (16 + 4) * groups + 1);
     EXPECT_THAT([&] { weights.pack(); }, fails_with("zeros[1, 4, 1] is 16"));
   }
   const bool is_fp16 = recipe.coding().type == RowType::kFp16;
   weights.scales.upload(std::vector{to_bits(is_fp16 ? -4096 : INFINITY, recipe.coding().type)},
-                        (16 + 5) * 3 + 2);
+                        (16 + 5) * groups + 2);
   EXPECT_THAT([&] { weights.pack(); },
               fails_with(is_fp16 ? "scales[1, 5, 2] is -4096" : "scales[1, 5, 2] is inf"));
 }

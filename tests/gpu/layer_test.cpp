@@ -220,13 +220,25 @@ TEST_P(Layers, RowsThatAreFp8AlreadyGiveTheSameBits) {
   const std::vector<Bits16> expected = layer.run();
   const DeviceBuffer codes(layer.operands.x.bytes() / 2);
   const DeviceBuffer scales(sizeof(float) * tokens());
-  const chord_quantize_args args{sizeof(args), layer.call.x,  nullptr, codes.data(), scales.data<float>(),
-                                 tokens(),     kShape.hidden, 0,       nullptr,      nullptr};
+  chord_quantize_args args{sizeof(args),
+                           layer.call.x,
+                           nullptr,
+                           codes.data(),
+                           scales.data<float>(),
+                           tokens(),
+                           kShape.hidden,
+                           0,
+                           nullptr,
+                           nullptr,
+                           bare_under_test().reorders_rows() ? 1 : 0};
   check(chord_quantize_rows(&args, nullptr));
   layer.call.x = codes.data();
   layer.call.x_scale = scales.data<float>();
+  layer.call.x_reordered = args.reorders;
   EXPECT_TRUE(layer.run() == expected);
 
+  layer.call.x_reordered = args.reorders = 0;
+  check(chord_quantize_rows(&args, nullptr));
   std::vector<float> repeated;
   for (const float scale : scales.download<float>())
     repeated.insert(repeated.end(), ceil_div(kShape.hidden, 128), scale);

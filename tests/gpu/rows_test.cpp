@@ -104,7 +104,8 @@ void expect_quantized(chord_quantize_args args, const std::vector<bool>& written
   std::vector<uint8_t> codes(input.size());
   std::vector<float> scales(rows);
   on_host::quantize(
-      {input.data(), group_scales.data(), codes.data(), scales.data(), nullptr, nullptr, rows, width, 0});
+      {input.data(), group_scales.data(), codes.data(), scales.data(), nullptr, nullptr, rows, width, 0},
+      args.reorders != 0);
   for (int row = 0; row < rows; ++row) {
     if (written[row]) continue;
     std::fill_n(codes.begin() + int64_t{row} * width, width, 0);
@@ -114,8 +115,9 @@ void expect_quantized(chord_quantize_args args, const std::vector<bool>& written
   const DeviceBuffer x_scale(group_scales);
   const DeviceBuffer out(codes.size());
   const DeviceBuffer out_scale(sizeof(float) * rows);
-  args = {sizeof(args), x.data(),   x_scale.data<float>(), out.data(),     out_scale.data<float>(), rows,
-          width,        args.max_m, args.masked_m,         args.valid_rows};
+  args = {
+      sizeof(args), x.data(),      x_scale.data<float>(), out.data(),   out_scale.data<float>(), rows, width,
+      args.max_m,   args.masked_m, args.valid_rows,       args.reorders};
   check(chord_quantize_rows(&args, nullptr));
   EXPECT_EQ(out.download<uint8_t>(), codes);
   EXPECT_EQ(out_scale.download<float>(), scales);
@@ -140,10 +142,14 @@ TEST_F(RowMaps, OnlyValidRowsAreQuantized) {
 
 TEST_F(RowMaps, MoreRowsThanBlocksAndWiderThanTheRegistersAreQuantized) {
   constexpr int kManyRows = 4000, kWide = 4096 + 9 * 128;
-  expect_quantized({}, std::vector(kManyRows, true), {}, kWide);
   std::vector<float> group_scales(size_t{kManyRows} * kWide / 128);
   for (size_t i = 0; i < group_scales.size(); ++i) group_scales[i] = static_cast<float>(1 + i % 43);
-  expect_quantized({}, std::vector(kManyRows, true), group_scales, kWide);
+  for (const int reorders : {0, 1}) {
+    chord_quantize_args args{};
+    args.reorders = reorders;
+    expect_quantized(args, std::vector(kManyRows, true), {}, kWide);
+    expect_quantized(args, std::vector(kManyRows, true), group_scales, kWide);
+  }
 }
 
 }  // namespace

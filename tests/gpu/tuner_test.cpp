@@ -34,7 +34,7 @@ void launch_with_a_cheat(const Operands& operands, const DevicePlan& plan, const
   const bool is_fp8 = operands.weights->recipe().has_fp8_rows();
   const size_t value_bytes = is_fp8 ? 1 : 2;
   const size_t k = operands.weights->packed().k;
-  std::vector<uint8_t> x = (is_fp8 ? operands.fp8_x : operands.x).download<uint8_t>();
+  std::vector<uint8_t> x = operands.rows().download<uint8_t>();
   for (size_t i = 0; i < x.size(); ++i) x[i] = i / value_bytes % k < k - 32 ? x[i] : 0;
   const DeviceBuffer short_x(x);
   GemmCall call = operands.gemm(running(schedule));

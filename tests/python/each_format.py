@@ -27,6 +27,10 @@ class Format:
         return self.activations == "fp8"
 
     @property
+    def reorders(self):
+        return self.fp8 and self.weights == "int4" and self.group_size < 128
+
+    @property
     def dtype(self):
         """Of the outputs, and of a layer's rows."""
         return torch.float16 if self.activations == "fp16" else torch.bfloat16
@@ -34,30 +38,42 @@ class Format:
     @property
     def row_type(self):
         """Of a GEMM's rows."""
-        return torch.float8_e4m3fn if self.fp8 else self.dtype
+        return torch.uint8 if self.reorders else torch.float8_e4m3fn if self.fp8 else self.dtype
 
     def k_from(self, k):
         """The least K from this one on that the format takes."""
-        return k + -k % self.group_size
+        return k + -k % (128 if self.reorders else self.group_size)
 
     def source(self, experts, n, k, seed=0, device="cuda"):
         """The arguments of `reference.dequantised`."""
         if self.weights != "int4":
             return reference.random_fp4_weights(self.weights, experts, n, k, device, seed)
-        return reference.random_weights(
+        words, scale, *zeros = reference.random_weights(
             experts, n, k, device, seed, self.group_size, dtype=self.dtype, zeros=self.zero_points
         )
+        if self.fp8:  # every other expert gets the table without -8
+            words[1::2] = reference.random_weights(experts // 2, n, k, device, seed, least_code=1)[0]
+        return words, scale.float() if self.fp8 else scale, *zeros
 
     def pack(self, source, **keywords):
         words, scale, *third = source
         if self.weights == "int4":
-            return chord.pack_w4a16(words, scale, packed=True, zeros=next(iter(third), None), **keywords)
+            scale, zeros = scale.bfloat16() if self.fp8 else scale, next(iter(third), None)
+            return chord.pack_w4a16(words, scale, packed=True, zeros=zeros, fp8=self.fp8, **keywords)
         pack = {"mxfp4": functools.partial(chord.pack_mxfp4, fp8=self.fp8), "nvfp4": chord.pack_nvfp4}
         return pack[self.weights](words.view(torch.uint8), scale, *third, **keywords)
 
     def rows(self, count, k):
         """For a GEMM, with `row_scales`."""
-        return torch.randn(count, k, device="cuda").to(self.row_type)
+        values = torch.randn(count, k, device="cuda")
+        return values.to(torch.float8_e4m3fn).view(self.row_type) if self.fp8 else values.to(self.dtype)
+
+    def quantised(self, x):
+        """A GEMM's rows and their scales."""
+        if not self.fp8:
+            return x, None
+        rows, scale = reference.quantised(x)
+        return reference.reordered(rows) if self.reorders else rows, scale
 
     def row_scales(self, count):
         return 0.5 + torch.arange(count, device="cuda") % 3 / 2 if self.fp8 else None
@@ -85,6 +101,7 @@ FORMATS = [
         for zeros in (False, True)
         for group in (32, 128)
     ),
+    *(Format("int4", "fp8", group_size=group) for group in (32, 128)),
     Format("mxfp4"),
     Format("mxfp4", "fp8"),
     Format("nvfp4", group_size=16),

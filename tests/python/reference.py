@@ -43,8 +43,14 @@ def random_fp4_weights(weights, experts, n, k, device, seed=0):
 
 
 def dequantised(words, scale, third=None):
-    """The type of the scales tells the format. `third` is INT4's zero points, or NVFP4's global scales."""
+    """The type of the scales tells the format. `third` is INT4's zero points, or NVFP4's global scales.
+
+    FP32 scales stand for INT4 that is rounded to E4M3.
+    """
     codes = codes_of(words).unflatten(-1, (scale.shape[-1], -1))
+    if scale.dtype == torch.float32:
+        fraction, exponent = torch.frexp((codes - 8) * scale[..., None])
+        return torch.ldexp(fraction.to(torch.float8_e4m3fn).float(), exponent).flatten(-2)
     if scale.element_size() == 2:
         return ((codes - (8 if third is None else third[..., None])) * scale[..., None]).float().flatten(-2)
     sizes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6], device=words.device)
@@ -69,11 +75,22 @@ def requantised(x, x_scale):
     return (values / scale).clamp(-448, 448).to(torch.float8_e4m3fn), scale[..., 0]
 
 
+def reordered(x):
+    """E4M3 rows, as INT4 in groups of 32 takes them."""
+    return x.view(torch.uint8).unflatten(-1, (-1, 4, 8, 4)).transpose(-2, -3).flatten(-4)
+
+
+def in_own_order(x):
+    if x.dtype != torch.uint8:
+        return x
+    return x.unflatten(-1, (-1, 8, 4, 4)).transpose(-2, -3).flatten(-4).view(torch.float8_e4m3fn)
+
+
 def values_of(x, x_scale):
     """Of FP8 rows, in FP32. Rows with no scales stay as they are."""
     if x_scale is None:
         return x
-    return (x.float().view(x_scale.numel(), -1) * x_scale.reshape(-1, 1)).view(x.shape)
+    return (in_own_order(x).float().view(x_scale.numel(), -1) * x_scale.reshape(-1, 1)).view(x.shape)
 
 
 def in_fp8(x):

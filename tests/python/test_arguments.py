@@ -42,6 +42,7 @@ LOGITS |= {"topk_ids": ints(ROWS, 2), "topk_weights": rows(ROWS, 2).float()}
 BLOCKS = {"blocks": ints(E, N, K // 2).byte()}
 IN_FP8 = {"x": fp8(ROWS, K), "x_scale": torch.ones(ROWS)}
 FP8_WEIGHTS = {"w13": packed(N, K, True, format="mxfp4-fp8"), "w2": packed(K, N // 2, format="mxfp4-fp8")}
+REORDERING = {"w13": packed(N, K, True, format="int4-fp8"), "w2": packed(K, N // 2, format="int4-fp8")}
 CALLS = {
     "fp8 gemm": (
         chord.masked,
@@ -211,6 +212,12 @@ def test_a_wrong_shape_is_named(call, name, shapes):
         ("masked", {"weight": replace(packed(N, K), format="mxfp4")}, ValueError, "weight has shape"),
         ("fp8 gemm", {"x_scale": torch.ones(ROWS - 1)}, ValueError, "x_scale has 11 elements"),
         ("fp8 moe", {"x_scale": torch.ones(ROWS - 1)}, ValueError, "x_scale has 11 elements"),
+        ("fp8 gemm", {"weight": packed(N, K, format="int4-fp8")}, ValueError, "x is in its own order"),
+        ("fp8 gemm", {"x": fp8(ROWS, K).view(torch.uint8)}, TypeError, "x must be torch.float8_e4m3fn"),
+        ("fp8 moe", REORDERING, ValueError, r"use quantize_rows\(x, weight=weight\)"),
+        ("quantize", {"weight": packed(N, K).data}, TypeError, "weight must come from"),
+        ("pack", {"fp8": True, "scale": rows(E, N, K // 32).half()}, TypeError, "with fp8, scale must be"),
+        ("pack", {"fp8": True, "zeros": ints(E, N, K // 32)}, ValueError, "its activations are FP8"),
         ("fp8 gemm", {"x_scale": None}, ValueError, "x is FP8, and so needs an x_scale"),
         ("fp8 gemm", {"x": rows(ROWS, K)}, TypeError, "x must be torch.float8_e4m3fn"),
         ("masked", {"x_scale": torch.ones(ROWS)}, ValueError, "weight is not packed for FP8"),

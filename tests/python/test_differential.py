@@ -24,7 +24,7 @@ class Weights:
         self.fp8, self.dtype = format.fp8, format.dtype
         if (format.weights, format.group_size) == ("int4", 32):
             format = dataclasses.replace(format, group_size=draw.choice([32, 64, 128]))
-        group = max(32, format.group_size)
+        self.format, group = format, format.k_from(32)
         self.hidden, self.width = (group * draw.randint(1, most // group) for most in (2560, 640))
         shapes = (
             (2 * self.width, self.hidden),
@@ -50,7 +50,7 @@ def draw_case(draw, weights):
         """As a call takes them, and their values."""
         x = torch.randn(count, weights.hidden, device="cuda").to(weights.dtype)
         if weights.fp8 and layout != "moe":
-            x, options["x_scale"] = reference.quantised(x)
+            x, options["x_scale"] = weights.format.quantised(x)
         return x, reference.values_of(x, options.get("x_scale"))
 
     if layout == "moe":

@@ -53,7 +53,7 @@ def test_a_layer_with_biases_matches_pytorch(format, name, interleaved):
         want = (outputs[ids, torch.arange(tokens)[:, None]] * scores[..., None]).sum(1)
         format.check_layer(chord.moe(x, w13, w2, ids, scores), want, 2**-6)
         counts, x = torch.full((experts,), tokens, dtype=torch.int32, device="cuda"), x.repeat(experts, 1)
-        x, x_scale = reference.quantised(x) if format.fp8 else (x, None)
+        x, x_scale = format.quantised(x)
         format.check_gemm(chord.masked(x, w13, counts, x_scale=x_scale), between.flatten(0, 1))
 
 

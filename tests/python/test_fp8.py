@@ -7,27 +7,28 @@ import torch
 
 import chord_kernels as chord
 import reference
-from installed import is_served
+from each_format import FORMATS
 
+IN_FP8 = [format for format in FORMATS if format.fp8]
 pytestmark = [
     pytest.mark.gpu,
-    pytest.mark.skipif(not is_served("mxfp4", activations="fp8"), reason="this build has no FP8 kernels"),
+    pytest.mark.parametrize("format", IN_FP8, indirect=True, ids=lambda each: each.name),
 ]
 
 
-def weights(experts, n, k, **keywords):
-    words, scale = source = reference.random_fp4_weights("mxfp4", experts, n, k, "cuda", seed=n)
-    return chord.pack_mxfp4(words.view(torch.uint8), scale, fp8=True, **keywords), source
+def weights(format, experts, n, k, **keywords):
+    source = format.source(experts, n, k, seed=n)
+    return format.pack(source, **keywords), source
 
 
 @pytest.mark.parametrize("outlier", [1, 10_000])
 @pytest.mark.parametrize("rows", [3, 300])
-def test_a_rows_error_against_fp64_is_small(rows, outlier):
+def test_a_rows_error_against_fp64_is_small(format, rows, outlier):
     torch.manual_seed(0)
-    w, source = weights(1, 1024, 7168)
+    w, source = weights(format, 1, 1024, 7168)
     x = torch.randn(rows, 7168, device="cuda")
     x[:, ::1000] *= outlier
-    x, x_scale = chord.quantize_rows(x.bfloat16())
+    x, x_scale = chord.quantize_rows(x.bfloat16(), weight=w)
     got = chord.masked(x, w, torch.tensor([rows], dtype=torch.int32, device="cuda"), x_scale=x_scale)
     want = reference.values_of(x, x_scale).double() @ reference.dequantised(*source)[0].double().T
     assert ((got - want).norm(dim=1) / want.norm(dim=1)).max() < 4e-3
@@ -57,14 +58,14 @@ def rows_along(channels, cosine):
 
 @pytest.mark.parametrize("k", [512, 1024, 1152, 2048, 3072, 3584, 4096, 7168, 8192, 12288, 16384])
 @pytest.mark.parametrize(("cosine", "limit"), [(0.5, 0.003), (None, 0.015)], ids=["firing", "one sign"])
-def test_large_sums_do_not_come_out_low(cosine, limit, k, record_property):
+def test_large_sums_do_not_come_out_low(format, cosine, limit, k, record_property):
     """With few channels K is split among the SMs, unless the call is batch-invariant."""
     torch.manual_seed(0)
-    w, source = weights(1, 1472, k)
+    w, source = weights(format, 1, 1472, k)
     channels = reference.dequantised(*source)[0]
     losses = []
     for rows in (32, 56, 1472):
-        x, x_scale = chord.quantize_rows(rows_along(channels[:rows], cosine).bfloat16())
+        x, x_scale = chord.quantize_rows(rows_along(channels[:rows], cosine).bfloat16(), weight=w)
         want = (reference.values_of(x, x_scale).double() * channels[:rows].double()).sum(1)
         for batch_invariant in (False, True):
             for got in in_each_layout(x, x_scale, w, batch_invariant=batch_invariant):
@@ -74,13 +75,13 @@ def test_large_sums_do_not_come_out_low(cosine, limit, k, record_property):
 
 
 @pytest.mark.parametrize("k", [2048, 7168, 16384])
-def test_the_layers_sums_do_not_come_out_low(k):
+def test_the_layers_sums_do_not_come_out_low(format, k):
     """The second GEMM has one sign throughout, since ReLU squared has, and so have these weights."""
     torch.manual_seed(0)
-    w13, first = weights(1, k, 256, activation=chord.activations.relu2())
-    words, scale = reference.random_fp4_weights("mxfp4", 1, 256, k, "cuda")
+    w13, first = weights(format, 1, k, 256, activation=chord.activations.relu2())
+    words, scale = format.source(1, 256, k)
     second = words & 0x77777777, scale
-    w2 = chord.pack_mxfp4(second[0].view(torch.uint8), scale, fp8=True)
+    w2 = format.pack(second)
     x = torch.randn(300, 256, device="cuda").bfloat16()
     ids, shares = torch.zeros(300, 1, dtype=torch.int32, device="cuda"), torch.ones(300, 1, device="cuda")
     want = reference.general_moe(x, first, second, ids, shares, (3,), fp8=True).double()
@@ -89,10 +90,10 @@ def test_the_layers_sums_do_not_come_out_low(k):
         assert abs((got / want).mean() - 1) < 0.015
 
 
-def test_a_rows_bits_do_not_depend_on_where_its_high_parts_wait():
+def test_a_rows_bits_do_not_depend_on_where_its_high_parts_wait(format):
     torch.manual_seed(0)
-    w, _ = weights(1, 1024, 8320)
-    x, x_scale = chord.quantize_rows(torch.randn(368, 8320, device="cuda").abs().bfloat16())
+    w, _ = weights(format, 1, 1024, 8320)
+    x, x_scale = chord.quantize_rows(torch.randn(368, 8320, device="cuda").abs().bfloat16(), weight=w)
     whole, *others = (
         chord.masked(x, w, count, x_scale=x_scale, batch_invariant=True, expected_m=rows)[:rows]
         for rows in (368, 144, 136, 56, 32, 1)
@@ -101,24 +102,25 @@ def test_a_rows_bits_do_not_depend_on_where_its_high_parts_wait():
     assert all(torch.equal(part, whole[: len(part)]) for part in others)
 
 
-def test_longer_sums_are_refused():
+def test_longer_sums_are_refused(format):
     with pytest.raises(ValueError, match="FP8 rows may have at most 16384 values"):
-        weights(1, 8, 16384 + 32)
+        weights(format, 1, 8, 16384 + 128)
 
 
 @pytest.mark.parametrize("group", [None, 128])
-def test_the_layer_takes_rows_that_are_already_fp8(group):
+def test_the_layer_takes_rows_that_are_already_fp8(format, group):
     torch.manual_seed(0)
-    (w13, first), (w2, second) = weights(8, 512, 1024, gated=True), weights(8, 1024, 256)
+    (w13, first), (w2, second) = weights(format, 8, 512, 1024, gated=True), weights(format, 8, 1024, 256)
     x, x_scale = reference.quantised(torch.randn(70, 1024, device="cuda"), group)
     shares, ids = torch.rand(70, 8, device="cuda").topk(2)
+    x = reference.reordered(x) if format.reorders and group is None else x
     want = reference.moe(reference.values_of(x, x_scale), first, second, ids, shares, fp8=True)
     reference.assert_rows_close(chord.moe(x, w13, w2, ids, shares, x_scale=x_scale), want, 2**-4)
 
 
-def test_the_layer_takes_deepeps_scales_by_columns():
+def test_the_layer_takes_deepeps_scales_by_columns(format):
     torch.manual_seed(0)
-    (w13, _), (w2, _) = weights(8, 512, 1024, gated=True), weights(8, 1024, 256)
+    (w13, _), (w2, _) = weights(format, 8, 512, 1024, gated=True), weights(format, 8, 1024, 256)
     x, by_rows = reference.quantised(torch.randn(70, 1024, device="cuda"), 128)
     logits = torch.rand(70, 8, device="cuda")
     shares, ids = logits.topk(2)
@@ -128,9 +130,9 @@ def test_the_layer_takes_deepeps_scales_by_columns():
 
 
 @pytest.mark.parametrize("value", [0, math.inf, math.nan])
-def test_a_bad_row_spoils_no_other(value):
+def test_a_bad_row_spoils_no_other(format, value):
     torch.manual_seed(0)
-    (w13, _), (w2, _) = weights(4, 512, 1024, gated=True), weights(4, 1024, 256)
+    (w13, _), (w2, _) = weights(format, 4, 512, 1024, gated=True), weights(format, 4, 1024, 256)
     x = torch.randn(40, 1024, device="cuda").bfloat16()
     shares, ids = torch.rand(40, 4, device="cuda").topk(2)
     clean = chord.moe(x, w13, w2, ids, shares, batch_invariant=True)
@@ -138,3 +140,26 @@ def test_a_bad_row_spoils_no_other(value):
     spoilt = chord.moe(x, w13, w2, ids, shares, batch_invariant=True)
     assert torch.equal(spoilt[1:], clean[1:])
     assert (spoilt[0] == 0).all() if value == 0 else not spoilt[0].isfinite().any()
+
+
+def test_a_gemm_takes_rows_with_a_scale_for_each_128_in_their_own_order(format):
+    torch.manual_seed(0)
+    w, source = weights(format, 1, 256, 1024)
+    x, x_scale = reference.quantised(torch.randn(40, 1024, device="cuda"), 128)
+    values = reference.values_of(*reference.requantised(x, x_scale))
+    want = reference.gemm(values, *source, torch.zeros(40, dtype=torch.int32, device="cuda"))
+    for got in in_each_layout(x, x_scale, w):
+        reference.assert_rows_close(got, want, 2**-6)
+
+
+def test_a_graph_follows_weights_that_are_packed_again_with_other_codes(format):
+    """In INT4, the two experts need different tables."""
+    source, x, scales = format.source(2, 256, 512), format.rows(16, 512), format.row_scales(16)
+    w, experts = format.pack(source), torch.arange(16, dtype=torch.int32, device="cuda") // 8
+    chord.contiguous(x, w, experts, x_scale=scales)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        got = chord.contiguous(x, w, experts, x_scale=scales)
+    swapped = [part.flip(0) for part in source]
+    format.pack(swapped, outputs=w.data)
+    graph.replay()
+    format.check_gemm(got, format.gemm(x, swapped, experts))

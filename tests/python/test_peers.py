@@ -21,19 +21,22 @@ tokens: [24]
 """
 
 
-@pytest.mark.parametrize(
-    ("peer", "module"), [("humming", "humming.ops"), ("marlin", "vllm._moe_C_stable_libtorch")]
-)
-@pytest.mark.parametrize(
-    ("weights", "activations"),
-    [("int4", "bf16"), ("mxfp4", "bf16"), ("nvfp4", "bf16"), ("mxfp4", "fp8"), ("int4-zeros", "fp16")],
-)
-def test_a_peer_is_checked_and_timed_in_every_layout(peer, module, weights, activations, tmp_path):
+MODULES = {
+    "humming": "humming.ops",
+    "marlin": "vllm._moe_C_stable_libtorch",
+    "cutlass": "vllm._C_stable_libtorch",
+}
+IN_16_BITS = [("int4", "bf16"), ("mxfp4", "bf16"), ("nvfp4", "bf16"), ("int4-zeros", "fp16")]
+CASES = [(peer, *format) for peer in ("humming", "marlin") for format in IN_16_BITS]
+CASES += [("humming", "mxfp4", "fp8"), ("humming", "int4", "fp8"), ("cutlass", "int4", "fp8")]
+
+
+@pytest.mark.parametrize(("peer", "weights", "activations"), CASES)
+def test_a_peer_is_checked_and_timed_in_every_layout(peer, weights, activations, tmp_path):
+    module = MODULES[peer]
     skip_unless_served(
         weights.removesuffix("-zeros"), activations=activations, zero_points="zeros" in weights
     )
-    if (peer, activations) == ("marlin", "fp8"):
-        pytest.skip("Marlin has no FP8 kernels for Hopper")
     if subprocess.run([sys.executable, "-c", f"import torch, {module}"]).returncode:
         pytest.skip(f"{module} does not load")
     (tmp_path / "small.yaml").write_text(PROFILE)
@@ -46,7 +49,7 @@ def test_a_peer_is_checked_and_timed_in_every_layout(peer, module, weights, acti
         "0.01",
     ]
     command += ["--weights", weights, "--compare", peer, "--python", sys.executable, "--json", "out.json"]
-    command += ["--activations", activations]
+    command += ["--activations", activations, *["--group-size", "128"] * (peer == "cutlass")]
     subprocess.run(command, cwd=tmp_path, check=True)
     cases = json.loads((tmp_path / "out.json").read_text())["cases"]
     assert [case["layout"] for case in cases] == ["indexed", "contiguous", "masked"]

@@ -17,15 +17,17 @@ from servers import PATIENCE
 
 pytestmark = [pytest.mark.gpu, pytest.mark.engine]
 
+IN_FP8 = ("int4-fp8", "w4afp8")
 MODELS = {
     name: checkpoint.Model(experts=16, width=512, layers=2, hidden=2048, weights=name)
-    for name in ("int4", "nvfp4", "awq")
+    for name in ("int4", "nvfp4", "awq", *IN_FP8)
 } | {"mxfp4 with biases": GptOss(experts=16, layers=1)}
 EPLB = {"window_size": 4, "step_interval": 8, "num_redundant_experts": 4, "use_async": False}
 SMALL = {"max_model_len": 512, "max_num_batched_tokens": 1024, "max_num_seqs": 16}
 
 # The sharding, and the engine's other arguments.
 DEPLOYMENTS = {
+    "one": ({}, {}),
     "tp2": ({"tp": 2}, {}),
     "dp2+ep": ({"dp": 2, "ep": True}, {}),
     "dp2": ({"dp": 2}, {}),
@@ -34,19 +36,22 @@ DEPLOYMENTS = {
         {"enable_eplb": True, "eplb_config": EPLB | {"communicator": "torch_gloo"}},
     ),
 }
-CASES = [(model, name) for model in MODELS for name in list(DEPLOYMENTS)[: None if model == "int4" else 2]]
+OWN = {"int4": ("tp2", "dp2+ep", "dp2", "tp2+ep+eplb")} | dict.fromkeys(IN_FP8, ("one", "tp2"))
+CASES = [(model, name) for model in MODELS for name in OWN.get(model, ("tp2", "dp2+ep"))]
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
+def run(tmp_path_factory, request):
     """Gives run(model, deployment, step). All start side by side. The deployment None is the reference."""
     folder, engines, starts = tmp_path_factory.mktemp("ranks"), {}, {}
+    chosen = [item.callspec.params for item in request.session.items if "references" in item.fixturenames]
     with ThreadPoolExecutor(len(CASES) + len(MODELS)) as closers, contextlib.ExitStack() as stack:
         for model, sizes in MODELS.items():
-            if not is_served(**FORMATS[sizes.weights].served_as):
+            names = [case["name"] for case in chosen if case["model"] == model]
+            if not names or not is_served(**FORMATS[sizes.weights].served_as):
                 continue
             checkpoint.write(sizes, folder / model)
-            for name in [None, *(name for owner, name in CASES if owner == model)]:
+            for name in [None, *names]:
                 ranks, others = DEPLOYMENTS.get(name, ({}, {"enforce_eager": True}))
                 sharding = Sharding(**ranks, gpus=torch.cuda.device_count())
                 variables = {"CHORD_REQUIRE": "1"} if name else {"CHORD_DISABLE": "1"}
@@ -78,7 +83,7 @@ def test_the_ranks_agree_with_one_rank_of_another_backend(model, name, run, refe
         assert layers == {"experts": ["ChordFusedExperts"], "taken": 2, "moe_layers": 2}
     if "eplb" in name:
         found += run(model, name, probes.logprobs)  # with the experts in their new places throughout
-    if name == "tp2" and model != "mxfp4 with biases" and engine_steps.has_blocks():
+    if name == "tp2" and model not in ("mxfp4 with biases", *IN_FP8) and engine_steps.has_blocks():
         assert all("moe_block" in kernels for kernels in run(model, name, engine_steps.decode_kernels, 1))
 
     if model not in references:

@@ -50,19 +50,26 @@ float value_in(uint32_t word, int index) {
 /// The PTX manual's A fragment, with v values in a register: register r has row r % 2 * 8 + lane / 4, and
 /// columns from (r / 2 * 4 + lane % 4) * v. The epilogue takes a thread's two rows of slab s for its channels
 /// 2 s and 2 s + 1.
-template <class Format>
+template <class Format, class Band = typename Format::Band>
 void unpack_band(const uint8_t* brick, int thread, int band, float* first, int row_length) {
+  if constexpr (kHasFullBand<Format> && std::is_same_v<Band, typename Format::Band>) {
+    if (Format::needs_full_band(0, HostWords{brick}))
+      return unpack_band<Format, typename Format::FullBand>(brick, thread, band, first, row_length);
+  }
   constexpr RowType kType = Format::kInfo.rows;
   constexpr int kValues = 4 / value_bytes(kType), kSliceK = 8 * kValues;
-  typename Format::Band words;
+  Band words;
   words.load(0, 0, thread, band, HostWords{brick});
   for (int slice = 0; slice < packed::kBandK / kSliceK; slice += 2) {
     uint32_t batch[2][packed::kSlabs][4];
     words.unpack(slice, batch);
     for (int i = 0; i < 2 * packed::kSlabs * 4; ++i) {
       const int mma = i / 8, slab = i / 4 % 2, r = i % 4;
-      const int channel = thread / 4 * 4 + 2 * slab + r % 2;
-      const int k = band * packed::kBandK + (slice + mma) * kSliceK + (r / 2 * 4 + thread % 4) * kValues;
+      const int channel = thread / 4 * 4 + 2 * (kIsSlab<Band> ? band : slab) + r % 2;
+      const int first_place =
+          kIsSlab<Band> ? i / 4 * kSliceK : band * packed::kBandK + (slice + mma) * kSliceK;
+      const int place = first_place + (r / 2 * 4 + thread % 4) * kValues;
+      const int k = Format::kInfo.reorders_rows ? packed::reordered_source(place) : place;
       for (int j = 0; j < kValues; ++j)
         first[channel * row_length + k + j] = value_in<kType>(batch[mma][slab][r], j);
     }
@@ -76,12 +83,18 @@ Chunk map_chunk(const chord_row_args& args, bool is_plain, const Chunk* row, int
 }
 
 template <class Piece>
-void quantize_row(const QuantizeParams& p, int row) {
+void quantize_pieces(const QuantizeParams& p, int row) {
   const int pieces = p.width / kPieceValues;
   decltype(Piece{}.bid()) bid = 0;
   for (int i = 0; i < pieces; ++i) bid = std::max(bid, Piece::read(p, row, i).bid());
   p.out_scales[row] = row_scale<Piece>(bid);
   for (int i = 0; i < pieces; ++i) write_codes(p, row, i, Piece::read(p, row, i), 1 / p.out_scales[row]);
+}
+
+template <bool kReorders>
+void quantize_row(const QuantizeParams& p, int row) {
+  (p.group_scales != nullptr ? quantize_pieces<Fp8Piece<kReorders>>
+                             : quantize_pieces<Bf16Piece<kReorders>>)(p, row);
 }
 
 }  // namespace
@@ -108,6 +121,25 @@ bool holds_scale(int format, uint16_t scale) {
   bool holds = false;
   with_format(format, [&](auto policy) { holds = decltype(policy)::holds_scale(source, 0); });
   return holds;
+}
+
+int rounded_groups(int format, const UnpackedWeights& source, int64_t row) {
+  int count = 0;
+  with_format(format, [&](auto policy) {
+    if constexpr (decltype(policy)::kInfo.rows == RowType::kFp8)
+      count = decltype(policy)::rounded_groups(source, row);
+  });
+  return count;
+}
+
+bool needs_full_band(const chord_packed& weights, int expert) {
+  const GemmParams p = params_of(weights);
+  bool needs = false;
+  with_format(weights.format, [&](auto policy) {
+    if constexpr (kHasFullBand<decltype(policy)>)
+      needs = policy.needs_full_band(0, HostWords{p.weights + expert * p.slice.bytes});
+  });
+  return needs;
 }
 
 std::vector<float> mma_operands(const chord_packed& weights, int expert) {
@@ -169,9 +201,8 @@ std::vector<uint16_t> map_row(const chord_row_args& args, bool is_plain, const s
   return out;
 }
 
-void quantize(const QuantizeParams& p) {
-  for (int row = 0; row < p.rows; ++row)
-    (p.group_scales != nullptr ? quantize_row<Fp8Piece> : quantize_row<Bf16Piece>)(p, row);
+void quantize(const QuantizeParams& p, bool reorders) {
+  for (int row = 0; row < p.rows; ++row) (reorders ? quantize_row<true> : quantize_row<false>)(p, row);
 }
 
 float fp8_value(uint8_t code) { return widened<__nv_fp8_e4m3>(code); }

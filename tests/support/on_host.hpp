@@ -15,6 +15,11 @@ void pack(const chord_packed& weights, const UnpackedWeights& source);
 
 bool holds_scale(int format, uint16_t scale);
 
+int rounded_groups(int format, const UnpackedWeights& source, int64_t row);
+
+/// As the expert's first brick says.
+bool needs_full_band(const chord_packed& weights, int expert);
+
 /// An expert as the MMAs get it, times a power of two. It is [packed channels, padded k].
 std::vector<float> mma_operands(const chord_packed& weights, int expert);
 
@@ -28,7 +33,7 @@ std::vector<uint16_t> finish_row(const chord_packed& weights, int expert, const 
 std::vector<uint16_t> map_row(const chord_row_args& args, bool is_plain, const std::vector<uint16_t>& row);
 
 /// Every row, with no mask.
-void quantize(const QuantizeParams& p);
+void quantize(const QuantizeParams& p, bool reorders = false);
 
 float fp8_value(uint8_t code);
 

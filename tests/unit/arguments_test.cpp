@@ -100,6 +100,8 @@ TEST_F(Arguments, AGemmNamesTheArgument) {
   expect("context.sm_limit is -1", [](auto& call, auto&) { call.context.sm_limit = -1; });
   expect("x_scale is for FP8 rows",
          [](auto& call, auto&) { call.args.x_scale = &call.weights.activation.limit; });
+  expect("take rows in their own order", [](auto& call, auto&) { call.args.x_reordered = 1; });
+  expect("take reordered rows", [](auto& call, auto&) { call.weights.format = format_named("int4-fp8"); });
   expect("tokens is -1", [](auto&, auto& routing) { routing.tokens = -1; });
   expect("block_size is 12", [](auto&, auto& routing) { routing.block_size = 12; });
   expect("block_size is 264", [](auto&, auto& routing) { routing.block_size = 264; });

@@ -56,7 +56,7 @@ INSTANTIATE_TEST_SUITE_P(, EachFormat, testing::Range(0, kFormatCount), format_i
 INSTANTIATE_TEST_SUITE_P(, IntegerFormat, testing::ValuesIn(integer_formats()), format_in_test_name);
 
 TEST_P(IntegerFormat, IsExactForEveryScaleThatDoesNotOverflow) {
-  const RowType type = kFormats.at(GetParam()).rows;
+  const RowType type = output_type(kFormats.at(GetParam()).rows);
   const std::vector<double> errors = errors_by_scale(GetParam());
   for (const uint16_t scale : every_scale(GetParam())) {
     const float size = std::abs(from_bits(scale, type));

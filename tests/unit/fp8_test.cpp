@@ -7,6 +7,7 @@
 #include "launch/launch_policy.hpp"
 #include "support/host_weights.hpp"
 #include "support/on_host.hpp"
+#include "support/recipes.hpp"
 
 namespace chord {
 namespace {
@@ -52,6 +53,57 @@ TEST(Fp8Weights, TheScaleOfAnEmptyGroupCostsTheOthersNothing) {
   weights.pack();
   EXPECT_EQ(weights.as_multiplied(0)[31], decoded_channel(weights.expert(0), 31));
   EXPECT_EQ(Mxfp4Fp8::rounded_groups(weights.source(), 31), 0);
+}
+
+class Int4InFp8 : public testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(, Int4InFp8,
+                         testing::Values(format_named("int4-fp8"), format_named("int4-g128-fp8")),
+                         format_in_test_name);
+
+TEST_P(Int4InFp8, OnlyAnExpertWithAMinusEightGetsTheSlowerTableAndBothAreRight) {
+  HostWeights weights(2, 264, 256, {GetParam()});
+  for (uint32_t& word : weights.words) {
+    for (int shift = 0; shift < 32; shift += 4) word |= (word >> shift & 15) == 0 ? 1U << shift : 0;
+  }
+  weights.words.back() &= 0x0fffffff;
+  for (size_t i = 0; i < weights.scales.size(); i += 3) weights.scales[i] |= 0x8000;
+  const chord_packed& packed = weights.pack();
+  for (const int expert : {0, 1}) {
+    EXPECT_EQ(on_host::needs_full_band(packed, expert), expert == 1);
+    const auto channels = weights.as_multiplied(expert);
+    const HostExpert host = weights.expert(expert);
+    for (int channel = 0; channel < 264; ++channel)
+      ASSERT_EQ(channels[channel], decoded_channel(host, channel));
+  }
+}
+
+// The first 128 of channel c have one scale, and the others one that is 2^c lower.
+TEST_P(Int4InFp8, AGroupTooSmallForItsChannelIsRoundedWithinTheBoundAndCounted) {
+  constexpr float kTop = 1.0F;
+  HostWeights weights(1, 32, 256, {GetParam()});
+  const int groups = static_cast<int>(weights.scales.size()) / 32;
+  for (int i = 0; i < 32 * groups; ++i)
+    weights.scales[i] = to_bits(i % groups < groups / 2 ? kTop : std::ldexp(1.17F, -1 - i / groups));
+  weights.pack();
+  const auto channels = weights.as_multiplied(0);
+  for (int channel = 0; channel < 32; ++channel) {
+    const std::vector<double> wanted = decoded_channel(weights.expert(0), channel);
+    double worst = 0;
+    for (int k = 0; k < 256; ++k) worst = std::max(worst, std::abs(channels[channel][k] - wanted[k]));
+    EXPECT_EQ(worst > 0, channel >= 10) << channel;
+    EXPECT_LE(worst, 0x1p-13 * kTop) << channel;
+    EXPECT_EQ(on_host::rounded_groups(GetParam(), weights.source(), channel) > 0, worst > 0) << channel;
+  }
+}
+
+TEST_P(Int4InFp8, TheScaleOfAnEmptyGroupCostsTheOthersNothing) {
+  HostWeights weights(1, 8, 256, {GetParam()});
+  std::ranges::fill(weights.words, 0x9a7f3c51);
+  std::fill_n(weights.words.begin(), 16, 0x88888888);
+  weights.scales[0] = to_bits(0x1p26F);
+  weights.pack();
+  EXPECT_EQ(weights.as_multiplied(0)[0], decoded_channel(weights.expert(0), 0));
+  EXPECT_EQ(on_host::rounded_groups(GetParam(), weights.source(), 0), 0);
 }
 
 constexpr int kWidth = 320;  // two groups and a half
@@ -122,6 +174,23 @@ TEST(Fp8Rows, OfRowsWithAScaleForEach128TheLargestGroupKeepsItsCodes) {
     const float wanted = on_host::fp8_value(codes[i]) * scales[i / 128];
     ASSERT_NEAR(got[i], wanted, i / 128 == 1 ? 0 : std::max(std::abs(wanted) / 16, 7.11F / 1024)) << i;
   }
+}
+
+TEST(Fp8Rows, ReorderingGivesEachThreadOfAQuadOneGroupAndChangesNoCode) {
+  constexpr int kLength = 256;
+  const std::vector<Bits16> x = normal_rows(2, 1);
+  const std::vector<float> group_scales{1, 2, 4, 1};
+  std::vector<uint8_t> own(size_t{2} * kLength), reordered(own.size());
+  std::vector<float> scales(2);
+  const auto expect_reordered = [&](const void* rows, const float* given_scales) {
+    for (std::vector<uint8_t>* out : {&own, &reordered})
+      on_host::quantize({rows, given_scales, out->data(), scales.data(), nullptr, nullptr, 2, kLength, 0},
+                        out == &reordered);
+    for (size_t k = 0; k < own.size(); ++k)
+      ASSERT_EQ(reordered[k / 128 * 128 + k % 32 / 4 * 16 + k % 128 / 32 * 4 + k % 4], own[k]) << k;
+  };
+  expect_reordered(x.data(), nullptr);
+  expect_reordered(std::vector(own).data(), group_scales.data());
 }
 
 TEST(Fp8Layer, TheQuantiserFetchesOnlyAlignedPiecesInsideTheWeights) {

@@ -192,7 +192,12 @@ TEST(ModelConfig, WholeNumbersMayBeSavedWithAPoint) {
     return replaced(kKimi, R"(activations": null)",
                     fmt::format(R"(activations": {{"type": "float", "num_bits": {}}})", bits));
   };
-  EXPECT_THAT([&] { up_of(with_inputs("8.0")); }, fails_with("activations are FP8,"));
+  EXPECT_THAT(up_of(with_inputs("8.0")), testing::EndsWith("-int4-fp8"));
+  EXPECT_THAT([&] { up_of(with_inputs("4.0")); }, fails_with("activations are FP4,"));
+}
+
+TEST(ModelConfig, W4afp8IsInt4InGroupsOf128WithFp8Rows) {
+  EXPECT_THAT(up_of(quantised(R"("quant_method": "w4afp8")")), testing::EndsWith("-int4-g128-fp8"));
 }
 
 TEST(ModelConfig, WhatChordCannotServeIsRefusedWithTheRule) {

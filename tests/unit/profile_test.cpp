@@ -68,7 +68,7 @@ TEST(Profile, TheModelMayNameItsFormatAndActivation) {
 TEST(Profile, ABadFormatOrActivationIsRefusedWithItsLine) {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"  weights: int8", ":8: weights: chord has no format of int8 weights"},
-      {"  activations: fp8", ":8: activations: chord has no format of int4 weights with fp8"},
+      {"  activations: int8", ":8: activations: chord has no format of int4 weights with int8"},
       {"  weights: mxfp4\n  group_size: 128", ":9: group_size: mxfp4 takes groups of 32"},
       {"  activation: tanh", ":8: activation: 'tanh' is not an activation"},
       {"  activation: silu(7)", "name=number"},

@@ -57,6 +57,9 @@ TEST(Structs, AFormatIsDescribedWhetherOrNotItIsBuilt) {
   EXPECT_EQ(facts("int4"), "int4 bf16 bf16 bf16 32,64,128,0 0 0");
   EXPECT_EQ(facts("int4-zeros-g128-fp16"), "int4-zeros fp16 fp16 fp16 128,0,0,0 1 0");
   EXPECT_EQ(facts("mxfp4-fp8"), "mxfp4 fp8 bf16 e8m0 32,0,0,0 0 0");
+  EXPECT_EQ(format.reorders_rows, 0);
+  EXPECT_EQ(facts("int4-fp8"), "int4 fp8 bf16 bf16 32,64,128,0 0 0");
+  EXPECT_EQ(format.reorders_rows, 1);
   EXPECT_EQ(facts("nvfp4"), "nvfp4 bf16 bf16 e4m3 16,0,0,0 0 1");
   EXPECT_EQ(chord_describe_format(kFormatCount, &format), CHORD_INVALID_ARGUMENT);
 }
@@ -79,7 +82,11 @@ TEST(Support, EachRefusalGivesItsReason) {
   EXPECT_EQ(with(&chord_model::weights, "MXFP4"), "served");
   EXPECT_THAT(with(&chord_model::weights, "nvfp4"), HasSubstr("its group_size is 32, but chord serves 16"));
   EXPECT_THAT(with(&chord_model::weights, "int8"), HasSubstr("its experts are INT8"));
-  EXPECT_THAT(with(&chord_model::activations, "fp8"), HasSubstr("its activations are FP8"));
+  EXPECT_EQ(with(&chord_model::activations, "fp8"), "served");
+  EXPECT_THAT(reason_against({0, "int4", "fp8", 0, 32, 0, 0, 384, 7168, 192, 8, 8192, nullptr}),
+              HasSubstr("k is 192, but INT4 with FP8 rows needs a multiple of 128"));
+  EXPECT_THAT(reason_against({0, "int4", "fp8", 1, 32, 0, 0, 384, 7168, 256, 8, 8192, nullptr}),
+              HasSubstr("its activations are FP8"));
   EXPECT_THAT(reason_against({0, "mxfp4", "bf16", 1, 32, 0, 0, 384, 7168, 256, 8, 8192, nullptr}),
               HasSubstr("with zero points"));
   EXPECT_THAT(with(&chord_model::group_size, -1), HasSubstr("a whole channel"));

@@ -142,6 +142,7 @@ chord_status chord_run_gemm(const chord_packed* weights, const chord_gemm_args* 
     if (std::ranges::count(std::initializer_list<const void*>{a.indexed, a.contiguous, a.masked}, nullptr) !=
         2)
       chord::refuse("give exactly one of indexed, contiguous and masked");
+    chord::check_row_order(gemm.weights, a.x_reordered);
     if (a.indexed != nullptr) chord::run_gemm(gemm, *a.indexed);
     if (a.contiguous != nullptr) chord::run_gemm(gemm, *a.contiguous);
     if (a.masked != nullptr) chord::run_gemm(gemm, *a.masked);

@@ -19,6 +19,11 @@ void check_shapes(const LayerCall& layer) {
   if (layer.x_scale_group != 0 && (layer.x_scale_group != QuantizeParams::kGroup || layer.x_scale == nullptr))
     refuse("x_scale_group is {}, but must be 0, or {} with an x_scale", layer.x_scale_group,
            QuantizeParams::kGroup);
+  if (layer.x_scale != nullptr && layer.x_scale_group == 0) {
+    check_row_order(first, layer.x_reordered);
+  } else if (layer.x_reordered != 0) {
+    refuse("x_reordered is only for FP8 rows with one scale each");
+  }
   if (first.gated == 0 && has_gate(first.activation))
     refuse("gate_up must be packed as gated, or have ReLU squared");
   if (second.gated != 0) refuse("down must not be packed as gated");

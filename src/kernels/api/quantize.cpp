@@ -11,7 +11,7 @@ namespace {
 
 void quantize(const chord_quantize_args& a, chord_stream stream) {
   check_range(a.rows, 0, CHORD_MAX_ROWS, "rows");
-  check_multiple(a.width, 8, CHORD_MAX_DIMENSION, "width");
+  check_multiple(a.width, a.reorders != 0 ? packed::kStepK : 8, CHORD_MAX_DIMENSION, "width");
   if (a.rows == 0) return;
   if (a.masked_m != nullptr) check_mask(a.rows, a.max_m);
 
@@ -33,7 +33,7 @@ void quantize(const chord_quantize_args& a, chord_stream stream) {
   check_residence({out, out_scale}, device.ordinal);
   launch_quantize({a.x, a.x_scale, a.out, a.out_scale, a.masked_m, a.valid_rows, static_cast<int>(a.rows),
                    a.width, a.max_m},
-                  device.target.sms, stream, false);
+                  a.reorders != 0, device.target.sms, stream, false);
 }
 
 }  // namespace

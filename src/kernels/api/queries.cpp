@@ -21,7 +21,8 @@ chord_status chord_describe_format(int32_t number, chord_format* format) {
                                     .scales = info.scales,
                                     .group_sizes = {first, second, third, 0},
                                     .has_zeros = info.has_zeros ? 1 : 0,
-                                    .has_global_scale = info.has_global_scale ? 1 : 0},
+                                    .has_global_scale = info.has_global_scale ? 1 : 0,
+                                    .reorders_rows = info.reorders_rows ? 1 : 0},
                                    format, "format");
   });
 }

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "formats/int4.hpp"
+#include "formats/int4_fp8.hpp"
 #include "formats/mxfp4.hpp"
 #include "formats/mxfp4_fp8.hpp"
 #include "formats/nvfp4.hpp"
@@ -18,7 +19,8 @@ using FormatList = std::tuple<Int4, Mxfp4, Nvfp4, Mxfp4Fp8,     //
                               Integers<Fp16Codes, false, 32>,   //
                               Integers<Fp16Codes, false, 128>,  //
                               Integers<Fp16Codes, true, 32>,    //
-                              Integers<Fp16Codes, true, 128>>;
+                              Integers<Fp16Codes, true, 128>,   //
+                              Int4Fp8<32>, Int4Fp8<128>>;
 
 template <int kFormat>
 using FormatAt = std::tuple_element_t<kFormat, FormatList>;

@@ -10,6 +10,7 @@
 #include <array>
 #include <cstdint>
 #include <string_view>
+#include <type_traits>
 
 #include "base/row_type.hpp"
 
@@ -27,11 +28,12 @@ struct FormatInfo {
   const char* scales;              // their type in a checkpoint
   bool has_global_scale = false;   // a second scale, in FP32, for each expert or each channel
   bool has_zeros = false;          // a zero point for each scale
+  bool reorders_rows = false;      // it takes them in the order of packed::reordered_source()
 
   [[nodiscard]] constexpr const char* activations() const { return name_of(rows); }
 
   [[nodiscard]] constexpr int scale_bytes() const {
-    return std::string_view(scales) == activations() ? 2 : 1;
+    return std::string_view(scales).find("16") != std::string_view::npos ? 2 : 1;
   }
 
   /// Whether the epilogue multiplies each channel by a number of its own.
@@ -40,6 +42,18 @@ struct FormatInfo {
 
 template <class Format>
 constexpr bool kHasChannelScale = Format::kInfo.has_channel_scale();
+
+/// Whether each expert needs either the format's Band or its slower FullBand.
+template <class Format, class = void>
+constexpr bool kHasFullBand = false;
+template <class Format>
+constexpr bool kHasFullBand<Format, std::void_t<typename Format::FullBand>> = true;
+
+/// Whether a step's two parts are the slabs, each with all its k, in place of bands.
+template <class Band, class = void>
+constexpr bool kIsSlab = false;
+template <class Band>
+constexpr bool kIsSlab<Band, std::enable_if_t<Band::kIsSlab>> = true;
 
 /// So that the epilogue can fold a format's power of two into it.
 constexpr float kGlobalScaleLimit = 0x1p64F;
@@ -73,6 +87,12 @@ constexpr int kStripChannels = kStripBricks * kBrickChannels;
 constexpr int kBrickThreads = 128;
 constexpr int kThreadChannels = 4;  // adjacent, so that the epilogue needs no transpose
 constexpr int kSlabs = 2;           // MMAs of 64 channels that cover a brick
+
+/// Which value of a row lies at this place of the reordered row. Of each 16 places, a thread's FP8 fragment
+/// meets four adjacent ones. This order gives it one whole group of 32 in each step.
+CHORD_HOST_DEVICE constexpr int reordered_source(int place) {
+  return place / kStepK * kStepK + place / 4 % 4 * kGroupK + place % kStepK / 16 * 4 + place % 4;
+}
 
 /// A weight's position within its brick.
 struct Position {
@@ -157,6 +177,19 @@ struct BrickSource {
 struct Worker {
   int first;
   int count;
+
+  /// Whether `test(i)` holds for any i under `items`. Every worker must call it.
+  template <class Test>
+  [[nodiscard]] CHORD_HOST_DEVICE bool any(int items, Test test) const {
+    bool found = false;
+#ifdef __CUDA_ARCH__
+    for (int i = first; i < items; i += count) found = found || test(i);
+    return __syncthreads_or(found) != 0;
+#else
+    for (int i = 0; i < items; ++i) found = found || test(i);
+    return found;
+#endif
+  }
 };
 
 }  // namespace packed

@@ -10,6 +10,7 @@
 #include <cmath>
 
 #include "formats/mxfp4.hpp"
+#include "formats/signed_sizes.hpp"
 
 namespace chord {
 
@@ -81,8 +82,7 @@ struct Mxfp4Fp8 {
     return count;
   }
 
-  /// Weights that are not real become zero. A word has the sizes of its eight codes in the low bits of its
-  /// nibbles, and their signs where the bytes of two registers need them.
+  /// Weights that are not real become zero.
   CHORD_HOST_DEVICE static void pack(const packed::BrickSource& source, uint8_t* brick,
                                      packed::Worker worker) {
     const auto level_of = [&](packed::Position p) {
@@ -97,7 +97,7 @@ struct Mxfp4Fp8 {
       for (int i = 0; i < 8 && source.is_real(first); ++i) {
         const uint32_t code =
             lowered(source.code({first.channel, first.k + i / 4 * 16 + i % 4}), -level_of(first));
-        bits |= code % 8 << 4 * i | code / 8 << (i % 4 * 8 + 7 - i / 4 * 4);
+        bits |= SignedSizes::bits(i, code % 8, code >= 8);
       }
       reinterpret_cast<uint32_t*>(brick)[word] = bits;
     }
@@ -131,17 +131,15 @@ struct Mxfp4Fp8 {
     /// Gives each slab's A fragment, for kSlices MMAs of 32 k.
     template <int kSlices>
     CHORD_HOST_DEVICE void unpack(int first_slice, uint32_t (&batch)[kSlices][packed::kSlabs][4]) const {
-      constexpr uint32_t kSigns = 0x80808080;
       for (int i = 0; i < kSlices; ++i) {
         for (int channel = 0; channel < packed::kThreadChannels; ++channel) {
-          const uint32_t word = codes[first_slice + i][channel], sizes = word & 0x77777777;
+          const SignedSizes word{codes[first_slice + i][channel]};
           // A level adds one to the exponent of every size but zero.
           const uint32_t level = ptx::pick_bytes(levels[first_slice + i], 0, 0x4440 + channel);
           const uint32_t small = 0x14100800 + level * 0x08080800, large = 0x24201c18 + level * 0x08080808;
           uint32_t(&fragment)[4] = batch[i][channel / 2];
-          fragment[channel % 2] = ptx::and_or(word, kSigns, ptx::pick_bytes(small, large, sizes));
-          fragment[channel % 2 + 2] =
-              ptx::and_or(word << 4, kSigns, ptx::pick_bytes(small, large, sizes >> 16));
+          fragment[channel % 2] = word.look_up(0, small, large);
+          fragment[channel % 2 + 2] = word.look_up(1, small, large);
         }
       }
     }

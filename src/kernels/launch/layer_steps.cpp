@@ -68,7 +68,7 @@ void LayerSteps::quantize_x(bool sorted, bool starts_early) const {
   if (!quantizes_x()) return;
   launch_quantize({layer_.x, layer_.x_scale, scratch_ + layout_.x.codes, scales_of(layout_.x), nullptr,
                    nullptr, static_cast<int>(layer_.tokens), layer_.down.n, 0, sorted},
-                  target_->sms, layer_.context.stream, starts_early);
+                  reorders_rows(layer_.gate_up), target_->sms, layer_.context.stream, starts_early);
 }
 
 // A small batch has no count of its local rows. The others hold anything, and no output depends on them.
@@ -79,7 +79,7 @@ void LayerSteps::quantize_activations(bool sorted, bool starts_early) const {
                                       quantize_blocks(routes_, target_->sms));
   launch_quantize({activations(), nullptr, scratch_ + layout_.down_rows.codes, scales_of(layout_.down_rows),
                    nullptr, sorted ? offsets() + down.experts : nullptr, routes_, down.k, 0, false, next},
-                  target_->sms, layer_.context.stream, starts_early);
+                  reorders_rows(down), target_->sms, layer_.context.stream, starts_early);
 }
 
 void LayerSteps::gate_up(const Schedule& schedule, void* out, bool sorted, Link link) const {

@@ -46,7 +46,7 @@ void load_kernel_set(int kernel_set, int arch) {
   const RowType rows = kFormats.at(format).rows;
   for (const bool with_more : {false, true}) {
     load(sum_entry(output_type(rows), with_more));
-    if (rows == RowType::kFp8) load(quantize_rows_entry(with_more));
+    if (rows == RowType::kFp8) load(quantize_rows_entry(with_more, kFormats.at(format).reorders_rows));
   }
   const auto allow_all_shared_memory = [&](const void* entry) {
     check_cuda(

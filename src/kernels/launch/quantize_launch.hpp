@@ -6,9 +6,10 @@
 
 namespace chord {
 
-inline void launch_quantize(QuantizeParams params, int sms, chord_stream stream, bool starts_early) {
-  launch_kernel({quantize_rows_entry(params.group_scales != nullptr), quantize_blocks(params.rows, sms),
-                 QuantizeParams::kThreads, 0, stream, starts_early},
+inline void launch_quantize(QuantizeParams params, bool reorders, int sms, chord_stream stream,
+                            bool starts_early) {
+  launch_kernel({quantize_rows_entry(params.group_scales != nullptr, reorders),
+                 quantize_blocks(params.rows, sms), QuantizeParams::kThreads, 0, stream, starts_early},
                 &params);
 }
 

@@ -57,12 +57,17 @@ CHORD_HOST_DEVICE uint32_t and_or(uint32_t x, uint32_t kept, uint32_t set) {
   return x;
 }
 
-/// Byte i of the result is the one of these eight that nibble i of `indices` names. No index may be over 7.
+/// Byte i of the result is the one of these eight that nibble i of `indices` names. With 8 added to
+/// an index, it is that byte's top bit, eight times.
 CHORD_HOST_DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t indices) {
   uint32_t result = 0;
-  CHORD_PTX_OR(for (int i = 0; i < 4; ++i) result |=
-               ((uint64_t{high} << 32 | low) >> 8 * (indices >> 4 * i & 15) & 255) << 8 * i,
-               "prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(indices));
+  CHORD_PTX_OR(
+      for (int i = 0; i < 4; ++i) {
+        const uint32_t index = indices >> 4 * i & 15;
+        const uint32_t byte = (uint64_t{high} << 32 | low) >> index % 8 * 8 & 255;
+        result |= (index < 8 ? byte : byte / 128 * 255) << 8 * i;
+      },
+      "prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(indices));
   return result;
 }
 

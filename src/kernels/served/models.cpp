@@ -72,7 +72,7 @@ int check_model(const chord_model& model) {
   kernel_set_for(format, activation, model.bias != 0);
   if (model.experts != 0)
     check_layer(model.experts, model.hidden, model.width, model.top_k, model.max_tokens);
-  check_sums_hold(format, std::max(model.hidden, model.width));
+  for (const int k : {model.hidden, model.width}) check_row_length(format, k);
   return format;
 }
 

@@ -28,7 +28,9 @@ void check_layer(int experts, int hidden, int width, int top_k, int64_t tokens) 
   check_matrix(checked_routes(tokens, top_k), std::max(hidden, 2 * width), "the routes' outputs");
 }
 
-void check_sums_hold(int format, int k) {
+void check_row_length(int format, int k) {
+  if (kFormats.at(format).reorders_rows && k % packed::kStepK != 0)
+    refuse("k is {}, but INT4 with FP8 rows needs a multiple of {}: use BF16 rows", k, packed::kStepK);
   if (kFormats.at(format).rows == RowType::kFp8 && k > promotion::kMaxK)
     refuse("k is {}, but FP8 rows may have at most {} values: use BF16 rows", k, promotion::kMaxK);
 }
@@ -42,7 +44,7 @@ Problem problem_of(chord_layout layout, const chord_packed& weights) {
 int64_t packed_bytes(const chord_packed& weights) { return weights.experts * slice_of(weights).bytes; }
 
 void check_weights(const chord_packed& weights) {
-  check_sums_hold(problem_of(CHORD_LAYOUT_INDEXED, weights).format, weights.k);
+  check_row_length(problem_of(CHORD_LAYOUT_INDEXED, weights).format, weights.k);
   if (weights.gated != 0) check_multiple(weights.n, 16, CHORD_MAX_DIMENSION, "n of gated weights");
   check_activation(weights.activation, weights.gated != 0);
   kernel_set_for(weights);
@@ -55,6 +57,16 @@ void check_weights(const chord_packed& weights) {
 void check_takes_row_scales(const chord_packed& weights, const float* x_scale) {
   if (x_scale != nullptr && row_type(weights) != RowType::kFp8)
     refuse("x_scale is for FP8 rows, but these weights are packed for {}", name_of(row_type(weights)));
+}
+
+void check_row_order(const chord_packed& weights, int64_t x_reordered) {
+  check_range(weights.format, 0, kFormatCount - 1, "format");
+  if (reorders_rows(weights) && x_reordered == 0)
+    refuse(
+        "these weights take reordered rows: make them with chord_quantize_args.reorders, and set "
+        "x_reordered");
+  if (!reorders_rows(weights) && x_reordered != 0)
+    refuse("x_reordered is set, but these weights take rows in their own order");
 }
 
 void check_mask(int64_t rows, int max_m) {

@@ -27,11 +27,14 @@ Problem problem_of(chord_layout layout, const chord_packed& weights);
 /// The bytes of packed weights of this shape.
 int64_t packed_bytes(const chord_packed& weights);
 
-/// Promotion keeps FP8 sums right only up to some length.
-void check_sums_hold(int format, int k);
+/// Promotion keeps FP8 sums right only up to some length, and rows are reordered in whole steps.
+void check_row_length(int format, int k);
 
 /// The shape, the activation, the size of the buffer, and that this build has their kernels.
 void check_weights(const chord_packed& weights);
+
+/// Of the rows that a GEMM multiplies.
+void check_row_order(const chord_packed& weights, int64_t x_reordered);
 
 /// Only FP8 rows have scales.
 void check_takes_row_scales(const chord_packed& weights, const float* x_scale);

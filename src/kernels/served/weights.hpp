@@ -12,6 +12,10 @@ constexpr int output_columns(const chord_packed& weights) {
 
 constexpr RowType row_type(const chord_packed& weights) { return kFormats.at(weights.format).rows; }
 
+constexpr bool reorders_rows(const chord_packed& weights) {
+  return kFormats.at(weights.format).reorders_rows;
+}
+
 constexpr packed::Slice slice_of(const chord_packed& weights) {
   return slice_of(static_cast<int>(weights.format), weights.n, weights.k, weights.has_bias != 0);
 }

@@ -45,8 +45,8 @@ void pack(Object weight, Object codes_in, Object scale_in, Object packed, int gr
   check(chord_pack(&weights, &source, codes.stream()));
   if (rounded_groups == 0) return;
   const std::string warning = fmt::format(
-      "FP8 rounds the weights in {} of {} groups, each by at most 2^-13 of its channel's largest scale",
-      rounded_groups, scale.elements());
+      "FP8 rounds the weights in {} of {} groups{}, each by at most 2^-13 of its channel's largest scale",
+      rounded_groups, scale.elements(), scale.is(kUint8) ? "" : " to fewer than four bits");
   if (PyErr_WarnEx(PyExc_UserWarning, warning.c_str(), 1) != 0) throw nb::python_error();
 }
 
@@ -132,12 +132,12 @@ int rows_of_each_expert(const Tensor& x, int rows, const Tensor& counts) {
   return rows / experts;
 }
 
-/// The caller has made both outputs, in the shape of x.
+/// The caller has made both outputs, in the shape of x. The type of `out_in` says whether to reorder.
 void quantize_rows(Object out_in, Object out_scale_in, Object x_in, Object x_scale_in, Object masked_m_in) {
   const Tensor x("x", x_in, {x_scale_in.is_none() ? kBfloat16 : kFloat8});
   const Tensor x_scale = x.optional_beside("x_scale", x_scale_in, {kFloat32});
   const Tensor masked_m = x.optional_beside("masked_m", masked_m_in, {kInt32});
-  const Tensor out = x.beside("outputs", out_in, {kFloat8});
+  const Tensor out = x.beside("outputs", out_in, {kFloat8, kUint8});
   const Tensor out_scale = x.beside("the scales of outputs", out_scale_in, {kFloat32});
   const int rows = checked_size(out_scale.elements(), 0, CHORD_MAX_ROWS, "rows");
   const int width = checked_size(x.size(x.dimensions() - 1), 0, CHORD_MAX_DIMENSION, "the width of x");
@@ -149,7 +149,7 @@ void quantize_rows(Object out_in, Object out_scale_in, Object x_in, Object x_sca
   const Call call(x);
   const chord_quantize_args args{
       sizeof(args), x.data(), x_scale.data<float>(),    out.data(), out_scale.data<float>(), rows,
-      width,        max_m,    masked_m.data<int32_t>(), nullptr};
+      width,        max_m,    masked_m.data<int32_t>(), nullptr,    out.is(kUint8) ? 1 : 0};
   check(chord_quantize_rows(&args, x.stream()));
 }
 

@@ -23,10 +23,11 @@ struct Layer : Operands {
     }
     x.require_shape({tokens, hidden});
     out.require_shape({tokens, hidden});
-    if (x_scale.size(1) > 1) {
+    if (x_scale.size(1) > 1 && !x.is(kUint8)) {
       x_scale_group = kScaleGroup;
       x_scale.require_shape({tokens, scale_groups(hidden)});
     } else {
+      require_order();
       x_scale.require_elements(tokens);
     }
     map.require_shape({std::max<int64_t>(map.elements(), 1)});
@@ -39,6 +40,7 @@ struct Layer : Operands {
     args.x = x.data();
     args.x_scale = x_scale.data<float>();
     args.x_scale_group = x_scale_group;
+    args.x_reordered = x.is(kUint8) ? 1 : 0;
     args.out = out.data();
     args.tokens = tokens;
     args.expert_map = call.as(kInt32, map).data<int32_t>();

@@ -28,6 +28,7 @@ nb::list format_facts() {
     facts["scales"] = format.scales;
     facts["group_sizes"] =
         std::vector<int>(std::begin(format.group_sizes), std::ranges::find(format.group_sizes, 0));
+    facts["reorders_rows"] = format.reorders_rows != 0;
     all.append(facts);
   }
   return all;

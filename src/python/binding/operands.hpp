@@ -36,20 +36,36 @@ struct Operands {
            bool may_quantize = false)
       : packed(name, data_of(weight), {kUint8}),
         weights(weights_of(packed, weight)),
-        x(packed.beside("x", x_in,
-                        {may_quantize && x_scale_in.is_none() ? output_dtype(weights) : row_dtype(weights)})),
+        x(rows(x_in, may_quantize && x_scale_in.is_none())),
         x_scale(packed.optional_beside("x_scale", x_scale_in, {kFloat32})),
         out(packed.beside("outputs", out_in, {output_dtype(weights)})) {
-    if (x.is(kFloat8) && !x_scale.present()) refuse("x is FP8, and so needs an x_scale");
-    if (!x.is(kFloat8) && x_scale.present()) refuse("x_scale is given, but {} is not packed for FP8", name);
+    const bool is_fp8 = x.is(kFloat8) || x.is(kUint8);
+    if (is_fp8 && !x_scale.present()) refuse("x is FP8, and so needs an x_scale");
+    if (!is_fp8 && x_scale.present()) refuse("x_scale is given, but {} is not packed for FP8", name);
+  }
+
+  /// Reordered rows are plain bytes, so that nothing takes them for rows in their own order.
+  [[nodiscard]] Tensor rows(Object x_in, bool has_16_bits) const {
+    if (!has_16_bits && reorders_rows(weights)) return packed.beside("x", x_in, {kUint8, kFloat8});
+    return packed.beside("x", x_in, {has_16_bits ? output_dtype(weights) : row_dtype(weights)});
+  }
+
+  /// For x with one scale in each row, which a GEMM multiplies as it is.
+  void require_order() const {
+    if (x.is(kFloat8) && reorders_rows(weights))
+      refuse(
+          "x is in its own order, but these weights take reordered rows: use quantize_rows(x, "
+          "weight=weight)");
   }
 
   template <class Routing>
   void multiply(const Routing* chord_gemm_args::*layout, const Routing& routing,
                 const Options& options) const {
+    require_order();
     x_scale.require_elements(x.elements() / weights.k);
-    chord_gemm_args args{sizeof(args), x.data(), out.data(),           nullptr,
-                         nullptr,      nullptr,  x_scale.data<float>()};
+    chord_gemm_args args{
+        sizeof(args),        x.data(), out.data(), nullptr, nullptr, nullptr, x_scale.data<float>(),
+        x.is(kUint8) ? 1 : 0};
     args.*layout = &routing;
     Call(packed).run(options.context,
                      [&](const chord_context* context) { return chord_run_gemm(&weights, &args, context); });

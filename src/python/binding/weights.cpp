@@ -37,6 +37,7 @@ int format_named(std::string_view name) {
   return static_cast<int>(found - formats().begin());
 }
 
+bool reorders_rows(const chord_packed& weights) { return formats().at(weights.format).reorders_rows != 0; }
 Dtype row_dtype(const chord_packed& weights) { return dtype_named(formats().at(weights.format).activations); }
 Dtype output_dtype(const chord_packed& weights) { return dtype_named(formats().at(weights.format).outputs); }
 Dtype scale_dtype(const chord_packed& weights) { return dtype_named(formats().at(weights.format).scales); }

@@ -25,6 +25,7 @@ class Format:
     outputs: str
     scales: str
     group_sizes: list[int]
+    reorders_rows: bool
 
 
 FORMATS = {facts["name"]: Format(**facts) for facts in _native.formats()}

@@ -4,7 +4,7 @@ Each runs on the GPU of its tensors and on PyTorch's current stream. A GEMM leav
 expert unwritten. `expected_rows` and `expected_m` affect only speed.
 
 Weights packed for FP8 take E4M3 rows and their `x_scale`: one for each row, or one for each 128 of a row. A
-layer takes BF16 rows too.
+layer takes BF16 rows too. Rows with one scale may need another order, which `quantize_rows` gives them.
 """
 
 import operator
@@ -16,7 +16,7 @@ from chord_kernels import _launch
 from chord_kernels._blocks import block_steps
 from chord_kernels._checks import require_integer, require_tensor
 from chord_kernels.quantize import by_rows, with_one_scale
-from chord_kernels.weights import PackedWeight, pack_w4a16, pack_w4a16_grouped
+from chord_kernels.weights import PackedWeight, pack_w4a16, pack_w4a16_grouped, require_weight
 
 __all__ = [
     "contiguous",
@@ -34,7 +34,7 @@ _MAX_TOP_K = 32
 
 def indexed_block_m(weight: PackedWeight, num_tokens: int, top_k: int) -> int:
     """The block size to align the routing with."""
-    _require_weight("weight", weight)
+    require_weight("weight", weight)
     require_integer("num_tokens", num_tokens)
     require_integer("top_k", top_k)
     *steps, (_, largest) = block_steps(operator.index(weight.experts))
@@ -63,12 +63,12 @@ def indexed(
 
     `block_m` is the block size that it was aligned with; by default, that of `indexed_block_m`.
     """
-    _require_weight("weight", weight)
+    require_weight("weight", weight)
     require_integer("top_k", top_k)
     if not 1 <= top_k <= _MAX_TOP_K:
         raise ValueError(f"top_k is {top_k}, but must be from 1 to {_MAX_TOP_K}")
     out = output_for(outputs, x, weight, weight.k, top_k)
-    x, x_scale = with_one_scale(x, x_scale)
+    x, x_scale = with_one_scale(x, x_scale, weight)
     _launch.indexed(
         out,
         x,
@@ -99,9 +99,9 @@ def contiguous(
     x_scale: Tensor | None = None,
 ) -> Tensor:
     """[m, K], sorted by expert, to [m, N]. Give each row's expert (-1 for none), or `offsets` [E + 1]."""
-    _require_weight("weight", weight)
+    require_weight("weight", weight)
     out = output_for(outputs, x, weight, weight.k)
-    x, x_scale = with_one_scale(x, x_scale)
+    x, x_scale = with_one_scale(x, x_scale, weight)
     _launch.contiguous(
         out,
         x,
@@ -128,9 +128,9 @@ def masked(
     x_scale: Tensor | None = None,
 ) -> Tensor:
     """[E, max_m, K] or [E * max_m, K] to [E * max_m, N], of which expert e has `masked_m[e]` rows."""
-    _require_weight("weight", weight)
+    require_weight("weight", weight)
     out = output_for(outputs, x, weight, weight.k)
-    x, x_scale = with_one_scale(x, x_scale, masked_m)
+    x, x_scale = with_one_scale(x, x_scale, weight, masked_m)
     _launch.masked(
         out,
         x,
@@ -236,8 +236,8 @@ def moe_from_logits(
 
 
 def require_layer(w13: PackedWeight, w2: PackedWeight) -> None:
-    _require_weight("w13", w13)
-    _require_weight("w2", w2)
+    require_weight("w13", w13)
+    require_weight("w2", w2)
     if not (w13.gated or w13.activation) or w2.gated or w2.activation:
         raise ValueError("w13 must be packed with gated=True or an activation, and w2 without")
 
@@ -249,11 +249,6 @@ def require_rule(scoring: str, scale: float) -> None:
         raise TypeError(f"scale must be a number, not {type(scale).__name__}")
     if not scale > 0:
         raise ValueError(f"scale is {scale}, but must be positive and finite")
-
-
-def _require_weight(name: str, weight: object) -> None:
-    if not isinstance(weight, PackedWeight):
-        raise TypeError(f"{name} must come from pack_w4a16 or its like, but is a {type(weight).__name__}")
 
 
 def output_for(outputs: Tensor | None, x: Tensor, weight: PackedWeight, k: int, copies: int = 1) -> Tensor:

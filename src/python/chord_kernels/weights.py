@@ -12,7 +12,7 @@ from chord_kernels.activations import Activation, silu
 
 CODES_PER_WORD = 8
 _INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
-_ACTIVATIONS = {DTYPES[each.scales]: each.activations for each in FORMATS.values() if each.weights == "int4"}
+_ACTIVATIONS = {DTYPES[each.scales]: each.outputs for each in FORMATS.values() if each.weights == "int4"}
 _PLAIN = silu()
 
 
@@ -64,12 +64,18 @@ def weight_over(
     )
 
 
+def require_weight(name: str, weight: object) -> None:
+    if not isinstance(weight, PackedWeight):
+        raise TypeError(f"{name} must come from pack_w4a16 or its like, but is a {type(weight).__name__}")
+
+
 def pack_w4a16(
     codes: Tensor,
     scale: Tensor,
     *,
     packed: bool = False,
     zeros: Tensor | None = None,
+    fp8: bool = False,
     gated: bool = False,
     activation: Activation | None = None,
     bias: Tensor | None = None,
@@ -82,6 +88,9 @@ def pack_w4a16(
     [E, N, K / group], with a group of 32, 64 or 128. Its type, BF16 or FP16, is also that of a GEMM's rows
     and outputs. `zeros` has its shape, and values from 0 to 15. Without it, every zero point is 8.
 
+    With `fp8`, the weights are for FP8 rows, and each is rounded once to E4M3. That needs BF16 scales, no
+    `zeros`, and a K that is a multiple of 128. A warning counts the groups too small for their channel.
+
     A GEMM adds `bias`, [E, N], to its sums and then applies `activation`. `gated` means `activation=silu()`.
     With a gate, N is the gate rows and then the up rows; or with `interleaved` they alternate, gate first.
     `outputs` is the `data` of a weight like this one, to overwrite.
@@ -90,7 +99,11 @@ def pack_w4a16(
     group = _group_of(scale, weight)
     if scale.dtype not in _ACTIVATIONS:
         raise TypeError(f"scale must be {' or '.join(map(str, _ACTIVATIONS))}, not {scale.dtype}")
-    format = _native.check_model("int4", _ACTIVATIONS[scale.dtype], zeros is not None, group)
+    if fp8 and scale.dtype != torch.bfloat16:
+        raise TypeError(f"with fp8, scale must be {torch.bfloat16}, not {scale.dtype}")
+    format = _native.check_model(
+        "int4", "fp8" if fp8 else _ACTIVATIONS[scale.dtype], zeros is not None, group
+    )
     weight = _with_memory(replace(weight, format=format), outputs)
     if not packed:
         codes = _as_bytes("codes", codes)
@@ -151,6 +164,7 @@ def pack_w4a16_grouped(
     *,
     packed: bool = False,
     zeros: Tensor | None = None,
+    fp8: bool = False,
     gated: bool = False,
     activation: Activation | None = None,
     bias: Tensor | None = None,
@@ -164,6 +178,7 @@ def pack_w4a16_grouped(
         scale,
         packed=packed,
         zeros=zeros,
+        fp8=fp8,
         gated=gated,
         activation=activation,
         bias=bias,

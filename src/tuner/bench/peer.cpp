@@ -26,6 +26,13 @@ Message routing_of(const Plan& plan) {
           {"num_tokens_padded", Message::array({plan.num_tokens_padded})}};
 }
 
+/// chord's tolerance in FP8 already allows for coarse sums. But each library has its own way to round INT4
+/// to E4M3, and so differs by up to a twentieth of a row's RMS, or six times that at worst.
+double allowed_error(const Recipe& recipe) {
+  if (recipe.coding().in_e4m3) return 12;
+  return recipe.has_fp8_rows() ? 2 : Peer::kToleranceFactor;
+}
+
 /// As `Call` in peers/peer.py.
 Message call_of(const Scenario& scenario) {
   const Problem& problem = scenario.problem;
@@ -114,8 +121,7 @@ PeerResult Peer::run(GemmRig& rig, const Scenario& scenario, const Message& choi
   const double error = rig.worst_error([&] {
     ask("run", {{"choice", choice}, {"routing", routing_of(plan)}});
   });
-  // chord's tolerance in FP8 already allows for as much.
-  if (!(error <= (rig.operands().weights->recipe().has_fp8_rows() ? 2 : kToleranceFactor))) {
+  if (!(error <= allowed_error(rig.operands().weights->recipe()))) {
     fail(fmt::format("its output for {} at {} rows is off by {:.3g} times chord's tolerance",
                      name_of(scenario.problem), scenario.rows(), error));
   }

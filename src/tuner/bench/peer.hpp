@@ -20,6 +20,7 @@ struct PeerKind {
 };
 
 inline constexpr std::array kPeers{
+    PeerKind{"cutlass", "CUTLASS", "vllm", "#e69f00"},
     PeerKind{"humming", "Humming", "'humming-kernels[cu13]'", "#d55e00"},
     PeerKind{"humming_rows", "Humming with a scale for each row", "'humming-kernels[cu13]'", "#cc79a7"},
     PeerKind{"marlin", "Marlin", "vllm", "#009e73"},

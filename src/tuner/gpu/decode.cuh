@@ -38,7 +38,11 @@ class ScaleGroup {
   /// With the global scale left out.
   [[nodiscard]] CHORD_HOST_DEVICE float weight(int code) const {
     if (coding_.kind != Coding::Kind::kIntegers) return widened<__nv_fp4_e2m1>(code) * scale_;
-    return widen(narrow(static_cast<float>(code - zero_) * scale_, coding_.type), coding_.type);
+    const float value = static_cast<float>(code - zero_) * scale_;
+    if (!coding_.in_e4m3) return widen(narrow(value, coding_.type), coding_.type);
+    int exponent = 0;
+    const float fraction = frexpf(value, &exponent);
+    return ldexpf(static_cast<float>(__nv_fp8_e4m3(fraction)), exponent);
   }
 
  private:

@@ -1,5 +1,7 @@
 #include "gpu/device_plan.hpp"
 
+#include "served/weights.hpp"
+
 namespace chord {
 
 DevicePlan::DevicePlan(Plan plan)
@@ -25,7 +27,8 @@ void DevicePlan::replace(Plan plan) {
 
 chord_status DevicePlan::call(const GemmCall& gemm) const {
   const auto run = [&](auto layout, const auto& routing) {
-    chord_gemm_args args{sizeof(args), gemm.x, gemm.out, nullptr, nullptr, nullptr, gemm.row_scales};
+    chord_gemm_args args{sizeof(args), gemm.x,  gemm.out,        nullptr,
+                         nullptr,      nullptr, gemm.row_scales, reorders_rows(gemm.weights) ? 1 : 0};
     args.*layout = &routing;
     return chord_run_gemm(&gemm.weights, &args, &gemm.context);
   };

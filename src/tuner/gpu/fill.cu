@@ -29,12 +29,14 @@ __device__ uint32_t code_of(Coding::Kind kind, float normal) {
   return __nv_fp4_e2m1(2.2F * normal).__x;
 }
 
-// In every format, the weights' RMS is about 0.02.
-__global__ void weights(CheckpointArrays w, Coding coding, size_t word_count, uint64_t seed) {
+// In every format, the weights' RMS is about 0.02. Every `period`-th expert has no code 0.
+__global__ void weights(CheckpointArrays w, Coding coding, size_t word_count, uint64_t seed,
+                        size_t expert_words, int period) {
   auto* bytes = static_cast<uint8_t*>(w.scales);
   for (size_t i = blockIdx.x * kThreads + threadIdx.x; i < word_count; i += kBlocks * kThreads) {
+    const uint32_t least = i / expert_words % period == period - 1 ? 1 : 0;
     uint32_t word = 0;
-    for (int j = 0; j < 8; ++j) word |= code_of(coding.kind, normal(seed, 8 * i + j)) << 4 * j;
+    for (int j = 0; j < 8; ++j) word |= max(least, code_of(coding.kind, normal(seed, 8 * i + j))) << 4 * j;
     w.words[i] = word;
     if (i % (coding.group_size / 8) != 0) continue;
     const size_t group = i / (coding.group_size / 8);
@@ -64,9 +66,13 @@ void fill_activations(uint16_t* x, size_t count, uint64_t seed, RowType type) {
 }
 
 void fill_weights(const CheckpointArrays& arrays, const Recipe& recipe, const chord_packed& shape,
-                  uint64_t seed) {
-  const size_t channels = static_cast<size_t>(shape.experts) * shape.n;
-  weights<<<kBlocks, kThreads>>>(arrays, recipe.coding(), channels * shape.k / 8, seed);
+                  uint64_t seed, Codes codes) {
+  constexpr int kNever = INT32_MAX;
+  const Coding coding = recipe.coding();
+  const int usual = coding.group_size == 32 ? 1 : kNever;
+  const int period = !coding.in_e4m3 ? kNever : codes == Codes::kUsual ? usual : 2;
+  const size_t channels = static_cast<size_t>(shape.experts) * shape.n, words = channels * shape.k / 8;
+  weights<<<kBlocks, kThreads>>>(arrays, coding, words, seed, words / shape.experts, period);
   // The peers, which get no gated weights, take only one global scale for each expert.
   channel_terms<<<kBlocks, kThreads>>>(arrays, channels, recipe.gated ? 1 : shape.n, seed);
 }

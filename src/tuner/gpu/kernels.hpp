@@ -17,17 +17,23 @@ struct CheckpointArrays {
   uint8_t* zeros;       // one for each scale, or null
 };
 
+/// INT4 for FP8 rows has a faster table for an expert with no -8.
+enum class Codes {
+  kBothKinds,  // every other expert has none
+  kUsual,      // groups of 32 have none, as in Kimi; groups of 128 have all codes
+};
+
 /// Random data matters: on zeros, a power-bound card runs faster.
 void fill_activations(uint16_t* x, size_t count, uint64_t seed, RowType type = RowType::kBf16);
 void fill_weights(const CheckpointArrays& arrays, const Recipe& recipe, const chord_packed& shape,
-                  uint64_t seed);
+                  uint64_t seed, Codes codes);
 
 /// Rounds BF16 rows in place, as a layer does before an FP8 GEMM.
 void round_through_fp8(uint16_t* x, int rows, int k);
 
 /// Rounds them to `codes` times `scales`. Those are powers of two that differ between rows, so `x` stays
-/// exact.
-void make_fp8_rows(uint16_t* x, int rows, int k, uint8_t* codes, float* scales);
+/// exact. `reordered`, if given, gets the codes too.
+void make_fp8_rows(uint16_t* x, int rows, int k, uint8_t* codes, float* scales, uint8_t* reordered = nullptr);
 
 constexpr int kReferenceTileRows = 32;
 

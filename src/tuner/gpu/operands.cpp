@@ -17,17 +17,23 @@ Operands::Operands(const DeviceWeights& device_weights, const Plan& largest, uin
     fp8_x = DeviceBuffer(x.bytes() / sizeof(Bits16));
     x_scale = DeviceBuffer(largest.input_rows() * sizeof(float));
   }
+  if (weights->recipe().reorders_rows()) reordered_x = DeviceBuffer(fp8_x.bytes());
   update_rows();
 }
 
 void Operands::update_rows() {
   make_fp8_rows(x.data<Bits16>(), static_cast<int>(x_scale.bytes() / sizeof(float)), weights->packed().k,
-                fp8_x.data<uint8_t>(), x_scale.data<float>());
+                fp8_x.data<uint8_t>(), x_scale.data<float>(), reordered_x.data<uint8_t>());
+}
+
+const DeviceBuffer& Operands::rows() const {
+  if (weights->recipe().reorders_rows()) return reordered_x;
+  return weights->recipe().has_fp8_rows() ? fp8_x : x;
 }
 
 GemmCall Operands::gemm(const Options& options) const {
-  return {weights->packed(), (weights->recipe().has_fp8_rows() ? fp8_x : x).data(), out.data(),
-          context_of(options, workspace), x_scale.data<float>()};
+  return {weights->packed(), rows().data(), out.data(), context_of(options, workspace),
+          x_scale.data<float>()};
 }
 
 Options timed_options(const chord_schedule* schedule) { return {schedule, held_sms()}; }

@@ -15,12 +15,16 @@ struct Operands {
   /// After a change to `x`. For FP8 it rounds them, and makes the rows that the GEMM takes.
   void update_rows();
 
+  /// As chord's GEMM takes them.
+  [[nodiscard]] const DeviceBuffer& rows() const;
+
   [[nodiscard]] GemmCall gemm(const Options& options = {}) const;
 
   const DeviceWeights* weights;
   DeviceBuffer x;      // in the type of the output
   DeviceBuffer fp8_x;  // with the next, the same values; both are empty for 16-bit rows
   DeviceBuffer x_scale;
+  DeviceBuffer reordered_x;  // fp8_x, for weights that need it so
   DeviceBuffer out;
   DeviceBuffer workspace;
 };

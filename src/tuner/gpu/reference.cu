@@ -82,7 +82,7 @@ __device__ float over_warp(float value, Combine combine) {
 }
 
 // A warp takes a row.
-__global__ void to_fp8(uint16_t* x, int k, uint8_t* codes, float* scales) {
+__global__ void to_fp8(uint16_t* x, int k, uint8_t* codes, float* scales, uint8_t* reordered) {
   constexpr RowType kType = RowType::kBf16;
   constexpr int kShifts = 4;
   const int64_t first = int64_t{blockIdx.x} * k;
@@ -97,6 +97,8 @@ __global__ void to_fp8(uint16_t* x, int k, uint8_t* codes, float* scales) {
     const float value = static_cast<float>(__nv_fp8_e4m3(widen(x[first + i], kType) / step)) * step;
     x[first + i] = narrow(value, kType);
     if (codes != nullptr) codes[first + i] = __nv_fp8_e4m3(value / scale).__x;
+    if (reordered != nullptr)  // each 128 are four rows of eight words, transposed
+      reordered[first + i / 128 * 128 + i % 32 / 4 * 16 + i % 128 / 32 * 4 + i % 4] = codes[first + i];
   }
 }
 
@@ -142,8 +144,8 @@ __global__ void compare(const Eight* out, const Eight* expected, const int* expe
 
 void round_through_fp8(uint16_t* x, int rows, int k) { make_fp8_rows(x, rows, k, nullptr, nullptr); }
 
-void make_fp8_rows(uint16_t* x, int rows, int k, uint8_t* codes, float* scales) {
-  if (rows > 0) to_fp8<<<rows, 32>>>(x, k, codes, scales);
+void make_fp8_rows(uint16_t* x, int rows, int k, uint8_t* codes, float* scales, uint8_t* reordered) {
+  if (rows > 0) to_fp8<<<rows, 32>>>(x, k, codes, scales, reordered);
 }
 
 void run_reference(const ReferenceGemm& gemm) {

@@ -4,8 +4,8 @@
 
 namespace chord {
 
-DeviceWeights::DeviceWeights(int experts, int n, int k, uint64_t seed, const Recipe& recipe)
-    : recipe_(recipe), view_(recipe.packed(experts, n, k)) {
+DeviceWeights::DeviceWeights(int experts, int n, int k, uint64_t seed, const Recipe& recipe, Codes codes)
+    : recipe_(recipe), codes_(codes), view_(recipe.packed(experts, n, k)) {
   check(chord_packed_size(&view_, &view_.bytes));
   const FormatInfo& format = kFormats.at(recipe.format);
   const size_t channels = static_cast<size_t>(experts) * n;
@@ -20,7 +20,7 @@ DeviceWeights::DeviceWeights(int experts, int n, int k, uint64_t seed, const Rec
 }
 
 void DeviceWeights::randomise(uint64_t seed) {
-  fill_weights(arrays(), recipe_, view_, seed);
+  fill_weights(arrays(), recipe_, view_, seed, codes_);
   pack();
 }
 
@@ -81,7 +81,7 @@ std::shared_ptr<const DeviceWeights> WeightCache::get(int experts, int n, int k,
       return weights;
   }
   if (recent_.size() == kKept) recent_.pop_front();
-  return recent_.emplace_back(std::make_shared<DeviceWeights>(experts, n, k, kSeed, recipe));
+  return recent_.emplace_back(std::make_shared<DeviceWeights>(experts, n, k, kSeed, recipe, Codes::kUsual));
 }
 
 }  // namespace chord

@@ -13,7 +13,8 @@ namespace chord {
 
 class DeviceWeights {
  public:
-  DeviceWeights(int experts, int n, int k, uint64_t seed, const Recipe& recipe = {});
+  DeviceWeights(int experts, int n, int k, uint64_t seed, const Recipe& recipe = {},
+                Codes codes = Codes::kBothKinds);
 
   /// New values, packed in place.
   void randomise(uint64_t seed);
@@ -37,6 +38,7 @@ class DeviceWeights {
 
  private:
   Recipe recipe_;
+  Codes codes_;
   chord_packed view_;
 };
 

@@ -183,6 +183,10 @@ ExpertFormat expert_format(const Json& quantisation, const Json& model) {
     const std::string name = name_in_modelopt(quantisation);
     return checked(name == "W4A16_NVFP4" ? "NVFP4" : name);
   }
+  if (method == "W4AFP8") {
+    const Json weights{{"bits", 4}, {"group_size", quantisation.value("group_size", Json(128))}};
+    return integers(weights, "bits", true, false, "fp8");
+  }
   if (method == "FP8") return of_fp8(quantisation, model);
   if (method.ends_with("MXFP4")) return checked("MXFP4");
   refuse("its quant_method is {}, which chord does not know", field(quantisation, "quant_method").dump());

@@ -29,13 +29,22 @@ double e4m3(int bits) {
   return bits < 128 ? size : -size;
 }
 
+/// Significant ones, as E4M3's normal numbers have.
+double in_four_bits(double value) {
+  int exponent = 0;
+  const double fraction = std::frexp(value, &exponent);
+  return std::ldexp(std::nearbyint(16 * fraction), exponent - 4);
+}
+
 CodeValues values_of_codes(const Coding& coding, uint16_t scale, int zero) {
   if (coding.kind == Coding::Kind::kE8m0Scales) return e2m1_times(std::ldexp(1.0, scale - 127));
   if (coding.kind == Coding::Kind::kE4m3Scales) return e2m1_times(e4m3(scale));
   CodeValues values{};
-  for (int code = 0; code < 16; ++code)
-    values.at(code) = from_bits(
-        to_bits(static_cast<float>(code - zero) * from_bits(scale, coding.type), coding.type), coding.type);
+  for (int code = 0; code < 16; ++code) {
+    const float value = static_cast<float>(code - zero) * from_bits(scale, coding.type);
+    values.at(code) =
+        coding.in_e4m3 ? in_four_bits(value) : from_bits(to_bits(value, coding.type), coding.type);
+  }
   return values;
 }
 

@@ -14,7 +14,7 @@ namespace {
 constexpr int kSms = 132;
 
 struct MachineCode {
-  std::string_view part;  // a kernel set's name, "layer", "block", or the type of a layer's rows
+  std::string_view part;  // a kernel set's name, "layer", "block", "reordered", or the type of a layer's rows
   int arch;
   std::string_view hash;
 };
@@ -90,7 +90,7 @@ std::string compute_hash(int arch, int format, bool is_layer) {
     hash.add_machine_code("layer", arch);
     hash.add_machine_code(name_of(output_type(rows)), arch);
     if (rows == RowType::kFp8) {
-      hash.add_machine_code(name_of(rows), arch);
+      hash.add_machine_code(kFormats.at(format).reorders_rows ? "reordered" : name_of(rows), arch);
       for (int count = 1; count <= CHORD_MAX_ROWS; count = next_count(count))
         hash.add({quantize_blocks(count, kSms), warm_pieces(nullptr, 1 << 30, count / 32, count).bytes});
     }

@@ -18,12 +18,14 @@ struct Coding {
   enum class Kind { kIntegers, kE8m0Scales, kE4m3Scales };  // the last two scale E2M1 codes
 
   Kind kind;
-  int group_size;  // the fewest that the format takes
-  RowType type;    // of an integer's scale and of its value, and of a GEMM's output
+  int group_size;        // the fewest that the format takes
+  RowType type;          // of an integer's scale and of its value, and of a GEMM's output
+  bool in_e4m3 = false;  // an integer's value is rounded to four significant bits instead
 
   static constexpr Coding of(const FormatInfo& format) {
     const std::string_view weights = format.weights;
-    if (weights.substr(0, 4) == "int4") return {Kind::kIntegers, format.group_sizes[0], format.rows};
+    if (weights.substr(0, 4) == "int4")
+      return {Kind::kIntegers, format.group_sizes[0], output_type(format.rows), format.rows == RowType::kFp8};
     if (weights != "mxfp4" && weights != "nvfp4")
       throw std::logic_error("new weights need a decoder in reference/reference.cpp and in gpu/decode.cuh");
     return {weights == "mxfp4" ? Kind::kE8m0Scales : Kind::kE4m3Scales, format.group_sizes[0],
@@ -50,8 +52,12 @@ struct Recipe {
   [[nodiscard]] int group_size() const { return coding().group_size; }
   [[nodiscard]] bool has_fp8_rows() const { return kFormats.at(format).rows == RowType::kFp8; }
 
+  [[nodiscard]] bool reorders_rows() const { return kFormats.at(format).reorders_rows; }
+
   /// The least K from this one on that the format takes.
-  [[nodiscard]] int whole_groups(int k) const { return round_up(k, group_size()); }
+  [[nodiscard]] int whole_groups(int k) const {
+    return round_up(k, reorders_rows() ? packed::kStepK : group_size());
+  }
 
   /// A packed weight of this kind, with no memory yet.
   [[nodiscard]] chord_packed packed(int experts, int n, int k) const {

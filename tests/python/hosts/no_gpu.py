@@ -43,7 +43,11 @@ class Weight(NamedTuple):
         words, scale, *third = self.places
         if "zeros" in self.format:
             return words, scale, reference.codes_of(*third).view(scale.shape)
-        return words, scale, *third
+        return (
+            words,
+            scale.float() if self.format.startswith("int4") and "fp8" in self.format else scale,
+            *third,
+        )
 
     @property
     def bias(self):
@@ -133,7 +137,7 @@ def quantize_rows(out, out_scale, x, x_scale, masked_m):
     rows, scale = reference.requantised(x, x_scale)
     if masked_m is not None:
         scale.view(-1)[_masked_experts(scale.numel(), masked_m) < 0] = torch.nan
-    out.copy_(rows)
+    out.copy_(reference.reordered(rows) if out.dtype == torch.uint8 else rows)
     out_scale.copy_(scale)
 
 

@@ -131,6 +131,8 @@ def no_weights(monkeypatch):
 def test_the_config_and_the_server_agree(name, ep, tp, engine, log, tmp_path, monkeypatch):
     if (name, tp) == ("compressed_mxfp4", 8) and metadata.version("vllm").startswith("0.35"):
         pytest.skip("vLLM 0.35 does not pad this shard, and --model follows 0.36")
+    if name == "w4afp8":
+        pytest.importorskip("vllm.model_executor.layers.quantization.w4afp8")  # new in 0.36
     monkeypatch.setattr(profile, "_profiles", [])
     monkeypatch.setenv("CHORD_WRITE_PROFILE", str(path := tmp_path / "server.yaml"))
     found = plan_of("--model", CONFIGS / name, "--ep", ep, "--tp", tp)

@@ -1,6 +1,7 @@
 """Builds and loads vLLM's own MoE layer, as a model does."""
 
 import functools
+import importlib
 from types import SimpleNamespace
 
 import pytest
@@ -30,6 +31,8 @@ def config_class(name):
     from vllm.model_executor.layers.quantization.compressed_tensors import compressed_tensors
     from vllm.model_executor.layers.quantization.inc import INCConfig
 
+    if name == "w4afp8":
+        return importlib.import_module("vllm.model_executor.layers.quantization.w4afp8").W4AFP8Config
     return {
         "compressed-tensors": compressed_tensors.CompressedTensorsConfig,
         "auto-round": INCConfig,

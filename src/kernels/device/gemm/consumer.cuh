@@ -7,13 +7,13 @@
 
 namespace chord {
 
-template <class C, class Math, class Widths>
+template <class C, class Math, class Band, class Widths>
 CHORD_DEVICE void consume_job(const Pipeline<C>& pipe, const Job& job, int rows, const int32_t* row_starts,
                               Ring& ring) {
   const Segment& segment = job.segment;
   const int steps = ptx::uniform(segment.steps);
   int panel = ptx::uniform(segment.first_panel);
-  MainLoop<C, Math, Widths::kNarrowest, Widths::kWidest>(pipe, ring)
+  MainLoop<C, Math, Band, Widths::kNarrowest, Widths::kWidest>(pipe, ring)
       .run(rows, panel, ptx::uniform(segment.panels), steps, [&](const auto& sums) CHORD_INLINE {
         if (steps == pipe.params.extent.steps) {
           store_outputs<C, Widths>(pipe.params, job, rows, panel++, row_starts, sums);
@@ -30,7 +30,14 @@ CHORD_DEVICE void consume(const Pipeline<C>& pipe) {
   Ring ring;
   pipe.for_each_job([&](const Job& job, int rows, const auto& starts) CHORD_INLINE {
     const auto consume_as = [&](auto widths) CHORD_INLINE {
-      consume_job<C, Math, decltype(widths)>(pipe, job, rows, starts.output, ring);
+      using Format = typename C::Format;
+      if constexpr (kHasFullBand<Format>) {
+        pipe.stage_full(ring.index).wait(ring.parity);
+        if (ptx::uniform(Format::needs_full_band(pipe.weights(ring.index))) != 0)
+          return consume_job<C, Math, typename Format::FullBand, decltype(widths)>(pipe, job, rows,
+                                                                                   starts.output, ring);
+      }
+      consume_job<C, Math, typename Format::Band, decltype(widths)>(pipe, job, rows, starts.output, ring);
     };
     if (rows > kRowGroup) {
       if constexpr (C::Epilogue::kIsShared) {

@@ -9,7 +9,7 @@
 namespace chord {
 
 /// For tiles of kNarrowest to kRows rows. Each width has a loop over K of its own, and they share the rest.
-template <class C, class Math, int kNarrowest, int kRows>
+template <class C, class Math, class Band, int kNarrowest, int kRows>
 class MainLoop {
  public:
   CHORD_DEVICE MainLoop(const Pipeline<C>& pipe, Ring& ring) : pipe_(pipe), ring_(ring) {}
@@ -36,7 +36,7 @@ class MainLoop {
             rows_ = Math::rows_handle(pipe_.rows(ptx::uniform(ring_.index)));
             multiply_panel<kWidth>(own, last_panel - panels, steps, panels);
           } else {
-            MainLoop<C, Math, kWidth, kWidth>(pipe_, ring_)
+            MainLoop<C, Math, Band, kWidth, kWidth>(pipe_, ring_)
                 .multiply_one_panel(own, last_panel - panels, steps);
           }
           copy_sums(sums, own);
@@ -113,15 +113,27 @@ class MainLoop {
 
   template <int kWidth>
   CHORD_DEVICE void multiply_step(Accumulators<kWidth>& sums, bool adds) {
-    Math::template multiply<C::kRowType, kWidth>(sums, batches_[0], rows_, 0, 0, adds);
+    multiply_batch<kWidth>(sums, 0, adds);
 #pragma unroll
     for (int i = 1; i < packed::kStepBands * kBandBatches; ++i) {
       const int band = i / kBandBatches, slice = i % kBandBatches * kSlices;
       if (slice == 0) load_band(band);
       if (i > kInFlight) Math::template wait<kInFlight>();
       words_.unpack(slice, batches_[i % 2]);
+      multiply_batch<kWidth>(sums, i, adds);
+    }
+  }
+
+  /// Batch i of a step. Unless the step `adds`, the first MMA of each slab overwrites its sums.
+  template <int kWidth>
+  CHORD_DEVICE void multiply_batch(Accumulators<kWidth>& sums, int i, bool adds) {
+    if constexpr (kIsSlab<Band>) {
+      Math::template multiply_slab<C::kRowType, kWidth>(sums[i / kBandBatches], batches_[i % 2], rows_,
+                                                        i % kBandBatches * 2 * kSlices,
+                                                        adds || i % kBandBatches > 0);
+    } else {
       Math::template multiply<C::kRowType, kWidth>(sums, batches_[i % 2], rows_, i * kSlices / kLineSlices,
-                                                   i * kSlices % kLineSlices, true);
+                                                   i * kSlices % kLineSlices, adds || i > 0);
     }
   }
 
@@ -129,7 +141,7 @@ class MainLoop {
   Ring& ring_;
   uint32_t weights_;
   decltype(Math::rows_handle(0)) rows_;
-  typename C::Format::Band words_;
+  Band words_;
   Batch<kSlices> batches_[2];
 };
 

@@ -50,6 +50,19 @@ struct WgmmaPolicy {
     ptx::wgmma_commit();
   }
 
+  /// The batch is all of one slab, and the rows have one line.
+  template <RowType kType, int kRows, int kPairs>
+  CHORD_DEVICE static void multiply_slab(float (&sums)[kRows / 2], Batch<kPairs>& weights,
+                                         uint64_t stage_rows, int first_slice, bool adds) {
+    ptx::pin(weights);
+    ptx::wgmma_fence();
+#pragma unroll
+    for (int i = 0; i < 2 * kPairs; ++i)
+      ptx::wgmma<kType, kRows>(sums, weights[i / 2][i % 2], stage_rows + (first_slice + i) * kSliceBytes / 16,
+                               adds || i > 0);
+    ptx::wgmma_commit();
+  }
+
   template <int kInFlight>
   CHORD_DEVICE static void wait() {
     ptx::wgmma_wait<kInFlight>();

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "device/rows/quantize_rows.hpp"
+#include "formats/layout.hpp"
 #include "formats/pairs.cuh"
 #include "ptx/arithmetic.cuh"
 
@@ -23,12 +24,32 @@ CHORD_HOST_DEVICE To with_bits_of(From value) {
   return result;
 }
 
+/// Piece `piece` of a row of x, as it is or of the reordered row. `Half` is half of `Whole`.
+template <bool kReorders, class Whole, class Half>
+CHORD_HOST_DEVICE Whole read_piece(const QuantizeParams& p, int row, int piece) {
+  const Whole* pieces = static_cast<const Whole*>(p.x) + int64_t{row} * (p.width / kPieceValues);
+  if constexpr (kReorders) {
+    constexpr uint32_t kStepPieces = packed::kStepK / kPieceValues, kHalfValues = kPieceValues / 2;
+    constexpr int kApart = packed::reordered_source(kHalfValues) / kHalfValues;
+    const uint32_t in_step = piece % kStepPieces;
+    const Half* first = reinterpret_cast<const Half*>(pieces + (piece - in_step)) +
+                        packed::reordered_source(in_step * kPieceValues) / kHalfValues;
+    const Half halves[2]{first[0], first[kApart]};
+    Whole whole;
+    memcpy(&whole, halves, sizeof(whole));
+    return whole;
+  } else {
+    return pieces[piece];
+  }
+}
+
 /// The greatest bid of a row's pieces decides its scale. A piece of zeros bids nothing, and a NaN most.
+template <bool kReorders>
 struct Bf16Piece {
   uint4 words;
 
   CHORD_HOST_DEVICE static Bf16Piece read(const QuantizeParams& p, int row, int piece) {
-    return {(static_cast<const uint4*>(p.x) + int64_t{row} * (p.width / kPieceValues))[piece]};
+    return {read_piece<kReorders, uint4, uint2>(p, row, piece)};
   }
 
   /// The largest size.
@@ -51,13 +72,14 @@ struct Bf16Piece {
 };
 
 /// Of a row that arrives in FP8, with a scale for each group.
+template <bool kReorders>
 struct Fp8Piece {
   uint2 words;
   float group_scale;
 
   CHORD_HOST_DEVICE static Fp8Piece read(const QuantizeParams& p, int row, int piece) {
     const int groups = ceil_div(p.width, QuantizeParams::kGroup);
-    return {(static_cast<const uint2*>(p.x) + int64_t{row} * (p.width / kPieceValues))[piece],
+    return {read_piece<kReorders, uint2, uint32_t>(p, row, piece),
             p.group_scales[int64_t{row} * groups + piece / (QuantizeParams::kGroup / kPieceValues)]};
   }
 

@@ -1,3 +1,4 @@
+// It is compiled alone for each CHORD_REORDERS, so that its machine code can be hashed.
 #include "device/rows/quantize.cuh"
 #include "ptx/copy.cuh"
 #include "ptx/grid.cuh"
@@ -78,8 +79,10 @@ __global__ __launch_bounds__(kThreads,
 
 }  // namespace
 
-const void* quantize_rows_entry(bool has_groups) {
-  return reinterpret_cast<const void*>(has_groups ? &quantize_rows<Fp8Piece> : &quantize_rows<Bf16Piece>);
+template <>
+const void* quantize_rows_entry<CHORD_REORDERS>(bool has_groups) {
+  return reinterpret_cast<const void*>(has_groups ? &quantize_rows<Fp8Piece<CHORD_REORDERS>>
+                                                  : &quantize_rows<Bf16Piece<CHORD_REORDERS>>);
 }
 
 }  // namespace chord

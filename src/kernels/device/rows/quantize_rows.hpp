@@ -31,6 +31,15 @@ struct QuantizeParams {
   WarmPieces next_weights{};
 };
 
+template <bool kReorders>
 const void* quantize_rows_entry(bool has_groups);
+template <>
+const void* quantize_rows_entry<false>(bool has_groups);
+template <>
+const void* quantize_rows_entry<true>(bool has_groups);
+
+inline const void* quantize_rows_entry(bool has_groups, bool reorders) {
+  return reorders ? quantize_rows_entry<true>(has_groups) : quantize_rows_entry<false>(has_groups);
+}
 
 }  // namespace chord

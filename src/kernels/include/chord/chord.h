@@ -99,6 +99,7 @@ typedef struct chord_format {
   int32_t group_sizes[4];  /* that a checkpoint may have, then zeros */
   int32_t has_zeros;
   int32_t has_global_scale;
+  int64_t reorders_rows; /* a GEMM's rows must come from chord_quantize_rows() with `reorders` */
 } chord_format;
 
 /* Fills all but `size`, whether or not this build has the format's kernels. */
@@ -145,7 +146,8 @@ CHORD_API chord_status chord_packed_size(const chord_packed* weights, size_t* by
  *   mxfp4              e2m1(code) * scale                   E8M0        32
  *   nvfp4              e2m1(code) * scale * global_scale    E4M3        16
  *
- * An INT4 weight is rounded once, to the type of x. */
+ * An INT4 weight is rounded once, to the type of x. For FP8 rows, which need symmetric weights, its scales
+ * are BF16, it is rounded to E4M3's four significant bits, and k is a multiple of 128. */
 typedef struct chord_source {
   size_t size;
   const void* codes;  /* uint8 [experts, n, k], from 0 to 15 */
@@ -157,9 +159,9 @@ typedef struct chord_source {
   int32_t global_scale_per_channel; /* global_scale is [experts, n] */
   int32_t interleaved;              /* of gated weights: gate and up rows alternate, gate first */
   const uint8_t* zeros; /* shaped as the scales, from 0 to 15; only for a format with zero points */
-  /* For FP8 rows, a group whose scale is under 2^-11 of its channel's largest may be rounded, by at most
-   * 2^-13 of that scale. This number on the host gets the count of such groups. With NULL, weights that have
-   * any are refused. */
+  /* For FP8 rows, a group whose scale is under 2^-11 of its channel's largest, or in INT4 2^-10, may be
+   * rounded further, by at most 2^-13 of that scale. This number on the host gets the count of such groups.
+   * With NULL, weights that have any are refused. */
   int64_t* rounded_groups;
 } chord_source;
 
@@ -278,6 +280,7 @@ typedef struct chord_gemm_args {
   const chord_contiguous_routing* contiguous;
   const chord_masked_routing* masked;
   const float* x_scale; /* one for each row of x; only for FP8, which needs it */
+  int64_t x_reordered;  /* says that x is reordered. It must agree with chord_format.reorders_rows */
 } chord_gemm_args;
 
 CHORD_API chord_status chord_run_gemm(const chord_packed* weights, const chord_gemm_args* args,
@@ -325,6 +328,7 @@ typedef struct chord_layer_args {
   const void* add;            /* like out, such as a shared expert's output; it may be out. Or NULL */
   const float* x_scale; /* with this, x is FP8 already: [tokens], or [tokens, ceil(hidden / x_scale_group)] */
   int64_t x_scale_group; /* 128; or 0 for one scale in each row */
+  int64_t x_reordered;   /* as for a GEMM, if x has one scale in each row. The layer reorders any other x */
 } chord_layer_args;
 
 /* gate_up is [experts, 2 * width, hidden] and gated, or [experts, width, hidden] with ReLU squared. down is
@@ -401,6 +405,7 @@ typedef struct chord_quantize_args {
   int32_t max_m;
   const int32_t* masked_m; /* [rows / max_m]: only each expert's first rows are read and written; NULL: all */
   const int64_t* valid_rows; /* on the device: nor is any row from this one on; NULL: rows */
+  int64_t reorders;          /* out is reordered, within each 128 values; width is then a multiple of 128 */
 } chord_quantize_args;
 
 CHORD_API chord_status chord_quantize_rows(const chord_quantize_args* args, chord_stream stream);

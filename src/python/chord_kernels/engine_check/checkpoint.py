@@ -60,8 +60,24 @@ def _config(model: Model) -> dict[str, Any]:
             "mscale_all_dim": 1.0, "original_max_position_embeddings": 4096,
         },
         "bos_token_id": 0, "eos_token_id": 1, "tie_word_embeddings": False,
-        "quantization_config": FORMATS[model.weights].config,
+        "quantization_config": _quantization_config(model),
     }  # fmt: skip
+
+
+def _quantization_config(model: Model) -> dict[str, Any]:
+    """In `w4afp8`, a dense layer is in FP8 unless it is named."""
+    config = FORMATS[model.weights].config
+    if model.weights != "w4afp8":
+        return config
+    dense = [
+        f"self_attn.{name}" for name in ("q_a_proj", "q_b_proj", "kv_a_proj_with_mqa", "kv_b_proj", "o_proj")
+    ]
+    dense += [
+        f"{mlp}.{name}_proj" for mlp in ("mlp", "mlp.shared_experts") for name in ("gate", "up", "down")
+    ]
+    return config | {
+        "ignored_layers": [f"model.layers.{i}.{name}" for i in range(1 + model.layers) for name in dense]
+    }
 
 
 def write_description(model: Model, folder: Path) -> None:

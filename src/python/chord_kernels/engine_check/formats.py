@@ -1,5 +1,6 @@
 """For each format, a checkpoint's `quantization_config` and a quantiser that rounds to the nearest value."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -17,11 +18,12 @@ class Format(NamedTuple):
     dtype: str = "bfloat16"
 
 
-def _compressed_tensors(packing: str, **weights: Any) -> dict[str, Any]:
+def _compressed_tensors(packing: str, inputs: dict[str, Any] | None = None, **weights: Any) -> dict[str, Any]:
     weights |= {"num_bits": 4, "symmetric": True}
+    group = {"targets": ["Linear"], "weights": weights, "input_activations": inputs}
     return {
         "quant_method": "compressed-tensors", "format": packing, "quantization_status": "compressed",
-        "config_groups": {"group_0": {"targets": ["Linear"], "weights": weights, "input_activations": None}},
+        "config_groups": {"group_0": group},
         "ignore": [
             "lm_head", "re:.*self_attn.*", "re:.*shared_experts.*",
             r"re:.*mlp\.(gate|up|gate_up|down)_proj.*",
@@ -39,15 +41,24 @@ def _fp4_bytes(values: Tensor) -> Tensor:
     return _bytes(sizes.add_(values < 0, alpha=_FP4_SIGN))
 
 
-def _int4(weights: Tensor) -> dict[str, Tensor]:
-    """From -7 to 7, as Kimi's quantiser does."""
-    groups = torch.unflatten(weights, 2, (-1, 32))
-    scale = (groups.abs().amax(-1) / 7).bfloat16()
-    codes = groups.div_(scale[..., None]).round_().clamp_(-7, 7).add_(8)
+def _int4(weights: Tensor, group: int = 32, reach: float = 7) -> dict[str, Tensor]:
+    """A group's largest size becomes `reach`. Kimi's quantiser has 7, and so never gives -8."""
+    groups = torch.unflatten(weights, 2, (-1, group))
+    scale = (groups.abs().amax(-1) / reach).bfloat16()
+    codes = groups.div_(scale[..., None]).round_().clamp_(-8, 7).add_(8)
     return {
         "weight_packed": _bytes(codes).view(torch.int32),
         "weight_scale": scale,
         "weight_shape": torch.tensor(weights.shape[1:], dtype=torch.int32).repeat(len(weights), 1),
+    }
+
+
+def _w4afp8(weights: Tensor) -> dict[str, Tensor]:
+    tensors = _int4(weights, 128)
+    return {
+        "weight": (tensors["weight_packed"].view(torch.uint8) ^ 0x88).view(torch.int8),
+        "weight_scale_inv": tensors["weight_scale"].float(),
+        "input_scale": torch.full((len(weights), 1), 1 / 32, dtype=torch.bfloat16),
     }
 
 
@@ -87,10 +98,19 @@ def _nvfp4(weights: Tensor) -> dict[str, Tensor]:
     }
 
 
+_FP8_ROWS = {"num_bits": 8, "type": "float", "strategy": "token", "dynamic": True, "symmetric": True}
+_IN_FP8 = {"activations": "fp8", "group_size": 128}
+
 FORMATS = {
     "int4": Format(
         _compressed_tensors("pack-quantized", type="int", strategy="group", group_size=32), _int4, {}
     ),
+    "int4-fp8": Format(
+        _compressed_tensors("pack-quantized", _FP8_ROWS, type="int", strategy="group", group_size=128),
+        functools.partial(_int4, group=128, reach=8),
+        _IN_FP8,
+    ),
+    "w4afp8": Format({"quant_method": "w4afp8"}, _w4afp8, _IN_FP8),
     # vLLM runs compressed-tensors' form of MXFP4 on Marlin only.
     "mxfp4": Format({"quant_method": "mxfp4"}, _mxfp4, {"weights": "mxfp4"}),
     "nvfp4": Format(

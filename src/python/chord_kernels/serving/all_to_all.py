@@ -35,6 +35,6 @@ def through_experts(
     x_scale = scales_of(x, x_scale)
     for weight, out in zip(projections, outputs, strict=True):
         if FORMATS[weight.format].activations == "fp8" and x_scale is None:
-            x, x_scale = quantize_rows(x, masked_m=counts)
+            x, x_scale = quantize_rows(x, masked_m=counts, weight=weight)
         x, x_scale = operator.masked(x, weight, counts, outputs=out, x_scale=x_scale, **options), None
     return x

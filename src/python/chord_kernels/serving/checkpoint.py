@@ -1,6 +1,8 @@
 """How an engine's MoE layer holds a checkpoint. vLLM and SGLang name most of the parameters alike."""
 
+import contextlib
 import functools
+import os
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +10,8 @@ from chord_kernels import _native, activations
 from chord_kernels._formats import FORMATS
 from chord_kernels.activations import Activation
 from chord_kernels.serving.support import Declined, require, require_served, switched_on, type_name
+
+_FP8 = "CHORD_FP8_ACTIVATIONS"
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,7 @@ class Checkpoint:
     k_first: bool = False  # the shape is [E, K, N]
     awq: bool = False  # the codes are packed along N too, and both are in AWQ's order
     gptq_offset: int | None = None  # GPTQ's file has each zero point less this, and its loader has added 1
+    signed: bool = False  # the codes are in two's complement
     format: str = "int4"
     group: int = 0  # of integers; -1 for a whole channel
     activations: str = "bf16"
@@ -58,10 +63,22 @@ class Checkpoint:
         require_served(**checkpoint.model, act_order=bool(act_order))
         return checkpoint
 
-    def in_fp8_if_asked(self, by_engine: bool = False) -> "Checkpoint":
-        """Only MXFP4 runs with FP8 rows."""
-        in_fp8 = self.format == "mxfp4" and (by_engine or switched_on("CHORD_FP8_ACTIVATIONS"))
-        return replace(self, activations="fp8") if in_fp8 else self
+    def in_fp8(self) -> "Checkpoint":
+        """For a checkpoint that asks for it. Raises Declined unless chord serves that."""
+        require(self.activations == "bf16", f"FP8 rows need a BF16 model, not {self.activations.upper()}")
+        checkpoint = replace(self, activations="fp8")
+        require_served(**checkpoint.model)
+        return checkpoint
+
+    def in_fp8_if_asked(self, hidden: int, width: int, by_engine: bool = False) -> "Checkpoint":
+        """FP8 rounds INT4's weights too, so that takes a word of its own. A layer that cannot stays exact."""
+        if self.format == "mxfp4":
+            return replace(self, activations="fp8") if by_engine or switched_on(_FP8) else self
+        if os.environ.get(_FP8) == "all":
+            with contextlib.suppress(Declined):
+                require_served(**self.in_fp8().model, hidden=hidden, width=width)
+                return self.in_fp8()
+        return self
 
     def require_served_in(self, dtype: object, has_bias: bool, activation: Activation) -> None:
         """In a model of this type. FP8 rows are made from BF16 ones."""

@@ -1,4 +1,4 @@
-"""4-bit numbers that a checkpoint packs along N, as AWQ's codes and all zero points are."""
+"""4-bit numbers that a checkpoint packs in another way than chord takes them, such as along N."""
 
 import torch
 from torch import Tensor
@@ -10,6 +10,11 @@ def unpacked_rows(packed: Tensor, awq: bool) -> Tensor:
     """int32 [..., N / 8, X], or uint8 [..., N / 2, X], to uint8 [..., N, X]."""
     nibbles = _AWQ_NIBBLES if awq else range(2 * packed.element_size())
     return torch.stack([(packed >> 4 * nibble & 15).byte() for nibble in nibbles], -2).flatten(-3, -2)
+
+
+def with_offset(words: Tensor) -> Tensor:
+    """From two's complement, to each number plus 8."""
+    return (words.view(torch.uint8) ^ 0x88).view(torch.int32)
 
 
 def zeros_of_gptq(loaded: Tensor, offset: int) -> Tensor:

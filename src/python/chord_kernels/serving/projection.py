@@ -91,6 +91,8 @@ class Projection:
     def pack(self, layer: Any, codes: Tensor, scale: Tensor, zeros: Tensor | None = None) -> Tensor:
         """Overwrites the checkpoint, unless offloading or a reload has moved its parts."""
         words = nibbles.words_of_awq(codes) if self.checkpoint.awq else codes.view(torch.int32)
+        if self.checkpoint.signed:
+            words = nibbles.with_offset(words)
         place = None
         if self._is_whole(layer):
             place = words.new_empty(0, dtype=torch.uint8).set_(self.weight(layer).untyped_storage())
@@ -101,17 +103,16 @@ class Projection:
             "interleaved": self.checkpoint.interleaved and self.activation is not None,
             "outputs": place,
         }
+        fp8 = self.checkpoint.activations == "fp8"
         if self.checkpoint.format == "mxfp4":
-            return pack_mxfp4(
-                words.view(torch.uint8), scale, fp8=self.checkpoint.activations == "fp8", **options
-            ).data
+            return pack_mxfp4(words.view(torch.uint8), scale, fp8=fp8, **options).data
         if self.checkpoint.format == "nvfp4":
             return pack_nvfp4(words.view(torch.uint8), scale, self._global_scale(layer), **options).data
         if zeros is not None:
             if self.checkpoint.gptq_offset is not None:
                 zeros = nibbles.zeros_of_gptq(zeros, self.checkpoint.gptq_offset)
             zeros = nibbles.unpacked_rows(zeros, self.checkpoint.awq)
-        return pack_w4a16(words, scale, packed=True, zeros=zeros, **options).data
+        return pack_w4a16(words, scale, packed=True, zeros=zeros, fp8=fp8, **options).data
 
     def adopt(self, layer: Any, packed: Tensor) -> None:
         """Each other part keeps an empty view, through which vLLM's direct reload finds its memory. An

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import torch
+
 from chord_kernels.serving.checkpoint import (
     AWQ,
     COMPRESSED_INT4,
@@ -19,6 +21,7 @@ from chord_kernels.serving.support import Unknown, require, require_served
 
 # DeepSeek V4 keeps MXFP4 experts in an FP8 checkpoint.
 MXFP4_IN_FP8 = replace(MXFP4, scales="weight_scale_inv")
+W4AFP8 = Checkpoint("weight", "weight_scale_inv", signed=True)
 
 
 def _of_int4_scheme(scheme: Any, layer: Any) -> Checkpoint:
@@ -26,6 +29,18 @@ def _of_int4_scheme(scheme: Any, layer: Any) -> Checkpoint:
     return replace(COMPRESSED_INT4, k_first=True).of_integers(
         layer.params_dtype, scheme.num_bits, scheme.sym, scheme.group_size, act_order
     )
+
+
+def _of_w4afp8_scheme(scheme: Any, layer: Any) -> Checkpoint:
+    weights = scheme.weight_quant
+    act_order = weights.actorder not in (None, "static", "weight")
+    return COMPRESSED_INT4.of_integers(
+        layer.params_dtype, weights.num_bits, weights.symmetric, weights.group_size, act_order
+    ).in_fp8()
+
+
+def _of_w4afp8_method(method: Any, layer: Any) -> Checkpoint:
+    return W4AFP8.of_integers(layer.params_dtype, 4, True, method.quant_config.group_size).in_fp8()
 
 
 def _of_awq_scheme(scheme: Any, layer: Any) -> Checkpoint:
@@ -71,6 +86,8 @@ def _of_modelopt_method(method: Any, layer: Any) -> Checkpoint:
 # By the exact class, since a subclass may keep its tensors in another way.
 _READERS: dict[str, Callable[[Any, Any], Checkpoint]] = {
     "CompressedTensorsWNA16MoE": _of_int4_scheme,
+    "CompressedTensorsW4AFP8MoE": _of_w4afp8_scheme,
+    "W4AFp8MoEMethod": _of_w4afp8_method,
     "AWQMoEScheme": _of_awq_scheme,
     "GPTQMarlinMoEMethod": _of_gptq_method,
     "MoeWNA16Method": _of_wna16_method,
@@ -99,6 +116,11 @@ def checkpoint_of(method: Any, layer: Any) -> Checkpoint:
     if name not in _READERS:
         raise Unknown(f"it is not in a format that chord reads ({name})")
     return _READERS[name](owner, layer)
+
+
+def narrow_scales(scales: Any) -> None:
+    """SGLang loads W4AFP8's scales in FP32, and then rounds them to BF16. They may as well load so."""
+    scales.data = scales.data.to(torch.bfloat16)
 
 
 def load_zeros_as_scales(zeros: Any) -> None:

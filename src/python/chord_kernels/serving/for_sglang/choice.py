@@ -42,7 +42,7 @@ def _require_all_to_all(checkpoint: Checkpoint) -> None:
     require(all_to_all.is_none() or all_to_all.is_deepep(), f"its all-to-all is {all_to_all.value}")
     require(
         all_to_all.is_none() or sent in ("auto", "bf16", checkpoint.activations),
-        f"--deepep-dispatcher-output-dtype is {sent}, but chord takes bf16, or fp8 for MXFP4",
+        f"--deepep-dispatcher-output-dtype is {sent}, but chord takes bf16, or fp8 for FP8 activations",
     )
 
 

@@ -91,13 +91,21 @@ class ChordMoEMethod(FusedMoEMethodBase):
         activation = activation_of(layer.moe_runner_config)
         if checkpoint == checkpoints.MXFP4_IN_FP8:
             options = options | {"fp4_scale_dtype": torch.float8_e8m0fnu}  # or it widens them to FP32
-        checkpoint = checkpoint.in_fp8_if_asked(by_engine=choice.sends_fp8())
+        checkpoint = checkpoint.in_fp8_if_asked(
+            layer.hidden_size, layer.intermediate_size_per_partition, by_engine=choice.sends_fp8()
+        )
         choice.require_features(layer, checkpoint, activation)
         self.described = parameters.describe(
             layer, functools.partial(self.loader.create_weights, layer=layer, **options)
         )
         self.projections = _projections(layer, checkpoint, activation)
+        if (checkpoint.format, checkpoint.activations) == ("int4", "fp8"):
+            for projection in self.projections:
+                checkpoints.narrow_scales(getattr(layer, f"{projection.prefix}_{checkpoint.scales}"))
         parameters.allocate(layer, self.described, self.projections)
+        for name in self.described:
+            if name.endswith("input_scale"):  # chord has no use for it, but the loader takes 1 for "not yet"
+                getattr(layer, name).data.fill_(1)
         if checkpoint.zeros == COMPRESSED_INT4.zeros:
             for projection in self.projections:
                 checkpoints.load_zeros_as_scales(getattr(layer, f"{projection.prefix}_{checkpoint.zeros}"))

@@ -42,6 +42,11 @@ def _of_compressed_tensors_method(method: Any) -> Checkpoint:
     )
 
 
+def _of_w4afp8_method(method: Any) -> Checkpoint:
+    """vLLM loads a `w4afp8` checkpoint as if it were compressed-tensors."""
+    return _compressed_tensors(method.weight_quant, method.moe.in_dtype).in_fp8()
+
+
 def _of_gptq_method(method: Any) -> Checkpoint:
     config = method.quant_config
     return of_gptq_settings(
@@ -138,6 +143,7 @@ def _of_compressed_nvfp4_method(method: Any) -> Checkpoint:
 # By the exact class, since a subclass may keep its tensors in another way.
 _READERS: dict[str, Callable[[Any], Checkpoint]] = {
     "CompressedTensorsWNA16MoEMethod": _of_compressed_tensors_method,
+    "CompressedTensorsW4A8Fp8MoEMethod": _of_w4afp8_method,
     "AutoGPTQMoEMethod": _of_gptq_method,
     "AutoAWQMoEMethod": _of_awq_method,
     "MoeWNA16Method": _of_wna16_method,
@@ -160,4 +166,6 @@ def checkpoint_of(method: Any) -> Checkpoint:
         raise Unknown(f"it is not in a format that chord reads ({name})")
     # For that, vLLM changes the object itself, with checks after loading that chord would skip.
     require("create_weights" not in vars(method), "it is quantised as it loads")
-    return _READERS[name](method).in_fp8_if_asked()
+    return _READERS[name](method).in_fp8_if_asked(
+        method.moe.hidden_dim, method.moe.intermediate_size_per_partition
+    )
