@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "device/pipeline/promotion.hpp"
 #include "launch/device.hpp"
 #include "launch/workspace.hpp"
 #include "support/recipes.hpp"
@@ -41,7 +40,7 @@ std::vector<Schedule> each_kernel(int experts, int format) {
     if (!runs_on(v, format, current_device().target.arch)) continue;
     for (const int stream_k : {0, 1}) {
       Schedule s{v.math, v.max_block_m, v.block_n, 0, v.ctas_per_sm, 1, stream_k, stream_k};
-      s.stages = deepest_stages(s, {CHORD_LAYOUT_INDEXED, experts, 0, promotion::kMaxK, format},
+      s.stages = deepest_stages(s, {CHORD_LAYOUT_INDEXED, experts, 0, CHORD_MAX_DIMENSION, format},
                                 current_device().target.arch);
       schedules.push_back(s);
     }

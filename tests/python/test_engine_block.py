@@ -27,16 +27,15 @@ def test_one_token_takes_one_launch_under_torch_compile(tmp_path):
     assert "moe_gemm" in many
 
 
-def test_granite_keeps_its_perplexity_with_every_token_a_step_of_its_own(granite, tmp_path):
-    singly = {"max_num_batched_tokens": 1, "max_num_seqs": 1}
+def test_granite_keeps_its_perplexity_in_decode(granite, tmp_path):
     with (
         contextlib.closing(Engine(tmp_path / "chord.log", {})) as ours,
         contextlib.closing(Engine(tmp_path / "default.log", {"CHORD_DISABLE": "1"})) as default,
     ):
-        found = ours.submit(engine_steps.perplexity, granite, singly)
+        found = ours.submit(engine_steps.perplexity_in_decode, granite)
         wanted = default.submit(engine_steps.perplexity, granite, {"enforce_eager": True}).result(PATIENCE)
         found = found.result(PATIENCE)
-        kernels = ours.submit(engine_steps.kernel_names).result(PATIENCE)
+        kernels = ours.submit(engine_steps.decode_kernels, 1).result(PATIENCE)
     print(f"Perplexity: {found:.4f} through one launch, {wanted:.4f} without chord")
     assert "moe_block" in kernels
     assert "moe_gemm" not in kernels

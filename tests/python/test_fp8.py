@@ -16,6 +16,10 @@ pytestmark = [
 ]
 
 
+def longest(format):
+    return 12288 if format.weights == "int4" else 16384
+
+
 def weights(format, experts, n, k, **keywords):
     source = format.source(experts, n, k, seed=n)
     return format.pack(source, **keywords), source
@@ -56,10 +60,12 @@ def rows_along(channels, cosine):
     return cosine * channels / channels.square().mean(1, keepdim=True).sqrt() + (1 - cosine**2) ** 0.5 * noise
 
 
-@pytest.mark.parametrize("k", [512, 1024, 1152, 2048, 3072, 3584, 4096, 7168, 8192, 12288, 16384])
+@pytest.mark.parametrize("k", [512, 768, 1024, 1152, 2048, 3072, 3584, 4096, 7168, 8192, 12288, 16384])
 @pytest.mark.parametrize(("cosine", "limit"), [(0.5, 0.003), (None, 0.015)], ids=["firing", "one sign"])
 def test_large_sums_do_not_come_out_low(format, cosine, limit, k, record_property):
     """With few channels K is split among the SMs, unless the call is batch-invariant."""
+    if k > longest(format):
+        pytest.skip("the format refuses so long a row")
     torch.manual_seed(0)
     w, source = weights(format, 1, 1472, k)
     channels = reference.dequantised(*source)[0]
@@ -78,6 +84,7 @@ def test_large_sums_do_not_come_out_low(format, cosine, limit, k, record_propert
 def test_the_layers_sums_do_not_come_out_low(format, k):
     """The second GEMM has one sign throughout, since ReLU squared has, and so have these weights."""
     torch.manual_seed(0)
+    k = min(k, longest(format))
     w13, first = weights(format, 1, k, 256, activation=chord.activations.relu2())
     words, scale = format.source(1, 256, k)
     second = words & 0x77777777, scale
@@ -103,8 +110,8 @@ def test_a_rows_bits_do_not_depend_on_where_its_high_parts_wait(format):
 
 
 def test_longer_sums_are_refused(format):
-    with pytest.raises(ValueError, match="FP8 rows may have at most 16384 values"):
-        weights(format, 1, 8, 16384 + 128)
+    with pytest.raises(ValueError, match=f"FP8 rows may have at most {longest(format)} values"):
+        weights(format, 1, 8, longest(format) + 128)
 
 
 @pytest.mark.parametrize("group", [None, 128])

@@ -29,6 +29,7 @@ struct FormatInfo {
   bool has_global_scale = false;   // a second scale, in FP32, for each expert or each channel
   bool has_zeros = false;          // a zero point for each scale
   bool reorders_rows = false;      // it takes them in the order of packed::reordered_source()
+  int safe_steps = 8;              // of FP8 sums: see pipeline/promotion.hpp
 
   [[nodiscard]] constexpr const char* activations() const { return name_of(rows); }
 

@@ -54,8 +54,9 @@ struct SixteenMultiples {
         signs(ptx::pick_bytes(scales & 0x80008000, 0, channel == 0 ? 0x1111 : 0x3333)) {}
 
   [[nodiscard]] CHORD_HOST_DEVICE uint32_t look_up(uint32_t word, int half) const {
-    return ptx::pick_bytes(low & 0xffffff00, high | kSigns, word >> 16 * half) ^
-           ptx::pick_bytes(high, ~(low | kSigns), (word ^ 0x88888888) >> 16 * half) ^ signs;
+    const auto part = [&](uint32_t nibbles) { return half == 0 ? nibbles : ptx::upper_half(nibbles); };
+    return ptx::pick_bytes(low & 0xffffff00, high | kSigns, part(word)) ^
+           ptx::pick_bytes(high, ~(low | kSigns), part(word ^ 0x88888888)) ^ signs;
   }
 };
 

@@ -57,6 +57,12 @@ CHORD_HOST_DEVICE uint32_t and_or(uint32_t x, uint32_t kept, uint32_t set) {
   return x;
 }
 
+/// x >> 16, in the multipliers' pipe. Shifts, logic and picks share another.
+CHORD_HOST_DEVICE uint32_t upper_half(uint32_t x) {
+  CHORD_PTX_OR(x >>= 16, "dp2a.lo.u32.u32 %0, %0, 0x100, 0;" : "+r"(x));
+  return x;
+}
+
 /// Byte i of the result is the one of these eight that nibble i of `indices` names. With 8 added to
 /// an index, it is that byte's top bit, eight times.
 CHORD_HOST_DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t indices) {

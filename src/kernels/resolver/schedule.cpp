@@ -59,7 +59,7 @@ int deepest_stages(const Schedule& s, const Problem& problem, int arch) {
   const int steps = packed::Extent::of(problem.n, problem.k).steps;
   const int free_bytes =
       shared_bytes_limit(arch, s.ctas_per_sm) -
-      fixed_shared_bytes(*variant_of(s, problem.format), s.block_m, steps, problem.experts, format.rows);
+      fixed_shared_bytes(*variant_of(s, problem.format), s.block_m, steps, problem.experts, format);
   return std::min(kMaxStages, free_bytes / stage_bytes(s.block_m, s.block_n, format));
 }
 

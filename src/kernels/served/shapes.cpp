@@ -29,10 +29,11 @@ void check_layer(int experts, int hidden, int width, int top_k, int64_t tokens) 
 }
 
 void check_row_length(int format, int k) {
-  if (kFormats.at(format).reorders_rows && k % packed::kStepK != 0)
+  const FormatInfo& info = kFormats.at(format);
+  if (info.reorders_rows && k % packed::kStepK != 0)
     refuse("k is {}, but INT4 with FP8 rows needs a multiple of {}: use BF16 rows", k, packed::kStepK);
-  if (kFormats.at(format).rows == RowType::kFp8 && k > promotion::kMaxK)
-    refuse("k is {}, but FP8 rows may have at most {} values: use BF16 rows", k, promotion::kMaxK);
+  if (info.rows == RowType::kFp8 && k > promotion::max_k(info))
+    refuse("k is {}, but FP8 rows may have at most {} values: use BF16 rows", k, promotion::max_k(info));
 }
 
 Problem problem_of(chord_layout layout, const chord_packed& weights) {

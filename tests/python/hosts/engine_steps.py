@@ -88,8 +88,24 @@ def has_blocks():
     return torch.cuda.is_available() and any(c in torch.cuda.get_device_name() for c in ("H100 80GB", "H200"))
 
 
-def perplexity(folder, options):
-    """Starts a trained model, and scores 32,736 tokens."""
+def _start_reading(folder, options):
     probes.start(folder, probes.FOR_A_REAL_MODEL | options)
     probes.read("\n".join(topics.topics.values()), 32768)
+
+
+def perplexity(folder, options):
+    """Starts a trained model, and scores 32,736 tokens."""
+    _start_reading(folder, options)
     return results.perplexity(probes.logprobs())
+
+
+def perplexity_in_decode(folder):
+    """Of the same tokens, each in a step of its own. vLLM is told which to choose."""
+    _start_reading(folder, {"max_num_seqs": 1, "enable_trace_replay": True})
+    scored = []
+    for start in range(0, len(probes.text), probes.PASSAGE_TOKENS):
+        first, *rest = probes.text[start : start + probes.PASSAGE_TOKENS]
+        (request,) = probes._answer([[first]], len(rest), logprobs=0, trace_decode_token_ids=rest)
+        tables = request.outputs[0].logprobs
+        scored.append([(token, table[token].logprob) for token, table in zip(rest, tables, strict=True)])
+    return results.perplexity({"prefill": scored})

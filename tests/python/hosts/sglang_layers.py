@@ -33,7 +33,7 @@ def _deepep():
         mock.patch.object(deep_gemm_wrapper, "ENABLE_JIT_DEEPGEMM", True),
         mock.patch.object(deepep, "sglang_per_token_group_quant_fp8", sglang_per_token_group_quant_fp8),
         mock.patch.object(deepep, "_is_mnnvl_fabric_supported", return_value=False),
-        mock.patch.object(deepep, "_tp_ranks_share_one_b200_host", lambda group: False),
+        mock.patch.object(deepep, "_tp_ranks_share_one_b200_host", autospec=True, return_value=False),
         mock.patch.dict(get_resources().buffers, clear=True),
         mock.patch("torch.cuda.get_device_properties", return_value=mock.Mock(multi_processor_count=132)),
     ):

@@ -35,11 +35,13 @@ class Promotion {
                   ? promotion::kLeadSteps
                   : 0) {}
 
-  CHORD_DEVICE int first_pause(int steps) const { return promotion::next_pause(steps, steps, lead_); }
+  CHORD_DEVICE int first_pause(int steps) const {
+    return promotion::next_pause(steps, steps, lead_, kSafeSteps);
+  }
 
   /// Makes the sums whole again.
   CHORD_DEVICE void restore(Accumulators<kRows>& sums, int steps_done) const {
-    if (steps_done <= promotion::kSafeSteps) return;
+    if (steps_done <= kSafeSteps) return;
     add_wide(sums, kUnit);
 #pragma unroll
     for (int group = kWide; group < kGroups; ++group)
@@ -49,7 +51,7 @@ class Promotion {
   /// Sets aside what each sum will be halfway to the next pause, if it goes on as it began. The remainder
   /// then passes through zero, and so stays small for twice as long. Returns that pause.
   CHORD_DEVICE int set_aside(Accumulators<kRows>& sums, int steps, int steps_left) {
-    const int pause = promotion::next_pause(steps, steps_left, lead_);
+    const int pause = promotion::next_pause(steps, steps_left, lead_, kSafeSteps);
     const float ahead =
         fmaf((steps_left - pause) * (0.5F / kUnit), ptx::reciprocal(steps - steps_left), 1 / kUnit);
     find_wide(sums, ahead);
@@ -64,11 +66,12 @@ class Promotion {
   }
 
  private:
+  static constexpr int kSafeSteps = C::Format::kInfo.safe_steps;
   static constexpr int kGroups = kRows / kRowGroup;
   static constexpr int kHeld = promotion::held_groups(kRows, C::kConsumerRegisters);
   static constexpr int kWide = promotion::wide_groups(kRows, C::kConsumerRegisters);
 
-  // A high part is an E5M2 number of these units. That spans every sum of up to promotion::kMaxK products.
+  // A high part is an E5M2 number of these units. That spans every sum of up to promotion::max_k() products.
   static constexpr float kUnit = 0x1p16F;
 
   CHORD_DEVICE uint2& in_memory(int group) const {

@@ -23,7 +23,7 @@ struct Rings {
   static constexpr Rings of(const Variant& variant, const chord_schedule& s, int steps, int experts,
                             const FormatInfo& format, int limit) {
     const bool rows_stay = s.stages % steps == 0;
-    const int needed = fixed_shared_bytes(variant, s.block_m, steps, experts, format.rows) +
+    const int needed = fixed_shared_bytes(variant, s.block_m, steps, experts, format) +
                        s.stages * stage_bytes(s.block_m, s.block_n, format);
     const int weight_bytes = weight_stage_bytes(s.block_n, format.brick_bytes);
     Rings r{};
@@ -38,7 +38,7 @@ struct Rings {
     }
     r.rows_offset = ring_offset(variant.max_block_m, format.rows) + r.stages * weight_bytes;
     r.experts_offset = r.rows_offset + r.row_stages * r.row_stage_bytes +
-                       promotion::shared_bytes(variant, s.block_m, steps, format.rows);
+                       promotion::shared_bytes(variant, s.block_m, steps, format);
     r.shared_bytes = needed + (r.stages - r.row_stages) * weight_bytes;
     return r;
   }

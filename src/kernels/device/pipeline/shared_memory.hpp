@@ -100,8 +100,10 @@ constexpr int stage_bytes(int block_m, int block_n, const FormatInfo& format) {
 }
 
 /// What a CTA needs beside its stages.
-constexpr int fixed_shared_bytes(const Variant& variant, int block_m, int steps, int experts, RowType type) {
-  return ring_offset(variant.max_block_m, type) + promotion::shared_bytes(variant, block_m, steps, type) +
+constexpr int fixed_shared_bytes(const Variant& variant, int block_m, int steps, int experts,
+                                 const FormatInfo& format) {
+  return ring_offset(variant.max_block_m, format.rows) +
+         promotion::shared_bytes(variant, block_m, steps, format) +
          static_cast<int>(std::max(experts * sizeof(ExpertSpan), kSmallBatchRows * sizeof(SortedRoute)));
 }
 
