@@ -37,10 +37,11 @@ if(SKBUILD)
   set(core_kind SHARED)
 endif()
 add_library(chord_core ${core_kind}
-  api/block.cpp api/buffers.cpp api/gemm.cpp api/layer.cpp api/layer_checks.cpp api/map_rows.cpp api/pack.cpp
-  api/quantize.cpp api/queries.cpp api/router.cpp api/routing_check.cpp
+  api/adapter.cpp api/block.cpp api/buffers.cpp api/gemm.cpp api/layer.cpp api/layer_checks.cpp api/map_rows.cpp
+  api/pack.cpp api/quantize.cpp api/queries.cpp api/router.cpp api/routing_check.cpp
   base/cuda_launch.cpp base/error.cpp base/read_file.cpp
-  device/layer/choose_experts.cu device/layer/sum_and_add.cu device/packing/pack.cu device/rows/map_rows.cu
+  device/layer/adapt.cu device/layer/choose_experts.cu device/layer/sum_and_add.cu device/packing/pack.cu
+  device/rows/map_rows.cu
   launch/block_launch.cpp launch/block_plan.cpp launch/device.cpp launch/gemm_launch.cpp launch/launch_policy.cpp
   launch/layer_steps.cpp launch/loading.cpp
   resolver/block_resolver.cpp resolver/builtin.cpp resolver/entry.cpp resolver/environment.cpp resolver/heuristic.cpp

@@ -163,6 +163,18 @@ def general_moe(x, w13, w2, local_ids, topk_weights, activation=(), biases=(None
     return torch.where(local_ids[..., None] < 0, 0, chosen * topk_weights[..., None]).sum(1).to(dtype)
 
 
+def adapted_moe(x, w13, w2, local_ids, topk_weights, products, activation=(), biases=(None, None)):
+    """`products(projection, rows)` gives what the adapters add, for [experts, tokens, k] rows."""
+    first, second = (0 if bias is None else bias[:, None] for bias in biases)
+    rows = x.float().expand(len(w13[0]), -1, -1)
+    between = (
+        activated(rows @ dequantised(*w13).mT + first + products(0, rows), *activation).to(x.dtype).float()
+    )
+    outputs = between @ dequantised(*w2).mT + second + products(1, between)
+    chosen = outputs[local_ids, torch.arange(len(x), device=x.device)[:, None]]
+    return torch.where(local_ids[..., None] < 0, 0, chosen * topk_weights[..., None]).sum(1)
+
+
 def route(logits, top_k, bias=None, scale=1, softmax=False, normalize=True, padding=None):
     """The ids and the weights, for finite logits."""
     scores = logits.double().softmax(-1) if softmax else logits.double().sigmoid()

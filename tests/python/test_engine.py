@@ -95,7 +95,7 @@ def chord_lines(folder, name):
         ("prefetch", FUSED, "is serving fused"),
         ("vision", FUSED, "is serving fused"),
         ("stand-in", FUSED, "is serving fused"),
-        ("lora", MARLIN, "it has LoRA adapters"),
+        ("lora", FUSED, "is serving fused"),
         ("asymmetric", *((FUSED, "INT4-ZEROS") if is_served(zero_points=True) else (MARLIN, "zero points"))),
         ("int8", MARLIN, "its experts are INT8"),
     ],

@@ -24,6 +24,7 @@ void check_shared_expert(const chord_block_args& block) {
 void run_block(LayerCall layer, const chord_block_args& block) {
   check_shapes(layer);
   check_shared_expert(block);
+  if (layer.adapter != nullptr) decline("one launch takes no adapter");
   adopt_router(layer, block.router_weights != nullptr);
   const int routes = checked_routes(layer.tokens, layer.top_k);
   if (routes == 0) return;

@@ -1,4 +1,5 @@
 // The C API's layer calls: check the arguments, resolve both schedules, launch.
+#include "api/adapter.hpp"
 #include "api/layer_checks.hpp"
 #include "api/router.hpp"
 #include "api/structs.hpp"
@@ -23,6 +24,7 @@ void run_layer(LayerCall layer) {
   const int routes = checked_routes(layer.tokens, layer.top_k);
   if (routes == 0) return;
   check_matrix(routes, std::max(layer.down.n, layer.down.k), "the routes' outputs");
+  if (layer.adapter != nullptr) adopt_adapter(layer, routes);
   const Device& device = checked_device(layer, routes);
   const int sms = device.target.sms;
 
@@ -39,7 +41,8 @@ void run_layer(LayerCall layer) {
     const size_t rows = LayerScratch::aligned(LayerScratch(layer).bytes);
     const size_t partials = std::max(partials_bytes(first, routes, sms), partials_bytes(second, routes, sms));
     auto* memory = static_cast<uint8_t*>(borrow(layer.context, rows + partials));
-    LayerSteps(layer, memory, device, memory + rows).run(first, second);
+    const LayerSteps steps(layer, memory, device, memory + rows);
+    layer.adapter != nullptr ? steps.run_adapted(first, second) : steps.run(first, second);
   } else {
     const auto start = reinterpret_cast<uintptr_t>(layer.context.workspace);
     const size_t offset = LayerScratch::aligned(start + WorkspaceLayout(sms, routes).bytes) - start;

@@ -49,6 +49,41 @@ void LayerSteps::run(const Schedule& gate_up_schedule, const Schedule& down_sche
   sum(true);
 }
 
+void LayerSteps::run_adapted(const Schedule& gate_up_schedule, const Schedule& down_schedule) const {
+  if (layer_.router != nullptr) choose_experts();
+  sort();
+  LayerSteps plain = *this;
+  plain.layer_.gate_up.gated = 0;
+  plain.layer_.gate_up.activation = {};
+  plain.gate_up(gate_up_schedule, plain_sums(), true, Link::kAfterRouting);
+  adapt();
+  down(down_schedule, true, Link::kAfterRows);
+  if (const int32_t result = layer_.products.add_to_outputs(layer_.products.owner); result != 0)
+    refuse("adapter.add_to_outputs returned {}", result);
+  sum(false);
+}
+
+void LayerSteps::adapt() const {
+  const chord_adapter& adapter = layer_.products;
+  AdaptParams params{.sums = plain_sums(),
+                     .added = adapter.gate_up_add,
+                     .sorted_ids = sorted_ids(),
+                     .slots = offsets() + layer_.down.experts,
+                     .weights = layer_.topk_weights,
+                     .by_slot = activations(),
+                     .by_route = adapter.activations,
+                     .factors = adapter.factors,
+                     .chunks = layer_.down.k / kChunkValues,
+                     .gated = layer_.gate_up.gated != 0,
+                     .interleaved = adapter.interleaved != 0,
+                     .gate = Gate::of(layer_.gate_up.activation)};
+  const int64_t blocks =
+      (int64_t{routes_} * params.chunks + AdaptParams::kThreads - 1) / AdaptParams::kThreads;
+  launch_kernel({adapt_entry(row_type(layer_.down)), static_cast<int>(blocks), AdaptParams::kThreads, 0,
+                 layer_.context.stream, true},
+                &params);
+}
+
 void LayerSteps::choose_experts() const {
   RouterParams params = router_params(layer_);
   launch_kernel({choose_experts_entry(params.experts), ceil_div(params.tokens, kRouterWarps),

@@ -13,7 +13,8 @@ struct LayerCall : chord_layer_args {
   chord_packed gate_up;
   chord_packed down;
   chord_context context;
-  chord_router rule{};  // `router` as this version has it; all zero without one
+  chord_router rule{};       // `router` as this version has it; all zero without one
+  chord_adapter products{};  // likewise for `adapter`
 };
 
 /// How many experts the ids may name.
@@ -50,8 +51,10 @@ struct LayerScratch {
         route_outputs(down_rows.end),
         bytes(route_outputs + 2 * routes * hidden) {}
 
+  /// An adapter has its own room for the routes' outputs, so gate_up's sums take their place.
   constexpr explicit LayerScratch(const LayerCall& layer)
-      : LayerScratch(layer.tokens, layer.tokens * layer.top_k, layer.down.n, layer.down.k,
+      : LayerScratch(layer.tokens, layer.tokens * layer.top_k,
+                     layer.adapter != nullptr ? layer.gate_up.n : layer.down.n, layer.down.k,
                      row_type(layer.down)) {}
 };
 
@@ -68,6 +71,9 @@ class LayerSteps {
   /// Every step, chained.
   void run(const Schedule& gate_up_schedule, const Schedule& down_schedule) const;
 
+  /// The same with an adapter. gate_up then leaves its activation to a launch of its own.
+  void run_adapted(const Schedule& gate_up_schedule, const Schedule& down_schedule) const;
+
   /// The steps one by one, each of which the benchmark also times alone. Only FP8 has anything to quantize.
   void sort() const;
   void quantize_x(bool sorted, bool starts_early) const;
@@ -81,10 +87,14 @@ class LayerSteps {
 
  private:
   void choose_experts() const;
+  void adapt() const;
   [[nodiscard]] int32_t* sorted_ids() const {
     return reinterpret_cast<int32_t*>(scratch_ + layout_.sorted_ids);
   }
-  [[nodiscard]] void* route_outputs() const { return scratch_ + layout_.route_outputs; }
+  [[nodiscard]] void* plain_sums() const { return scratch_ + layout_.route_outputs; }
+  [[nodiscard]] void* route_outputs() const {
+    return layer_.adapter != nullptr ? layer_.products.outputs : plain_sums();
+  }
   [[nodiscard]] RoutedRows rows(bool sorted) const;
   [[nodiscard]] bool has_fp8_rows() const { return row_type(layer_.down) == RowType::kFp8; }
   [[nodiscard]] bool quantizes_x() const {

@@ -56,7 +56,9 @@ void load_kernel_set(int kernel_set, int arch) {
   for (const Variant& variant : kVariants) {
     if (runs_on(variant, format, arch)) allow_all_shared_memory(entry_point(kernel_set, variant));
   }
-  if (rows != RowType::kFp8) allow_all_shared_memory(block::entry_of(format));
+  if (rows == RowType::kFp8) return;
+  allow_all_shared_memory(block::entry_of(format));
+  load(adapt_entry(rows));
 }
 
 void load_kernel_set_once(int kernel_set, int arch) {

@@ -33,12 +33,9 @@ void Call::attach(chord_context& context) {
   context.owner = this;
   context.allocate = [](void* owner, size_t bytes) -> void* {
     Call& call = *static_cast<Call*>(owner);
-    try {
-      return call.allocate(bytes);
-    } catch (...) {
-      call.failed_allocation_ = std::current_exception();
-      return nullptr;
-    }
+    void* memory = nullptr;
+    call.survives([&] { memory = call.allocate(bytes); });
+    return memory;
   };
 }
 

@@ -40,9 +40,20 @@ class Call {
   chord_status run(chord_context context, Launch launch) {
     attach(context);
     const chord_status status = launch(&context);
-    if (failed_allocation_) std::rethrow_exception(failed_allocation_);
+    if (failure_) std::rethrow_exception(failure_);
     if (status != CHORD_DECLINED) check(status);
     return status;
+  }
+
+  /// For work that the library calls back. If that throws, run() throws the same.
+  template <class Work>
+  bool survives(Work work) {
+    try {
+      work();
+    } catch (...) {
+      failure_ = std::current_exception();
+    }
+    return !failure_;
   }
 
   /// The tensor itself if it is absent or of that type, or else a copy that is safe to use in this call's
@@ -65,7 +76,7 @@ class Call {
   Capture capture_;
   std::vector<Tensor> torch_memory_;
   std::vector<void*> cuda_memory_;
-  std::exception_ptr failed_allocation_;  // it cannot pass through the C API
+  std::exception_ptr failure_;  // it cannot pass through the C API
 };
 
 }  // namespace chord::python

@@ -59,21 +59,71 @@ struct Layer : Operands {
   int x_scale_group = 0;
 };
 
-void moe(Object out, Object x, Object w13, Object w2, Object ids_in, Object weights_in, Object map,
+/// The routes of a layer with no router.
+struct Routes {
+  Routes(const Layer& in, Object ids_in, Object weights_in)
+      : ids(in.packed.beside("topk_ids", ids_in, {kInt32, kInt64})),
+        weights(in.packed.beside("topk_weights", weights_in, {kFloat32, kBfloat16, kFloat16})),
+        top_k(static_cast<int>(std::clamp<int64_t>(ids.size(1), 1, CHORD_MAX_TOP_K))) {
+    ids.require_shape({in.tokens, top_k});
+    weights.require_shape({in.tokens, top_k});
+  }
+
+  chord_layer_args arguments(Call& call) const {
+    chord_layer_args args{};
+    args.top_k = top_k;
+    args.topk_ids = ids.is(kInt32) ? ids.data<int32_t>() : nullptr;
+    args.topk_ids64 = ids.is(kInt64) ? ids.data<int64_t>() : nullptr;
+    args.topk_weights = call.as(kFloat32, weights).data<float>();
+    return args;
+  }
+
+  Tensor ids;
+  Tensor weights;
+  int top_k;
+};
+
+void moe(Object out, Object x, Object w13, Object w2, Object ids, Object weights, Object map,
          Object expected_rows, Object batch_invariant, Object sm_limit, Object x_scale) {
   const Options options("expected_rows", expected_rows, batch_invariant, sm_limit);
   const Layer in(out, x, x_scale, w13, w2, map);
-  const Tensor ids = in.packed.beside("topk_ids", ids_in, {kInt32, kInt64});
-  const Tensor weights = in.packed.beside("topk_weights", weights_in, {kFloat32, kBfloat16, kFloat16});
-  chord_layer_args args{};
-  args.top_k = static_cast<int>(std::clamp<int64_t>(ids.size(1), 1, CHORD_MAX_TOP_K));
-  ids.require_shape({in.tokens, args.top_k});
-  weights.require_shape({in.tokens, args.top_k});
+  const Routes routes(in, ids, weights);
 
   Call call(in.packed);
-  args.topk_ids = ids.is(kInt32) ? ids.data<int32_t>() : nullptr;
-  args.topk_ids64 = ids.is(kInt64) ? ids.data<int64_t>() : nullptr;
-  args.topk_weights = call.as(kFloat32, weights).data<float>();
+  in.run(call, routes.arguments(call), options);
+}
+
+/// `add_to_outputs` takes no arguments.
+void moe_with_adapter(Object out, Object activations_in, Object outputs_in, Object factors_in, Object x,
+                      Object w13, Object w2, Object ids, Object weights, Object map, Object added_in,
+                      bool interleaved, Object add_to_outputs, Object expected_rows, Object batch_invariant) {
+  const Options options("expected_rows", expected_rows, batch_invariant, nb::int_(0));
+  const Layer in(out, x, nb::none(), w13, w2, map);
+  const Routes routes(in, ids, weights);
+  const auto of_routes = [&](const char* name, Object tensor, int64_t columns) {
+    Tensor rows = in.packed.beside(name, tensor, {output_dtype(in.weights)});
+    rows.require_shape({in.tokens, routes.top_k, columns});
+    return rows;
+  };
+  const Tensor added = of_routes("gate_up_add", added_in, in.weights.n);
+  const Tensor activations = of_routes("activations", activations_in, in.second.k);
+  const Tensor outputs = of_routes("the routes' outputs", outputs_in, in.second.n);
+  const Tensor factors = in.packed.beside("factors", factors_in, {kFloat32});
+  factors.require_shape({in.tokens, routes.top_k});
+
+  Call call(in.packed);
+  auto callback = [&] { return call.survives([&] { add_to_outputs(); }); };
+  const chord_adapter adapter{
+      .size = sizeof(adapter),
+      .gate_up_add = added.data(),
+      .interleaved = interleaved ? 1 : 0,
+      .activations = activations.data(),
+      .outputs = outputs.data(),
+      .factors = factors.data<float>(),
+      .add_to_outputs = [](void* owner) { return (*static_cast<decltype(callback)*>(owner))() ? 0 : 1; },
+      .owner = &callback};
+  chord_layer_args args = routes.arguments(call);
+  args.adapter = &adapter;
   in.run(call, args, options);
 }
 
@@ -183,6 +233,7 @@ bool block_in_one_launch(Object out, Object ids, Object weights, Object shared_o
 
 void define_layer_launches(nb::module_& module) {
   define(module, "moe", &moe);
+  define(module, "moe_with_adapter", &moe_with_adapter);
   define(module, "moe_from_logits", &moe_from_logits);
   define(module, "block_in_one_launch", &block_in_one_launch);
 }

@@ -102,6 +102,14 @@ moe_from_logits = as_operator(
     f"float scale, bool softmax, bool normalize, {_OPTIONS}",
 )
 block_in_one_launch = _native.block_in_one_launch  # for use inside an operator, since it may decline
+
+
+def moe_with_adapter(*arguments: Any) -> None:
+    if _is_traced():
+        raise RuntimeError("moe_with_adapter calls back into Python, so it cannot be traced")
+    _native.moe_with_adapter(*arguments)
+
+
 quantize_rows = as_operator(
     _native.quantize_rows, "Tensor(a!) out, Tensor(b!) out_scale, Tensor x, Tensor? x_scale, Tensor? masked_m"
 )

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from torch import Tensor
@@ -91,6 +92,24 @@ def moe(
     batch_invariant: bool,
     sm_limit: int,
     x_scale: Tensor | None,
+    /,
+) -> None: ...
+def moe_with_adapter(
+    out: Tensor,
+    activations: Tensor,  # these three are written too
+    outputs: Tensor,
+    factors: Tensor,
+    x: Tensor,
+    w13: Weight,
+    w2: Weight,
+    topk_ids: Tensor,
+    topk_weights: Tensor,
+    expert_map: Tensor | None,
+    gate_up_add: Tensor,
+    interleaved: bool,
+    add_to_outputs: Callable[[], object],
+    expected_rows: int,
+    batch_invariant: bool,
     /,
 ) -> None: ...
 def moe_from_logits(

@@ -118,12 +118,16 @@ def indexed(
     _multiply(out, reference.values_of(x, x_scale).repeat_interleave(top_k, 0), Weight.of(weight), experts)
 
 
+def _local_ids(ids, expert_map, weight):
+    places = torch.arange(len(weight.data)) if expert_map is None else expert_map
+    return torch.where((ids < 0) | (ids >= len(places)), -1, places[ids % len(places)])
+
+
 def moe(
     out, x, w13, w2, topk_ids, topk_weights, expert_map, expected_rows, batch_invariant, sm_limit, x_scale
 ):
     w13, w2 = Weight.of(w13), Weight.of(w2)
-    places = torch.arange(len(w13.data)) if expert_map is None else expert_map
-    local_ids = torch.where((topk_ids < 0) | (topk_ids >= len(places)), -1, places[topk_ids % len(places)])
+    local_ids = _local_ids(topk_ids, expert_map, w13)
     if w13.format == "int4" and not (w13.has_bias or w13.activation):
         out.copy_(reference.moe(x, w13.unpacked, w2.unpacked, local_ids, topk_weights))
         return
@@ -131,6 +135,24 @@ def moe(
     x = reference.values_of(*reference.requantised(x, x_scale)) if in_fp8 else x
     settings = w13.activation, (w13.bias, w2.bias), (False, in_fp8)
     out.copy_(reference.general_moe(x, w13.unpacked, w2.unpacked, local_ids, topk_weights, *settings))
+
+
+def moe_with_adapter(
+    out, activations, outputs, factors, x, w13, w2, topk_ids, topk_weights, expert_map, gate_up_add,
+    interleaved, add_to_outputs, expected_rows, batch_invariant,
+):  # fmt: skip
+    w13, w2 = Weight.of(w13), Weight.of(w2)
+    ids = _local_ids(topk_ids, expert_map, w13).flatten()
+    sums = torch.full(gate_up_add.shape, torch.nan).flatten(0, 1)
+    _multiply(sums, x.repeat_interleave(topk_ids.shape[1], 0), w13._replace(gated=False, activation=()), ids)
+    added = torch.cat([gate_up_add[..., ::2], gate_up_add[..., 1::2]], -1) if interleaved else gate_up_add
+    activations.copy_(reference.activated(sums.view_as(added) + added, *w13.activation))
+    _multiply(outputs.fill_(torch.nan), activations, w2, ids)
+    factors.copy_(topk_weights if x.dtype == torch.float16 else torch.ones(()))
+    outputs *= factors[..., None]
+    add_to_outputs()
+    weighed = outputs.float() * (1 if x.dtype == torch.float16 else topk_weights[..., None])
+    out.copy_(torch.where(ids.view_as(factors)[..., None] < 0, 0, weighed).sum(1))
 
 
 def quantize_rows(out, out_scale, x, x_scale, masked_m):
@@ -200,6 +222,7 @@ def install():
         contiguous,
         masked,
         moe,
+        moe_with_adapter,
         moe_from_logits,
         block_in_one_launch,
         quantize_rows,

@@ -83,3 +83,58 @@ def install_kernels():
         torch.library.impl(f"_C::{kernel.__name__}", "CPU", kernel)
     modular_kernel.PIN_MEMORY = False
     deepep_v2._globalize_recv_topk_idx = _globalize_recv_topk_idx
+
+
+def moe_lora_align_block_size(
+    topk_ids, token_lora_mapping, num_experts, block_size, max_loras, max_num_tokens_padded,
+    max_num_m_blocks, sorted_token_ids, experts_ids, num_tokens_post_pad, adapter_enabled, lora_ids,
+    expert_map=None,
+):  # fmt: skip
+    ids = topk_ids if expert_map is None else expert_map[topk_ids]
+    for slot in range(max_loras):
+        own = torch.where(token_lora_mapping[: len(ids), None] == slot, ids, -1)
+        routes, experts, (count,) = reference.align(own, num_experts, block_size)
+        sorted_token_ids.view(max_loras, -1)[slot, :count] = routes[:count]
+        experts_ids.view(max_loras, -1)[slot, : count // block_size] = experts[: count // block_size]
+        num_tokens_post_pad[slot] = count
+
+
+def fused_moe_lora(
+    output, qcurr_hidden_states, lora_a_stacked, lora_b_stacked, topk_weights, sorted_token_ids, expert_ids,
+    num_tokens_post_padded, token_lora_mapping, max_lora_rank, top_k_num, lora_ids, num_active_loras,
+    adapter_enabled, shrink_block_size_m, shrink_block_size_n, shrink_block_size_k, shrink_group_size_m,
+    shrink_num_warps, shrink_num_stages, shrink_split_k, expand_block_size_m, expand_block_size_n,
+    expand_block_size_k, expand_group_size_m, expand_num_warps, expand_num_stages, expand_split_k,
+    mul_routed_weight=False, fully_sharded=False, offset=0, add_inputs=True,
+):  # fmt: skip
+    assert (fully_sharded, offset, add_inputs) == (False, 0, True)
+    assert topk_weights.dim() == qcurr_hidden_states.dim() == 2
+    if sorted_token_ids is None:
+        work = [
+            (route, token_lora_mapping[route // top_k_num], expert) for route, expert in enumerate(expert_ids)
+        ]
+    else:
+        work = [
+            (int(route), slot, expert_ids[slot, place // shrink_block_size_m])
+            for slot, count in enumerate(num_tokens_post_padded)
+            for place, route in enumerate(sorted_token_ids[slot, :count])
+            if route < topk_weights.numel()
+        ]
+    for route, slot, expert in work:
+        if slot >= 0 and expert >= 0 and adapter_enabled[slot]:
+            row = qcurr_hidden_states[route if mul_routed_weight else route // top_k_num].float()
+            pairs = zip(lora_a_stacked, lora_b_stacked, strict=True)
+            product = torch.cat([b[slot, expert].float() @ (a[slot, expert].float() @ row) for a, b in pairs])
+            output.flatten(0, 1)[route] += product * (
+                topk_weights.flatten()[route] if mul_routed_weight else 1
+            )
+
+
+def install_lora_kernels(monkeypatch):
+    from vllm.lora.ops.triton_ops import utils
+    from vllm.lora.punica_wrapper import punica_gpu
+
+    monkeypatch.setattr(punica_gpu.ops, "moe_lora_align_block_size", moe_lora_align_block_size)
+    monkeypatch.setattr(punica_gpu, "fused_moe_lora", fused_moe_lora)
+    monkeypatch.setattr("vllm.utils.torch_utils.PIN_MEMORY", False)
+    monkeypatch.setattr(utils, "get_max_shared_memory_bytes", lambda gpu: 232448, raising=False)

@@ -41,7 +41,7 @@ def levels(caplog):
 
 
 def test_an_ordinary_decline_is_no_warning(log, caplog):
-    create_layer(model(), moe={"is_lora_enabled": True})
+    create_layer(model(), apply_router_weight_on_input=True)
     assert levels(caplog) == [logging.INFO]
 
 
@@ -58,8 +58,8 @@ def test_chord_require_stops_at_a_4_bit_layer_that_chord_would_leave(monkeypatch
     monkeypatch.setenv("CHORD_REQUIRE", "1")
     assert create_layer(model()).quant_method.layout == "layer"
     assert not hasattr(create_layer(model(), INT8).quant_method, "layout")
-    with pytest.raises(ValueError, match=r"CHORD_REQUIRE.*mlp\.experts.*it has LoRA adapters"):
-        create_layer(model(), moe={"is_lora_enabled": True})
+    with pytest.raises(ValueError, match=r"CHORD_REQUIRE.*mlp\.experts.*it weights its inputs"):
+        create_layer(model(), apply_router_weight_on_input=True)
 
 
 def test_chord_require_stops_at_a_layer_that_never_asks_chord(monkeypatch):

@@ -15,7 +15,7 @@ from chord_kernels.serving import plugins
 from hosts.checkpoint import gptq_config, quantization_config
 from hosts.environment import REAL_HUMMING
 from hosts.vllm_layers import all_to_all, create_layer, only_stand_in
-from installed import has_general_kernels, is_served
+from installed import has_general_kernels, is_served, skip_unless_served
 
 
 def model(experts=32, ranks=8, hidden=256, width=128):
@@ -80,7 +80,6 @@ DECLINED = {
     "a bias": ({"moe": {"has_bias": True}}, "a bias"),
     "exact GELU": ({"moe": {"activation": "gelu"}}, "does not have its activation, gelu"),
     "room for elastic EP": ({"moe": {"elastic_ep_max_dp_size": 4}}, "--enable-elastic-ep"),
-    "LoRA": ({"moe": {"is_lora_enabled": True}}, "LoRA"),
     "weighted inputs": ({"apply_router_weight_on_input": True}, "weights its inputs"),
     "another all-to-all": ({"parallel": all_to_all("alltoall_batched")}, "all-to-all is alltoall_batched"),
     "Marlin by name": ({"moe": {"moe_backend": "marlin"}}, "backend marlin was asked for"),
@@ -103,7 +102,7 @@ if not has_general_kernels():
 def unhook(monkeypatch):
     from vllm.model_executor.layers.fused_moe import RoutedExperts
 
-    for name in ("_get_quant_method", "__init__"):
+    for name in ("_get_quant_method", "__init__", "_replace_quant_method"):
         monkeypatch.setattr(RoutedExperts, name, getattr(RoutedExperts, name).__wrapped__)
 
 
@@ -130,8 +129,11 @@ def test_with_no_flag_chord_declines(case, log, monkeypatch):
     assert_declined(*DECLINED[case], log, monkeypatch)
 
 
-def test_lora_goes_to_marlin(log, monkeypatch):
-    assert assert_declined(*DECLINED["LoRA"], log, monkeypatch) == "MarlinExperts"
+def test_lora_with_fp8_rows_goes_to_marlin(log, monkeypatch):
+    skip_unless_served(activations="fp8")
+    monkeypatch.setenv("CHORD_FP8_ACTIVATIONS", "all")
+    settings = {"moe": {"is_lora_enabled": True}}
+    assert assert_declined(settings, "LoRA adapters and FP8", log, monkeypatch) == "MarlinExperts"
 
 
 def test_elastic_ep_is_declined(engine, log, monkeypatch):

@@ -3,6 +3,7 @@
 
 #include "base/row_type.hpp"
 #include "device/pipeline/choices.hpp"
+#include "device/pipeline/gate.hpp"
 #include "device/routing/router_rule.hpp"
 
 namespace chord {
@@ -35,6 +36,25 @@ struct SumParams {
   const void* add;  // like `out`; only sum_and_add_entry() reads it
 };
 
+/// The activation, where an adapter's product comes before it. A thread takes one chunk of a slot's result.
+struct AdaptParams {
+  static constexpr int kThreads = 128;
+
+  const void* sums;   // of each slot
+  const void* added;  // of each route
+  const int32_t* sorted_ids;
+  const int64_t* slots;  // how many there are
+  const float* weights;
+  void* by_slot;   // the result, for down
+  void* by_route;  // and for the adapter
+  float* factors;  // of each route: what down multiplies its sums by
+  int chunks;      // in a row of the result
+  bool gated;
+  bool interleaved;  // `added` is
+  Gate gate;
+};
+
+const void* adapt_entry(RowType type);
 const void* choose_experts_entry(int experts);
 const void* sort_routes_entry();
 const void* sum_and_add_entry(RowType type);

@@ -306,6 +306,23 @@ typedef struct chord_router {
   double scale;         /* 0: 1 */
 } chord_router;
 
+/* Lets the caller add its own products, such as LoRA's, to both projections of a layer with 16-bit rows.
+ * Each array has a row for each route, t * top_k + j. Only those of local routes are read or written. All but
+ * `factors` have the type of x, and are 16-byte aligned. */
+typedef struct chord_adapter {
+  size_t size;
+  const void* gate_up_add; /* [routes, gate_up.n], gates first: added to the sums before the activation */
+  int64_t interleaved;     /* in gate_up_add, gates and ups alternate instead */
+  /* The layer writes these three, and then calls add_to_outputs. That may launch work on the same stream,
+   * which adds factors[r] times its product with activations[r] to outputs[r]. Unless it returns 0, the layer
+   * fails. */
+  void* activations; /* [routes, width] */
+  void* outputs;     /* [routes, hidden] */
+  float* factors;    /* [routes] */
+  int32_t (*add_to_outputs)(void* owner);
+  void* owner;
+} chord_adapter;
+
 /*   out[t] = add[t] + sum over j of topk_weights[t, j] * down_e(activation(gate_up_e(x[t])))
  *
  * where e is the local expert of topk_ids[t, j]. The sum is in FP32, in the order of j. A route that is
@@ -329,6 +346,7 @@ typedef struct chord_layer_args {
   const float* x_scale; /* with this, x is FP8 already: [tokens], or [tokens, ceil(hidden / x_scale_group)] */
   int64_t x_scale_group; /* 128; or 0 for one scale in each row */
   int64_t x_reordered;   /* as for a GEMM, if x has one scale in each row. The layer reorders any other x */
+  const chord_adapter* adapter; /* or NULL. With it, the call needs chord_context.allocate */
 } chord_layer_args;
 
 /* gate_up is [experts, 2 * width, hidden] and gated, or [experts, width, hidden] with ReLU squared. down is

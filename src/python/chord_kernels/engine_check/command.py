@@ -34,6 +34,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--tp", type=int, default=1, help="tensor-parallel ranks")
     add("--dp", type=int, default=1, help="data-parallel ranks")
     add("--ep", action="store_true", help="expert parallelism over all ranks")
+    add(
+        "--lora",
+        nargs="*",
+        type=Path,
+        metavar="FOLDER",
+        help="with these LoRA adapters; for kimi-k2, by default two random ones",
+    )
     add("--trust-remote-code", action="store_true", help="as vLLM's")
     add("--engine-arguments", type=json.loads, default={}, metavar="JSON", help="more, for vLLM's LLM class")
     add("--rounds", type=int, default=5, help="timings of each case (default: 5)")
@@ -48,6 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--share", choices=SHARES, help="which GPU's share of Kimi's experts (default: tp8)")
     add("--weights", choices=FORMATS, help="the format of Kimi's experts (default: int4)")
     add("--layers", type=int, help="MoE layers, of up to 1.7 GB in each engine (default: 5)")
+    parser.set_defaults(most_rank=16)
     return parser
 
 
@@ -64,6 +72,8 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     if options.json and not options.json.parent.is_dir():
         parser.error(f"--json: the folder {options.json.parent} does not exist")
     (_complete_generated if options.model in _GENERATED else _complete_own)(parser, options)
+    if options.lora is not None:
+        _complete_lora(parser, options)
     options.backends = list(
         dict.fromkeys(options.backends or _GENERATED.get(options.model, ("default", "chord")))
     )
@@ -114,6 +124,19 @@ def _complete_own(parser: argparse.ArgumentParser, options: argparse.Namespace) 
     options.text = text
 
 
+def _complete_lora(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    """Humming has no LoRA."""
+    if not options.lora and (options.model != "kimi-k2" or options.share != "tp8"):
+        parser.error("--lora needs a folder: random adapters are only for kimi-k2's share tp8")
+    for folder in options.lora:
+        try:
+            rank = int(json.loads((folder / "adapter_config.json").read_bytes())["r"])
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            parser.error(f"--lora: {folder} is no PEFT adapter: {error!r}")
+        options.most_rank = max(options.most_rank, 1 << (rank - 1).bit_length())
+    options.backends = options.backends or ["marlin", "chord"]
+
+
 def main(arguments: list[str] | None = None) -> int:
     options = _parse(arguments)
     if not list(metadata.distributions(name="vllm")) or not torch.cuda.is_available():
@@ -128,7 +151,7 @@ def main(arguments: list[str] | None = None) -> int:
             raise EngineFailure(f"chord took no layer. Its log in {options.logs} says why")
         if not report["control"]:
             raise EngineFailure(
-                "the reference with its experts zeroed gave no measure, so agreement is unknown"
+                f"the reference {results.control_of(report)} gave no measure, so agreement is unknown"
             )
     except (EngineFailure, OSError) as error:
         progress(f"chord-check-vllm: {error}")

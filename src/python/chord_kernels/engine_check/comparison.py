@@ -52,6 +52,7 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
         "tokens": sum(map(len, wanted["prefill"])),
         "rounds": options.rounds,
         "compiled": not (options.no_compile or sharding.shares_a_gpu),
+        "adapters": len(options.lora or []),
         "control": control,
         "backends": {
             name: backend["layers"] | results.judged(backend["logprobs"], wanted, control) | backend["times"]
@@ -67,12 +68,16 @@ def _subject(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _write_checkpoint(options: argparse.Namespace, folder: Path) -> Any:
-    from chord_kernels.engine_check import checkpoint, gpt_oss  # these need vLLM's dependencies
+    from chord_kernels.engine_check import adapters, checkpoint, gpt_oss  # these need vLLM's dependencies
 
     kind = gpt_oss.GptOss if options.model == "gpt-oss" else checkpoint.Model
     model = kind(layers=options.layers, weights=options.weights, **SHARES.get(options.share, {}))
     progress(f"Writing a checkpoint of {model.layers} MoE layers")
     checkpoint.write(model, folder)
+    if options.lora == []:
+        options.lora = [folder / f"adapter-{seed}" for seed in (1, 2)]
+        for seed, place in enumerate(options.lora, 1):
+            adapters.write(model, place, seed)
     torch.cuda.empty_cache()
     return model
 
@@ -98,14 +103,17 @@ class _Engines:
             if options.text is not None:
                 self._on_all(lambda _: (probes.read, options.text, options.tokens))
             layers = self._on_all(lambda _: (probes.layers,))
+            adapters = [str(folder.resolve()) for folder in options.lora or []]
+            self._on_all(lambda _: (probes.use_adapters, [*adapters, None] if adapters else []))
             logprobs = self._on_all(lambda _: (probes.logprobs,))
+            self._on_all(lambda _: (probes.use_adapters, adapters))
             times = {} if self.sharding.shares_a_gpu else self._times()
             found = {
                 name: {"layers": layers[name][0], "logprobs": logprobs[name], "times": times.get(name, {})}
                 for name in self.names
             }
             if (first := options.backends[0]) in found:
-                self._on(first, probes.zero_experts)
+                self._on(first, *((probes.use_adapters, []) if adapters else (probes.zero_experts,)))
                 found[first]["zeroed"] = self._on(first, probes.logprobs)[0]
         return found
 
@@ -121,6 +129,12 @@ class _Engines:
         options = self.options
         arguments: dict[str, Any] = {} if name in ("chord", "default") else {"moe_backend": name}
         arguments |= {} if options.text is None else probes.FOR_A_REAL_MODEL
+        if options.lora:
+            arguments |= {
+                "enable_lora": True,
+                "max_loras": len(options.lora),
+                "max_lora_rank": options.most_rank,
+            }
         arguments |= {"trust_remote_code": options.trust_remote_code} | self.sharding.arguments
         return arguments | (NO_COMPILE if options.no_compile else {}) | dict(options.engine_arguments)
 

@@ -25,6 +25,8 @@ FOR_A_REAL_MODEL = {"max_model_len": PASSAGE_TOKENS + 256, "kv_cache_memory_byte
 
 llm: Any = None
 text: list[int] = []  # a real model's prompts come from it, and a generated one's are random
+adapters: list[Any] = []  # the prompts take them in turn; None is no adapter
+_adapter_ids: dict[str, int] = collections.defaultdict(itertools.count(1).__next__)
 
 
 def act_as_first_rank(ranks: int) -> None:
@@ -69,6 +71,12 @@ def read(words: str, most_tokens: int) -> None:
         raise ValueError(f"the text has {len(text)} tokens, but must have {LEAST_TOKENS}")
 
 
+def use_adapters(folders: list[str | None]) -> None:
+    from vllm.lora.request import LoRARequest
+
+    adapters[:] = [folder and LoRARequest(folder, _adapter_ids[folder], folder) for folder in folders]
+
+
 def generate(batch: int, length: int, new_tokens: int, seed: int = 0, **options: Any) -> Any:
     draw = random.Random(f"{batch} {seed}")
 
@@ -90,7 +98,10 @@ def _answer(prompts: list[list[int]], new_tokens: int, **options: Any) -> Any:
         temperature=0, max_tokens=new_tokens, ignore_eos=True, detokenize=False, **options
     )
     requests = [{"prompt_token_ids": prompt} for prompt in prompts[turn:] + prompts[:turn]]
-    answers = llm.generate(requests, sampling, use_tqdm=False)
+    chosen = list(itertools.islice(itertools.cycle(adapters), len(prompts)))
+    answers = llm.generate(
+        requests, sampling, use_tqdm=False, lora_request=chosen[turn:] + chosen[:turn] or None
+    )
     return answers[-turn:] + answers[:-turn]
 
 

@@ -71,6 +71,10 @@ def summary(rounds: list[list[float]]) -> dict[str, float]:
     return {"us": statistics.median(medians), "min_us": min(medians), "max_us": max(medians)}
 
 
+def control_of(report: dict[str, Any]) -> str:
+    return "without its adapters" if report["adapters"] else "with its experts zeroed"
+
+
 def table(report: dict[str, Any]) -> str:
     backends = report["backends"]
     reference = next(iter(backends))
@@ -79,7 +83,7 @@ def table(report: dict[str, Any]) -> str:
     lines = [
         f"{subject}{sharding}{' + EP' * report['ep']} on the {report['gpu']}, "
         f"vLLM {report['vllm']}, chord {report['chord']}",
-        f"Median logprob difference from {reference} ({report['control']:.3f} with its experts zeroed), "
+        f"Median logprob difference from {reference} ({report['control']:.3f} {control_of(report)}), "
         f"and perplexity over {report['tokens']} tokens:",
     ]
     for name, backend in backends.items():

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import torch
-
 from chord_kernels.serving.checkpoint import (
     AWQ,
     COMPRESSED_INT4,
@@ -116,11 +114,6 @@ def checkpoint_of(method: Any, layer: Any) -> Checkpoint:
     if name not in _READERS:
         raise Unknown(f"it is not in a format that chord reads ({name})")
     return _READERS[name](owner, layer)
-
-
-def narrow_scales(scales: Any) -> None:
-    """SGLang loads W4AFP8's scales in FP32, and then rounds them to BF16. They may as well load so."""
-    scales.data = scales.data.to(torch.bfloat16)
 
 
 def load_zeros_as_scales(zeros: Any) -> None:

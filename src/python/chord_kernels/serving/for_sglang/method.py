@@ -100,8 +100,8 @@ class ChordMoEMethod(FusedMoEMethodBase):
         )
         self.projections = _projections(layer, checkpoint, activation)
         if (checkpoint.format, checkpoint.activations) == ("int4", "fp8"):
-            for projection in self.projections:
-                checkpoints.narrow_scales(getattr(layer, f"{projection.prefix}_{checkpoint.scales}"))
+            for scales in (getattr(layer, f"{p.prefix}_{checkpoint.scales}") for p in self.projections):
+                scales.data = scales.data.bfloat16()  # SGLang would load FP32, and then round it likewise
         parameters.allocate(layer, self.described, self.projections)
         for name in self.described:
             if name.endswith("input_scale"):  # chord has no use for it, but the loader takes 1 for "not yet"

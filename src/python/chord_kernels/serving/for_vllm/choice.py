@@ -53,6 +53,9 @@ def accept(layer: Any, method: Any, checkpoint: Checkpoint, last_resort: bool) -
     _require_consent(moe, engine, checkpoint)
     _require_deployment(moe, engine)
     _require_features(layer, moe)
+    if moe.is_lora_enabled:
+        require(checkpoint.activations != "fp8", "it has LoRA adapters and FP8 activations")
+        require(not moe.use_batched_activation_format, "it has LoRA adapters and a batched all-to-all")
     if (activation := activation_of(layer, checkpoint.interleaved)) is None:
         raise Declined(f"chord does not have its activation, {moe.activation.value}")
     checkpoint.require_served_in(moe.in_dtype, moe.has_bias, activation)
@@ -108,7 +111,6 @@ def _require_features(layer: Any, moe: Any) -> None:
     require(type(layer).__name__ in _LAYER_CLASSES, f"its class is {type(layer).__name__}")
     require(moe.qat_activation_key != kMxfp8Dynamic, "it was trained on MXFP8 activations")
     require(layer.params_dtype == moe.in_dtype, f"its scales are {layer.params_dtype}, not {moe.in_dtype}")
-    require(not moe.is_lora_enabled, "it has LoRA adapters")
     require(not layer.apply_router_weight_on_input, "it weights its inputs")
     require(not layer.expert_map_manager.num_fused_shared_experts, "it holds the shared experts too")
     backend = parallel.all2all_backend

@@ -1,5 +1,6 @@
 """chord's own experts for vLLM's modular kernel, which adds the all-to-all around them."""
 
+import functools
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 from vllm import envs
 from vllm.forward_context import get_forward_context
 from vllm.model_executor.layers.fused_moe import modular_kernel
+from vllm.model_executor.layers.fused_moe.experts.lora_experts_mixin import LoRAExpertsMixin
 from vllm.model_executor.layers.fused_moe.topk_weight_and_reduce import (
     TopKWeightAndReduceDelegate,
     TopKWeightAndReduceNoOP,
@@ -14,6 +16,7 @@ from vllm.model_executor.layers.fused_moe.topk_weight_and_reduce import (
 
 from chord_kernels import operator
 from chord_kernels.serving import all_to_all
+from chord_kernels.serving.for_vllm import lora
 from chord_kernels.serving.projection import Projection
 
 
@@ -45,7 +48,7 @@ class ChordExperts(modular_kernel.FusedMoEExpertsModular):
         return len(w1), rows, self.projections[0].n, hidden, topk_ids.shape[1]
 
 
-class ChordFusedExperts(ChordExperts):
+class ChordFusedExperts(LoRAExpertsMixin, ChordExperts):
     """The whole layer in one call, for rows that arrive with their routes."""
 
     @staticmethod
@@ -79,7 +82,12 @@ class ChordFusedExperts(ChordExperts):
         apply_router_weight_on_input: bool,
     ) -> None:
         gate_up, down = self.projections
-        operator.moe(
+        layer: Any = (
+            functools.partial(lora.run, self)
+            if lora.has_adapters(self)
+            else functools.partial(operator.moe, x_scale=all_to_all.scales_of(hidden_states, a1q_scale))
+        )
+        layer(
             hidden_states.contiguous(),
             gate_up.packed_weight(w1),
             down.packed_weight(w2),
@@ -88,7 +96,6 @@ class ChordFusedExperts(ChordExperts):
             expert_map,
             expected_rows=self._expected_rows(expert_tokens_meta),
             outputs=output,
-            x_scale=all_to_all.scales_of(hidden_states, a1q_scale),
             batch_invariant=bool(envs.VLLM_BATCH_INVARIANT),
         )
 

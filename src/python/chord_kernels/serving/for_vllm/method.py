@@ -67,7 +67,9 @@ class ChordMoEMethod(FusedMoEMethodBase):
             create_weights()
 
     def process_weights_after_loading(self, layer: Any) -> None:
-        """vLLM calls this again after each reload."""
+        """vLLM calls this again after each reload, and then also for LoRA's wrapper of the layer."""
+        if hasattr(layer, "routed_experts"):
+            return
         if self.moe_kernel is not None:
             self._pack(layer)
             return

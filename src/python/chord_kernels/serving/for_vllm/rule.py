@@ -9,6 +9,7 @@ from vllm.model_executor.layers.fused_moe.router.fused_topk_bias_router import F
 from vllm.model_executor.layers.fused_moe.router.fused_topk_router import FusedTopKRouter
 from vllm.model_executor.layers.fused_moe.router.grouped_topk_router import GroupedTopKRouter
 
+from chord_kernels.serving.for_vllm import lora
 from chord_kernels.serving.for_vllm.method import ChordMoEMethod
 
 MOST_BLOCK_TOKENS, _MOST_EXPERTS = 8, 1024
@@ -40,7 +41,11 @@ def can_route(layer: Any, logits: int) -> bool:
         return False
     experts = method.moe.num_local_experts if layer.expert_map is None else len(layer.expert_map)
     is_local = type(method.moe_kernel.prepare_finalize) is MoEPrepareAndFinalizeNoDPEPModular
-    return bool(is_local and logits == experts <= _MOST_EXPERTS)
+    return bool(
+        is_local
+        and logits == experts <= _MOST_EXPERTS
+        and not lora.has_adapters(method.moe_kernel.fused_experts)
+    )
 
 
 def has_chords_rule(router: Any) -> bool:

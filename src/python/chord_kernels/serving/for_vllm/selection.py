@@ -35,6 +35,7 @@ def install() -> None:
         for owner, name, hook in (
             (RoutedExperts, "_get_quant_method", _choose),
             (RoutedExperts, "__init__", _build),
+            (RoutedExperts, "_replace_quant_method", _replace),
             (model_loader.utils, "finalize_model_weights", _finish_loading),
         )
     ]
@@ -45,11 +46,17 @@ def install() -> None:
 
 
 def _bound(hook: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
-    """The hook gets the first argument, and a function that makes vLLM's own call."""
-    return lambda first, *others, **named: hook(first, lambda: theirs(first, *others, **named))
+    """The hook gets the first argument, a function that makes vLLM's own call, and the other arguments."""
+    return lambda first, *others, **named: hook(first, lambda: theirs(first, *others, **named), *others)
 
 
-def _choose(layer: Any, theirs: Callable[[], Any]) -> Any:
+def _replace(layer: Any, theirs: Callable[[], None], method: Any) -> None:
+    """LoRA wraps the method in one that runs the same kernel, but knows the weights by other names."""
+    if not isinstance(getattr(method, "old_quant_method", None), ChordMoEMethod):
+        theirs()
+
+
+def _choose(layer: Any, theirs: Callable[[], Any], *_: Any) -> Any:
     method, last_resort = standin.choose_without(theirs)
     try:
         with declining_if_changed():
@@ -62,12 +69,12 @@ def _choose(layer: Any, theirs: Callable[[], Any]) -> Any:
         return method
 
 
-def _build(layer: Any, theirs: Callable[[], None]) -> None:
+def _build(layer: Any, theirs: Callable[[], None], *_: Any) -> None:
     theirs()
     _is_taken(layer)
 
 
-def _finish_loading(model: Any, theirs: Callable[[], None]) -> None:
+def _finish_loading(model: Any, theirs: Callable[[], None], *_: Any) -> None:
     """Only now does a layer that is quantised as it loads show its size."""
     theirs()
     report.loaded("vLLM", [_is_taken(layer) for layer in model.modules() if isinstance(layer, RoutedExperts)])
