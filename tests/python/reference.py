@@ -105,6 +105,8 @@ def stored_weights(tensors):
             for name in ("qweight", "qzeros")
         )
         return words_of(codes), tensors["scales"].mT, zeros
+    if "weight_scale_inv" in tensors:
+        return words_of(codes_of(tensors["weight"].view(torch.int32)) + 8 & 15), tensors["weight_scale_inv"]
     words = tensors.get("weight_packed", tensors.get("weight")).view(torch.int32)
     divisor = tensors.get("weight_global_scale")
     return words, tensors["weight_scale"], *([] if divisor is None else [1 / divisor])

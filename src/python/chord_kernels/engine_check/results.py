@@ -72,7 +72,7 @@ def summary(rounds: list[list[float]]) -> dict[str, float]:
 
 
 def control_of(report: dict[str, Any]) -> str:
-    return "without its adapters" if report["adapters"] else "with its experts zeroed"
+    return "without its adapters" if report.get("adapters") else "with its experts zeroed"
 
 
 def table(report: dict[str, Any]) -> str:
