@@ -74,14 +74,18 @@ std::vector<std::vector<double>> HostWeights::as_multiplied(int index) const {
   return channels;
 }
 
-std::vector<Bits16> HostWeights::multiply(int index, const std::vector<Bits16>& x) const {
+std::vector<float> HostWeights::sums(int index, const std::vector<Bits16>& x) const {
   const std::vector<float> weights = on_host::mma_operands(view_, index);
   const size_t k = round_up(view_.k, packed::kStepK);
   const RowType type = recipe_.coding().type;
   std::vector<float> sums(weights.size() / k);
   for (size_t i = 0; i < weights.size(); ++i)
     sums[i / k] += weights[i] * (i % k < x.size() ? from_bits(x[i % k], type) : 0);
-  return on_host::finish_row(view_, index, sums);
+  return sums;
+}
+
+std::vector<Bits16> HostWeights::multiply(int index, const std::vector<Bits16>& x) const {
+  return on_host::finish_row(view_, index, sums(index, x));
 }
 
 HostWeights with_every_code(int format, const std::vector<uint16_t>& scales) {

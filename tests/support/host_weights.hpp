@@ -22,6 +22,9 @@ class HostWeights {
   /// After pack(): one row through the MMAs, as plain sums, and then through the epilogue.
   [[nodiscard]] std::vector<Bits16> multiply(int index, const std::vector<Bits16>& x) const;
 
+  /// The same before the epilogue.
+  [[nodiscard]] std::vector<float> sums(int index, const std::vector<Bits16>& x) const;
+
   std::vector<uint32_t> words;
   std::vector<uint16_t> scales;
   std::vector<float> global_scale;

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "device/epilogue/general.cuh"
+#include "device/layer/adapt.cuh"
 #include "device/packing/bricks.hpp"
 #include "device/rows/activate.cuh"
 #include "device/rows/quantize.cuh"
@@ -80,6 +81,12 @@ template <RowType kType>
 Chunk map_chunk(const chord_row_args& args, bool is_plain, const Chunk* row, int i, int chunks) {
   return is_plain ? PlainRows<kType>{}(args, row, i, chunks)
                   : GeneralRows<kType>{Gate::of(args.activation)}(args, row, i, chunks);
+}
+
+std::vector<Chunk> chunks_of(const std::vector<uint16_t>& row) {
+  std::vector<Chunk> chunks(row.size() / kChunkValues);
+  std::memcpy(static_cast<void*>(chunks.data()), row.data(), row.size() * sizeof(uint16_t));
+  return chunks;
 }
 
 template <class Piece>
@@ -189,13 +196,22 @@ std::vector<uint16_t> finish_row(const chord_packed& weights, int expert, const 
 }
 
 std::vector<uint16_t> map_row(const chord_row_args& args, bool is_plain, const std::vector<uint16_t>& row) {
-  std::vector<Chunk> in(row.size() / kChunkValues);
-  std::memcpy(static_cast<void*>(in.data()), row.data(), row.size() * sizeof(uint16_t));
+  const std::vector<Chunk> in = chunks_of(row);
   std::vector<uint16_t> out(args.width);
   const int chunks = args.width / kChunkValues;
   for (int i = 0; i < chunks; ++i) {
     const Chunk chunk = (args.in_fp16 != 0 ? map_chunk<RowType::kFp16>
                                            : map_chunk<RowType::kBf16>)(args, is_plain, in.data(), i, chunks);
+    std::memcpy(&out[i * kChunkValues], &chunk, sizeof(chunk));
+  }
+  return out;
+}
+
+std::vector<uint16_t> adapt_row(const AdaptParams& p, const std::vector<uint16_t>& sums,
+                                const std::vector<uint16_t>& added) {
+  std::vector<uint16_t> out(p.chunks * kChunkValues);
+  for (int i = 0; i < p.chunks; ++i) {
+    const Chunk chunk = adapted_chunk<RowType::kBf16>(p, chunks_of(sums).data(), chunks_of(added).data(), i);
     std::memcpy(&out[i * kChunkValues], &chunk, sizeof(chunk));
   }
   return out;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "chord/chord.h"
+#include "device/layer/kernels.hpp"
 #include "device/rows/quantize_rows.hpp"
 #include "formats/layout.hpp"
 
@@ -31,6 +32,10 @@ std::vector<uint16_t> finish_row(const chord_packed& weights, int expert, const 
 
 /// One row through the row map.
 std::vector<uint16_t> map_row(const chord_row_args& args, bool is_plain, const std::vector<uint16_t>& row);
+
+/// One row's activations, from its sums in the packed order and an adapter's products.
+std::vector<uint16_t> adapt_row(const AdaptParams& p, const std::vector<uint16_t>& sums,
+                                const std::vector<uint16_t>& added);
 
 /// Every row, with no mask.
 void quantize(const QuantizeParams& p, bool reorders = false);

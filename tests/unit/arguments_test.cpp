@@ -175,6 +175,8 @@ TEST(LayerArguments, AreRefusedByNameBeforeAnyGpuIsNeeded) {
       {[](LayerCall& l) { l.top_k = 33; }, "top_k is 33"},
       {[](LayerCall& l) { l.topk_ids = nullptr; }, "exactly one of topk_ids"},
       {[](LayerCall& l) { l.expert_map = l.topk_ids; }, "global_experts is 0"},
+      {[](LayerCall& l) { l.adapter = &l.products; }, "adapter.size is 0"},
+      {[](LayerCall& l) { l.adapter = &(l.products = sized<chord_adapter>()); }, "add_to_outputs is null"},
       {[](LayerCall&) {}, "x is null"}};
   for (const auto& [spoil, cause] : cases) {
     LayerCall layer = good;

@@ -221,6 +221,30 @@ TEST(RowMap, EveryActivationMatchesTheReference) {
   expect_right_row_maps(RowType::kFp16);
 }
 
+TEST(Adapter, ItsProductsJoinTheSumsOfTheSamePackedWeightsBeforeEachActivation) {
+  for (const Recipe& recipe : every_activation(kInt4, true)) {
+    HostWeights weights(1, 80, 64, recipe);
+    chord_packed plain = weights.pack();
+    plain.gated = 0;
+    plain.activation = {};
+    const std::vector<Bits16> x = random_row(64, RowType::kBf16), added = random_row(80, RowType::kBf16);
+    const std::vector<Bits16> sums = on_host::finish_row(plain, 0, weights.sums(0, x));
+    std::vector<float> totals = reference_rows(weights.expert(0), x);
+    for (size_t i = 0; i < totals.size(); ++i) totals[i] += from_bits(added[i]);
+
+    AdaptParams params{};
+    params.chunks = recipe.gated ? 5 : 10;
+    params.gated = recipe.gated;
+    params.interleaved = recipe.interleaved;
+    params.gate = Gate::of(recipe.activation);
+    if (!recipe.gated && is_plain(recipe.activation)) continue;  // no layer has such weights
+    EXPECT_LE(row_error(on_host::adapt_row(params, sums, added), activated(totals, 80, recipe),
+                        Tolerance::of_layer(recipe)),
+              1)
+        << text_of(recipe);
+  }
+}
+
 // The values are from PyTorch, in FP64, at a gate of 9 and an up of -30, then at -0.5 and 2.
 TEST(Reference, TheActivationsAreTheModels) {
   const auto of = [](const chord_activation& activation) {

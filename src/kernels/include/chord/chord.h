@@ -381,7 +381,7 @@ typedef struct chord_block_args {
  *
  * Where one launch cannot run or would be slower, it returns CHORD_DECLINED, and chord_last_error() says
  * why. Then do the dense GEMMs yourself, and call chord_run_layer(). It declines more than
- * CHORD_MAX_BLOCK_TOKENS, FP8 rows and batch_invariant. */
+ * CHORD_MAX_BLOCK_TOKENS, FP8 rows, an adapter and batch_invariant. */
 CHORD_API chord_status chord_run_block(const chord_packed* gate_up, const chord_packed* down,
                                        const chord_layer_args* layer, const chord_block_args* block,
                                        const chord_context* context);
