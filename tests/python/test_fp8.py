@@ -17,7 +17,7 @@ pytestmark = [
 
 
 def longest(format):
-    return 12288 if format.weights == "int4" else 16384
+    return 8192 if format.weights == "int4" else 16384
 
 
 def weights(format, experts, n, k, **keywords):

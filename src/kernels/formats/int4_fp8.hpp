@@ -37,10 +37,11 @@ struct Int4Fp8 {
                                     false,
                                     false,
                                     /*reorders_rows=*/kStepGroups > 1,
-                                    /*safe_steps=*/6};  // its products have more bits to lose than MXFP4's
+                                    /*safe_steps=*/6,  // its products have more bits to lose than MXFP4's
+                                    /*max_fp8_k=*/8192};
 
 #ifdef __CUDACC__
-                                                        // Packing. A `row` is one of the checkpoint's.
+  // Packing. A `row` is one of the checkpoint's.
 
   CHORD_HOST_DEVICE static bool holds_scale(const UnpackedWeights& weights, int64_t group) {
     return Exact::holds_scale(weights, group);

@@ -30,6 +30,7 @@ struct FormatInfo {
   bool has_zeros = false;          // a zero point for each scale
   bool reorders_rows = false;      // it takes them in the order of packed::reordered_source()
   int safe_steps = 8;              // of FP8 sums: see pipeline/promotion.hpp
+  int max_fp8_k = 16384;           // beyond it, what a high part leaves behind uses up the safe range
 
   [[nodiscard]] constexpr const char* activations() const { return name_of(rows); }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "device/pipeline/promotion.hpp"
 #include "served/activation.hpp"
 #include "served/kernel_sets.hpp"
 
@@ -32,8 +31,8 @@ void check_row_length(int format, int k) {
   const FormatInfo& info = kFormats.at(format);
   if (info.reorders_rows && k % packed::kStepK != 0)
     refuse("k is {}, but INT4 with FP8 rows needs a multiple of {}: use BF16 rows", k, packed::kStepK);
-  if (info.rows == RowType::kFp8 && k > promotion::max_k(info))
-    refuse("k is {}, but FP8 rows may have at most {} values: use BF16 rows", k, promotion::max_k(info));
+  if (info.rows == RowType::kFp8 && k > info.max_fp8_k)
+    refuse("k is {}, but FP8 rows may have at most {} values: use BF16 rows", k, info.max_fp8_k);
 }
 
 Problem problem_of(chord_layout layout, const chord_packed& weights) {

@@ -71,7 +71,7 @@ class Promotion {
   static constexpr int kHeld = promotion::held_groups(kRows, C::kConsumerRegisters);
   static constexpr int kWide = promotion::wide_groups(kRows, C::kConsumerRegisters);
 
-  // A high part is an E5M2 number of these units. That spans every sum of up to promotion::max_k() products.
+  // A high part is an E5M2 number of these units. That spans every sum of up to max_fp8_k products.
   static constexpr float kUnit = 0x1p16F;
 
   CHORD_DEVICE uint2& in_memory(int group) const {

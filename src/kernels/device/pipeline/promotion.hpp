@@ -11,9 +11,6 @@ namespace chord::promotion {
 /// A high part leaves up to an eighth of its sum behind. From here on, that uses up half of the safe range.
 constexpr int kLongSumSteps = 56;
 
-/// Beyond this, it uses up all of it.
-constexpr int max_k(const FormatInfo& format) { return 16 * format.safe_steps * packed::kStepK; }
-
 /// Odd bricks of channels pause this much earlier than even ones, which meanwhile keep the tensor cores busy.
 constexpr int kLeadSteps = 2;
 
