@@ -37,7 +37,10 @@ def test_each_form_is_served_fused_in_its_checkpoints_memory(form, log):
 @pytest.mark.parametrize("weights", FORMATS)
 def test_the_engine_checks_files_load_by_their_names(weights, tmp_path):
     skip_unless_served(**FORMATS[weights].served_as)
-    model = reduced.Model(experts=8, width=128, layers=1, hidden=256, weights=weights)
+    if weights == "w4afp8":
+        pytest.importorskip("vllm.model_executor.layers.quantization.w4afp8")  # new in 0.36
+    in_fp8 = FORMATS[weights].served_as.get("activations") == "fp8"
+    model = reduced.Model(experts=8, width=256, layers=1, hidden=256, weights=weights)
     reduced.write(model, tmp_path, device=DEVICE)
     file = load_file(tmp_path / "model-1.safetensors", device=DEVICE)
     tensors = {name.removeprefix(f"{PREFIX}."): t for name, t in file.items() if name.startswith(PREFIX)}
@@ -50,16 +53,20 @@ def test_the_engine_checks_files_load_by_their_names(weights, tmp_path):
             for name in {name.split(".")[-1] for name in tensors}
         }
         parts = reference.stored_weights(stacks)
+        parts = (parts[0], parts[1].float()) if in_fp8 else parts
         return (*parts[:2], parts[2][:, :1]) if weights == "nvfp4" else parts
 
-    sizes = Checkpoint(DEVICE, shape=(8, 256, 128), ranks=1, rank=0, dtype=model.dtype)
-    layer = create_layer(sizes, FORMATS[weights].config)
-    list(layer.load_weights(tensors.items()))
+    sizes = Checkpoint(DEVICE, shape=(8, 256, 256), ranks=1, rank=0, dtype=model.dtype)
+    layer = create_layer(sizes, model.config()["quantization_config"])
+    mapped = layer.quant_config.get_checkpoint_weight_mapper().apply(
+        (f"{PREFIX}.{name}", t) for name, t in tensors.items()
+    )
+    list(layer.load_weights((name.removeprefix(f"{PREFIX}."), t) for name, t in mapped))
     layer.quant_method.process_weights_after_loading(layer)
     assert layer.quant_method.checkpoint.packed_format == _native.check_model(**FORMATS[weights].served_as)
     x, routes, ids = sizes.batch(7)
-    want = reference.general_moe(x, stored("gate", "up"), stored("down"), ids, routes)
-    reference.assert_close(forward(layer, x, routes, ids), want, 2**-6)
+    want = reference.general_moe(x, stored("gate", "up"), stored("down"), ids, routes, fp8=in_fp8)
+    reference.assert_close(forward(layer, x, routes, ids), want, 2**-3 if in_fp8 else 2**-6)
 
 
 SITU = {"activation": "situ", "activation_situ_beta": 0.5, "activation_situ_linear_beta": 2.0}
