@@ -114,6 +114,8 @@ def test_an_engine_gets_its_variables_reports_errors_and_can_be_stopped(tmp_path
         "--text no-such-file --model org/name",
         "--tokens 1 --model .",
         "--engine-arguments []",
+        "--lora no/such/folder",
+        "--lora --model org/name",
     ],
 )
 def test_bad_options_stop_it_before_any_work(arguments, capsys):
@@ -126,6 +128,17 @@ def test_a_checkpoint_is_compared_with_vllms_own_choice_on_real_text():
     options = command._parse(["--model", "org/name"])
     assert options.backends == ["default", "chord"]
     assert len(options.text.split()) > options.tokens > 30_000
+
+
+def test_an_adapter_is_compared_with_marlin_at_a_rank_that_holds_it(tmp_path, capsys):
+    config = tmp_path / "adapter_config.json"
+    config.write_text('{"r": 48}', "utf-8-sig")
+    options = command._parse(["--lora", str(tmp_path)])
+    assert (options.backends, options.most_rank) == (["marlin", "chord"], 64)
+    config.write_text('{"r": Infinity}')
+    with pytest.raises(SystemExit, match="2"):
+        command._parse(["--lora", str(tmp_path)])
+    assert "is no PEFT adapter" in capsys.readouterr().err
 
 
 def test_a_backend_is_as_good_as_its_worst_rank():

@@ -131,7 +131,7 @@ def _complete_lora(parser: argparse.ArgumentParser, options: argparse.Namespace)
     for folder in options.lora:
         try:
             rank = int(json.loads((folder / "adapter_config.json").read_bytes())["r"])
-        except (OSError, ValueError, LookupError, TypeError) as error:
+        except (OSError, ValueError, LookupError, TypeError, OverflowError) as error:
             parser.error(f"--lora: {folder} is no PEFT adapter: {error!r}")
         options.most_rank = max(options.most_rank, 1 << (rank - 1).bit_length())
     options.backends = options.backends or ["marlin", "chord"]
