@@ -57,9 +57,13 @@ def config_with(**changes):
 
 def checkpoint_in(form, activation, ranks):
     options = {"shape": (EXPERTS, HIDDEN, WIDTH), "ranks": ranks, "rank": ranks - 1}
-    if form == "int4":
-        model = Checkpoint(DEVICE, **options)
-        model.config = quantization_config()
+    if form.startswith("int4"):
+        group, zeros = 128 if "g128" in form else 32, "zeros" in form
+        rows, dtype = ("fp16", torch.float16) if "fp16" in form else ("bf16", torch.bfloat16)
+        if form != "int4":
+            skip_unless_served(activations=rows, zero_points=zeros, group_size=group)
+        model = Checkpoint(DEVICE, **options, group=group, dtype=dtype, zeros=zeros)
+        model.config = quantization_config(symmetric=not zeros, group_size=group)
     elif form == "gptq":
         skip_unless_served(group_size=128)
         model = Checkpoint(DEVICE, **options, group=128)

@@ -84,7 +84,7 @@ def build(path, model, config, engine, backend):
         "quant_config": engine.quant_config, "layer_idx": 1, "layer_id": 1, "num_hash_layers": 0,
         "intermediate_size": families.WIDTH,
     }  # fmt: skip
-    with torch.device(DEVICE), set_default_torch_dtype(torch.bfloat16):
+    with torch.device(DEVICE), set_default_torch_dtype(engine.model_config.dtype):
         block = kind(**{key: offered[key] for key in inspect.signature(kind).parameters if key in offered})
     for module in block.modules():  # the router's GEMM is then PyTorch's, not a kernel that vLLM compiles
         vars(module).update({flag: False for flag in vars(module) if re.fullmatch("allow_.*_gemm", flag)})

@@ -13,6 +13,10 @@ from hosts.vllm_layers import MOST_TOKENS, spy
 KIMI = FAMILIES["Kimi K2"].block
 BLOCKS = {name: FAMILIES[name] for name in ("Kimi K2", "Qwen3", "gpt-oss", "Nemotron 3", "MiniMax M3")}
 BLOCKS["MXFP4"] = Family(KIMI, "compressed mxfp4")
+BLOCKS |= {
+    f"int4-{variant}": Family(KIMI, f"int4-{variant}")
+    for variant in ("zeros", "zeros-g128", "fp16", "g128-fp16", "zeros-fp16", "zeros-g128-fp16")
+}
 
 
 class Adapted:
@@ -24,7 +28,8 @@ class Adapted:
         from vllm.lora.punica_wrapper.punica_gpu import PunicaWrapperGPU
 
         torch.manual_seed(0)
-        engine.lora_config = config = LoRAConfig(max_loras=2, max_lora_rank=rank, lora_dtype=torch.bfloat16)
+        engine.model_config.dtype = self.dtype = torch.float16 if "fp16" in family.form else torch.bfloat16
+        engine.lora_config = config = LoRAConfig(max_loras=2, max_lora_rank=rank, lora_dtype=self.dtype)
         self.family, self.fused = family, fused
         self.model, block = loaded(family, engine)
         self.step = in_a_step(block, engine)
@@ -40,7 +45,8 @@ class Adapted:
         def factors(n, k):
             shapes = (self.rank, k), (n, self.rank)
             return [
-                (torch.randn(EXPERTS, *shape, device=DEVICE) / shape[1] ** 0.5).bfloat16() for shape in shapes
+                (torch.randn(EXPERTS, *shape, device=DEVICE) / shape[1] ** 0.5).to(self.dtype)
+                for shape in shapes
             ]
 
         width, is_gated = self.model.width, getattr(self.model, "gated", True)
@@ -60,7 +66,7 @@ class Adapted:
         ids = [slot + 1 for slot in slots]
         self.punica.update_metadata(LoRAMapping(ids, ids), [1, 2], 2, 64)
         x, router = (
-            families.rows_without_ties(len(slots)),
+            families.rows_without_ties(len(slots)).to(self.dtype),
             {"scoring": "sigmoid", "factor": families.FACTOR} | self.family.router,
         )
         weights, experts = families.SCORES[router["scoring"]](x[:, :EXPERTS].float()).topk(TOP_K)
@@ -88,6 +94,7 @@ def lora_kernels(monkeypatch):
 def test_two_adapters_and_none_in_a_batch_match_pytorch(name, rank, engine, log):
     block = Adapted(BLOCKS[name], engine, rank)
     assert "is serving fused" in log()[-1]
+    assert not name.startswith("int4") or f" {name.upper()} " in log()[-1]
     block.check([1])
     block.check([0, 1, -1] * 13)
 
