@@ -99,8 +99,9 @@ def test_the_layers_sums_do_not_come_out_low(format, k):
 
 def test_a_rows_bits_do_not_depend_on_where_its_high_parts_wait(format):
     torch.manual_seed(0)
-    w, _ = weights(format, 1, 1024, 8320)
-    x, x_scale = chord.quantize_rows(torch.randn(368, 8320, device="cuda").abs().bfloat16(), weight=w)
+    k = min(8320, longest(format))
+    w, _ = weights(format, 1, 1024, k)
+    x, x_scale = chord.quantize_rows(torch.randn(368, k, device="cuda").abs().bfloat16(), weight=w)
     whole, *others = (
         chord.masked(x, w, count, x_scale=x_scale, batch_invariant=True, expected_m=rows)[:rows]
         for rows in (368, 144, 136, 56, 32, 1)
