@@ -23,8 +23,9 @@ inline nb::handle data_of(nb::handle fields) { return PyTuple_GetItem(nb::cast<n
 /// With their bytes in `packed`, which must have their size.
 chord_packed weights_of(const Tensor& packed, nb::handle fields);
 
-/// Of x in a GEMM, of its output, and of a checkpoint's scales. Scales of one byte come as their bits.
 bool reorders_rows(const chord_packed& weights);
+
+/// Of x in a GEMM, of its output, and of a checkpoint's scales. Scales of one byte come as their bits.
 Dtype row_dtype(const chord_packed& weights);
 Dtype output_dtype(const chord_packed& weights);
 Dtype scale_dtype(const chord_packed& weights);

@@ -63,11 +63,11 @@ class Checkpoint:
         require_served(**checkpoint.model, act_order=bool(act_order))
         return checkpoint
 
-    def in_fp8(self) -> "Checkpoint":
+    def in_fp8(self, **sizes: int) -> "Checkpoint":
         """For a checkpoint that asks for it. Raises Declined unless chord serves that."""
         require(self.activations == "bf16", f"FP8 rows need a BF16 model, not {self.activations.upper()}")
         checkpoint = replace(self, activations="fp8")
-        require_served(**checkpoint.model)
+        require_served(**checkpoint.model, **sizes)
         return checkpoint
 
     def in_fp8_if_asked(self, hidden: int, width: int, by_engine: bool = False) -> "Checkpoint":
@@ -76,8 +76,7 @@ class Checkpoint:
             return replace(self, activations="fp8") if by_engine or switched_on(_FP8) else self
         if os.environ.get(_FP8) == "all":
             with contextlib.suppress(Declined):
-                require_served(**self.in_fp8().model, hidden=hidden, width=width)
-                return self.in_fp8()
+                return self.in_fp8(hidden=hidden, width=width)
         return self
 
     def require_served_in(self, dtype: object, has_bias: bool, activation: Activation) -> None:
