@@ -177,6 +177,16 @@ def adapted_moe(x, w13, w2, local_ids, topk_weights, products, activation=(), bi
     return torch.where(local_ids[..., None] < 0, 0, chosen * topk_weights[..., None]).sum(1)
 
 
+def add_lora_products(output, rows, a_stacks, b_stacks, routes, factors):
+    """`routes` has each (route, slot, expert). With `factors`, each route has a row of its own."""
+    for route, slot, expert in routes:
+        if slot >= 0 and expert >= 0:
+            row = rows[route // output.shape[1] if factors is None else route].float()
+            pairs = zip(a_stacks, b_stacks, strict=True)
+            product = torch.cat([b[slot, expert].float() @ (a[slot, expert].float() @ row) for a, b in pairs])
+            output.flatten(0, 1)[route] += product * (1 if factors is None else factors.flatten()[route])
+
+
 def route(logits, top_k, bias=None, scale=1, softmax=False, normalize=True, padding=None):
     """The ids and the weights, for finite logits."""
     scores = logits.double().softmax(-1) if softmax else logits.double().sigmoid()

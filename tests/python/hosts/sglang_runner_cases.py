@@ -19,6 +19,7 @@ from hosts.sglang_layers import check, create_layer, fill, forward, load_layer, 
 from installed import has_general_kernels, is_served, skip_unless_served
 
 SMALL = (32, 256, 128)
+SITU = {"activation": "situ", "gemm1_alpha": 0.5, "gemm1_clamp_limit": 2.0}
 
 
 def model_of(form, **options):
@@ -311,7 +312,6 @@ LEFT = [
     (r"activation \(silu, gemm1_clamp_limit=7.0\)", {"gemm1_clamp_limit": 7.0}, {}),
     ("weights its inputs", {"apply_router_weight_on_input": True}, {}),
     ("sums its routes", {"no_combine": True}, {}),
-    ("LoRA", {}, {"enable_lora": True}),
     ("--load-format sharded_state", {}, {"load_format": "sharded_state"}),
     ("a weight cache", {}, {"weight_cache_mode": "client"}),
     ("offloaded", {}, {"offload_group_size": 4}),
@@ -351,6 +351,8 @@ def test_int4_with_another_activation_is_served_if_the_build_has_its_kernels(log
     [
         ("its weights are FP8", "int4", {"config": FP8}, {}),
         ("activation", "mxfp4", {"activation": "gelu"}, {}),
+        ("LoRA adapters and an all-to-all", "int4", {}, {"moe_a2a_backend": "deepep", "enable_lora": True}),
+        ("channels of its LoRA adapters", "mxfp4", SITU, {"enable_lora": True}),
         ("all-to-all is mooncake", "int4", {}, {"moe_a2a_backend": "mooncake"}),
         ("dtype is fp8", "int4", {}, {"moe_a2a_backend": "deepep", "deepep_dispatcher_output_dtype": "fp8"}),
     ],

@@ -120,14 +120,9 @@ def fused_moe_lora(
             for place, route in enumerate(sorted_token_ids[slot, :count])
             if route < topk_weights.numel()
         ]
-    for route, slot, expert in work:
-        if slot >= 0 and expert >= 0 and adapter_enabled[slot]:
-            row = qcurr_hidden_states[route if mul_routed_weight else route // top_k_num].float()
-            pairs = zip(lora_a_stacked, lora_b_stacked, strict=True)
-            product = torch.cat([b[slot, expert].float() @ (a[slot, expert].float() @ row) for a, b in pairs])
-            output.flatten(0, 1)[route] += product * (
-                topk_weights.flatten()[route] if mul_routed_weight else 1
-            )
+    routes = [route for route in work if adapter_enabled[route[1]]]
+    factors = topk_weights if mul_routed_weight else None
+    reference.add_lora_products(output, qcurr_hidden_states, lora_a_stacked, lora_b_stacked, routes, factors)
 
 
 def install_lora_kernels(monkeypatch):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from sglang.srt.layers.moe.utils import get_moe_a2a_backend
-from sglang.srt.runtime_context import get_exec, get_lora, get_model, get_parallel
+from sglang.srt.runtime_context import get_exec, get_model, get_parallel
 
 from chord_kernels.activations import Activation
 from chord_kernels.serving import support
@@ -27,7 +27,6 @@ def require_features(layer: Any, checkpoint: Checkpoint, activation: Activation)
     checkpoint.require_served_in(layer.params_dtype, layer.with_bias, activation)
     require(not config.apply_router_weight_on_input, "it weights its inputs")
     require(not config.no_combine, "the model sums its routes itself")
-    require(not (get_lora().enable_lora or get_lora().lora_paths), "it has LoRA adapters")
     require(get_parallel().dwdp_size <= 1, "it borrows other GPUs' experts, under DWDP")
     require(get_exec().offload.offload_group_size <= 0, "its weights are offloaded in groups")
     load = get_model().load_format

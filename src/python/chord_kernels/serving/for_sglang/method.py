@@ -13,9 +13,9 @@ from sglang.srt.runtime_context import get_schedule
 from chord_kernels.activations import Activation
 from chord_kernels.serving import parameters, report, support
 from chord_kernels.serving.checkpoint import COMPRESSED_INT4, Checkpoint
-from chord_kernels.serving.for_sglang import checkpoints, choice
+from chord_kernels.serving.for_sglang import checkpoints, choice, lora
 from chord_kernels.serving.for_sglang.activation import activation_of
-from chord_kernels.serving.for_sglang.runner import NAME
+from chord_kernels.serving.for_sglang.runner import NAME, Weights
 from chord_kernels.serving.profile import profile_of
 from chord_kernels.serving.projection import Projection, projections_of
 from chord_kernels.serving.support import Declined, declining_if_changed, require
@@ -77,13 +77,16 @@ class ChordMoEMethod(FusedMoEMethodBase):
         self.profile = profile_of(self.projections, layouts, layer.top_k, *sharding)
 
     def apply(self, layer: Any, dispatch_output: Any) -> Any:
-        """Offloading replaces the weights between calls, so each call looks them up."""
         if self.profile is not None and not dispatch_output.format.is_deepep_normal():  # never captured
             rows, is_whole = dispatch_output.hidden_states, dispatch_output.format.is_standard()
             self.profile.saw(
                 len(rows) if is_whole else len(dispatch_output.topk_ids) * layer.moe_ep_size, rows
             )
-        return self.runner.run(dispatch_output, [p.packed_weight(p.weight(layer)) for p in self.projections])
+        return self.runner.run(dispatch_output, Weights(layer, self.projections))
+
+    def get_moe_quant_info(self, layer: Any, runner_backend: Any) -> Weights:
+        """For SGLang's LoRA layer, which calls the runner itself."""
+        return Weights(layer, self.projections)
 
     def _take(self, layer: Any, options: dict[str, Any]) -> None:
         checkpoint = checkpoints.checkpoint_of(self.loader, layer)
@@ -99,6 +102,7 @@ class ChordMoEMethod(FusedMoEMethodBase):
             layer, functools.partial(self.loader.create_weights, layer=layer, **options)
         )
         self.projections = _projections(layer, checkpoint, activation)
+        lora.require_served(layer, self.projections[1])
         if (checkpoint.format, checkpoint.activations) == ("int4", "fp8"):
             for scales in (getattr(layer, f"{p.prefix}_{checkpoint.scales}") for p in self.projections):
                 scales.data = scales.data.bfloat16()  # SGLang would load FP32, and then round it likewise
