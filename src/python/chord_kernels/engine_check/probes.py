@@ -39,6 +39,20 @@ def act_as_first_rank(ranks: int) -> None:
     )
 
 
+def _wait_before_packing_scales() -> None:
+    """vLLM's CUTLASS backend for W4AFP8 copies its scales without waiting for the kernel that writes them.
+    Where engines share a GPU, it then copies old memory."""
+    from vllm import _custom_ops as ops
+
+    pack = ops.cutlass_pack_scale_fp8
+
+    def when_written(scales: torch.Tensor) -> Any:
+        torch.cuda.synchronize()
+        return pack(scales)
+
+    ops.cutlass_pack_scale_fp8 = when_written
+
+
 def start(folder: Path | str, options: dict[str, Any], ranks: int = 1) -> list[str]:
     """Gives the names of the experts classes that serve."""
     global llm
@@ -46,6 +60,7 @@ def start(folder: Path | str, options: dict[str, Any], ranks: int = 1) -> list[s
 
     if ranks > 1:
         act_as_first_rank(ranks)
+    _wait_before_packing_scales()
     llm = LLM(str(folder), **(_SETTINGS | options))
     return list(layers()["experts"])
 
