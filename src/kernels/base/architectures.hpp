@@ -13,9 +13,8 @@ struct Architecture {
 };
 
 inline constexpr std::array kArchitectures{
-    Architecture{90, true, 228},
-    Architecture{100, false, 228},
-    Architecture{103, false, 228},
+    Architecture{90, true, 228},   Architecture{100, false, 228}, Architecture{103, false, 228},
+    Architecture{120, false, 100}, Architecture{121, false, 100},
 };
 
 /// Their numbers.

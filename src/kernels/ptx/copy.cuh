@@ -3,6 +3,13 @@
 
 #include "ptx/barrier.cuh"
 
+// For a copy that may reach another CTA, SM120 calls a routine, and ptxas then ignores setmaxnreg.
+#if __CUDA_ARCH__ >= 1200
+#define CHORD_COPY_SPACE "shared::cta"
+#else
+#define CHORD_COPY_SPACE "shared::cluster"
+#endif
+
 namespace chord::ptx {
 
 /// An L2 policy: evict first what no other CTA will read.
@@ -14,19 +21,19 @@ CHORD_DEVICE uint64_t cache_policy(bool evict_first) {
 }
 
 CHORD_DEVICE void bulk_copy(uint32_t to, const void* from, uint32_t bytes, Barrier done, uint64_t policy) {
-  asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-      " [%0], [%1], %2, [%3], %4;" ::"r"(to),
-      "l"(from), "r"(bytes), "r"(done.address), "l"(policy)
-      : "memory");
+  asm volatile("cp.async.bulk." CHORD_COPY_SPACE
+               ".global.mbarrier::complete_tx::bytes.L2::cache_hint"
+               " [%0], [%1], %2, [%3], %4;" ::"r"(to),
+               "l"(from), "r"(bytes), "r"(done.address), "l"(policy)
+               : "memory");
 }
 
 CHORD_DEVICE void tensor_copy(uint32_t to, const void* tensor_map, int column, int row, Barrier done) {
-  asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      " [%0], [%1, {%2, %3}], [%4];" ::"r"(to),
-      "l"(tensor_map), "r"(column), "r"(row), "r"(done.address)
-      : "memory");
+  asm volatile("cp.async.bulk.tensor.2d." CHORD_COPY_SPACE
+               ".global.mbarrier::complete_tx::bytes"
+               " [%0], [%1, {%2, %3}], [%4];" ::"r"(to),
+               "l"(tensor_map), "r"(column), "r"(row), "r"(done.address)
+               : "memory");
 }
 
 /// Copies of 16 bytes with cp.async, predicated rather than branched around.

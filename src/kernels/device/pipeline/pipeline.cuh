@@ -18,7 +18,15 @@ constexpr bool kHasWgmma = false;
 #endif
 
 /// This thread's index among the consumers.
-CHORD_DEVICE int consumer_thread() { return threadIdx.x - kWarpgroupThreads; }
+CHORD_DEVICE int consumer_thread() {
+#if __CUDA_ARCH__ >= 1200
+  int index;  // hidden from the compiler, which would keep threadIdx.x in 64 bits and spill it
+  asm("sub.u32 %0, %1, %2;" : "=r"(index) : "r"(threadIdx.x), "n"(kWarpgroupThreads));
+  return index;
+#else
+  return threadIdx.x - kWarpgroupThreads;
+#endif
+}
 
 /// All that a kernel is compiled for: a variant, and its policies for the weights and for the outputs.
 template <int kIndex, class FormatPolicy, class EpiloguePolicy>
