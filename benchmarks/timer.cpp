@@ -28,7 +28,8 @@ double peak_bytes_per_us() {
 /// Of the heuristic's schedule, raced against itself.
 std::vector<Times> race_twins(GpuBackend& backend, const Problem& problem, int tokens) {
   backend.load({problem, false, {{Traffic::kUniform, tokens, 8, problem.experts, problem.experts, 1}}});
-  const Schedule schedule = heuristic_schedule(problem, int64_t{8} * tokens, current_device().target.arch);
+  const Schedule schedule = heuristic_schedule(problem, int64_t{8} * tokens, current_device().target.arch,
+                                               current_device().target.sms);
   return backend.race({schedule, schedule}, kSeconds);
 }
 

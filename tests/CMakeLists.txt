@@ -30,9 +30,16 @@ foreach(format IN LISTS general_formats)
     PROPERTIES LABELS gpu RESOURCE_LOCK gpu TIMEOUT 300 ENVIRONMENT CHORD_TEST_KERNELS=${format})
 endforeach()
 
+# Other cards' limits, on whichever GPU has as much.
+foreach(card sm120:48 sm90:78)
+  string(REPLACE ":" "_" prefix ${card})
+  gtest_discover_tests(chord_gpu_tests TEST_PREFIX as_${prefix}. NO_PRETTY_VALUES
+    PROPERTIES LABELS gpu RESOURCE_LOCK gpu TIMEOUT 300 ENVIRONMENT CHORD_SIMULATE=${card})
+endforeach()
+
 chord_test_program(chord_unit_tests
-  unit/arguments_test.cpp unit/bench_test.cpp unit/block_test.cpp unit/diff_test.cpp unit/formats_test.cpp
-  unit/fp8_test.cpp unit/journal_test.cpp
+  unit/arguments_test.cpp unit/bench_test.cpp unit/block_test.cpp unit/cards_test.cpp unit/diff_test.cpp
+  unit/formats_test.cpp unit/fp8_test.cpp unit/journal_test.cpp unit/qualify_test.cpp
   unit/layout_test.cpp unit/model_config_test.cpp unit/never_slower_test.cpp unit/profile_test.cpp unit/resolver_test.cpp
   unit/shards_test.cpp unit/stored_test.cpp unit/structs_test.cpp unit/tables_test.cpp unit/trace_test.cpp unit/tuner_test.cpp
   unit/workload_test.cpp support/host_weights.cpp $<TARGET_OBJECTS:chord_test_on_host>)

@@ -76,6 +76,7 @@ no_gpu() {
   cp -r "$source/tables" .
   expect 3 "no usable GPU" tune --arch sm90 --profile h200_ep8
   expect 3 "no usable GPU" bench --profile h200_ep8
+  expect 3 "no usable GPU" qualify --profile h20_tp8
   expect 3 "No kernel ran" verify
   expect 0 "0 failures" verify --tables-only
   diff -r -x .lock tables "$source/tables"
@@ -101,7 +102,8 @@ replay() {
   expect 0 " us at " tune --profile h200_ep8 --group-size 128 --layout indexed,layer --replay
   expect 0 " us at " tune --profile h200_ep8 --activations fp16 --layout indexed,masked --replay
   expect 0 " us at " tune --profile h200_tp8 --activations fp16 --layout indexed --replay
-  for profile in "$source"/configs/h200_{k3,v4}*.yaml; do
+  expect 0 " us at " tune --profile h200_ep8 --group-size 128 --activations fp8 --layout indexed --replay
+  for profile in "$source"/configs/h200_{ep8,tp8,glm5_ep8,k3*,v4*}.yaml; do
     expect 0 " us at " tune --profile "$profile" --activations fp8 --replay
   done
   diff -r -x .lock tables "$source/tables"
@@ -111,10 +113,12 @@ replay() {
 
 estimate() {
   cp -r "$source/tables" .
-  rm tables/sm10?.json tables/generated/sm10?.hpp
+  rm tables/sm1??.json tables/generated/sm1??.hpp
   expect 0 "b200 masked-e48-n7168-k2048" tune --arch sm100 --profile b200_ep8 --estimate
   expect 0 "estimated" tune --arch sm103 --profile b300_ep8 --estimate
-  [[ $(cat tables/sm10?.json) != *[_\"]us\"* ]]
+  expect 0 "rtx-pro-6000-blackwell layer-e384" tune --arch sm120 --profile rtxpro6000_tp8 --estimate
+  expect 0 "estimated" tune --profile gb10_tp8 --estimate
+  [[ $(cat tables/sm1??.json) != *[_\"]us\"* ]]
   expect 0 "0 failures" verify --tables-only
   expect 2 "--estimate is for other architectures" tune --profile h200_ep8 --estimate
 }
@@ -124,6 +128,7 @@ explain() {
   grep -q "runner-up" output
   expect 0 "borrowed: h200 " explain --profile h200_tp8 --layout layer --tokens 4 --card "NVIDIA GH200 480GB"
   expect 0 "it has no time" explain --profile b300_ep8 --layout indexed --tokens 64
+  expect 0 "sm120.json" explain --profile h200_tp8 --tokens 64 --card "NVIDIA RTX PRO 6000 Blackwell Server Edition"
   expect 0 "heuristic" explain --profile h200_tp8 --layout masked --tokens 64
   cp -r "$source/tables" mine
   CHORD_TABLES=mine expect 0 "in mine/sm90.json" explain --profile h200_ep8 --tokens 8

@@ -9,6 +9,7 @@
 #include "deployment.hpp"
 #include "gpu/nvml.hpp"
 #include "locations.hpp"
+#include "peers.hpp"
 #include "tables/files.hpp"
 
 namespace chord::cli {
@@ -24,7 +25,7 @@ struct BenchFlags {
   std::string json;
   std::string plot;
   std::vector<std::string> peers;
-  std::string python = "python3";
+  std::string python;
   CaseFilter filter;
   BenchOptions bench;
 };
@@ -153,8 +154,7 @@ Action bench_command(CLI::App& command) {
       .add_option("--compare", o->peers,
                   "Also time these installed libraries: cutlass, humming, humming_rows, marlin")
       ->delimiter(',');
-  command.add_option("--python", o->python, "The Python that has them (default: python3)")
-      ->envname("CHORD_PYTHON");
+  add_python_option(command, o->python);
   return [o] { return run(*o); };
 }
 

@@ -11,6 +11,7 @@ enum ExitCode { kSuccess = 0, kCheckFailed = 1, kBadInput = 2, kNoGpu = 3 };
 using Action = std::function<ExitCode()>;
 
 Action tune_command(CLI::App& command);
+Action qualify_command(CLI::App& command);
 Action generate_command(CLI::App& command);
 Action verify_command(CLI::App& command);
 Action bench_command(CLI::App& command);

@@ -8,6 +8,7 @@
 #include "deployment.hpp"
 #include "locations.hpp"
 #include "resolver/environment.hpp"
+#include "resolver/heuristic.hpp"
 #include "tables/blocks.hpp"
 
 namespace chord::cli {
@@ -21,29 +22,44 @@ struct ExplainFlags {
   std::string arch;
   std::string tables;
   int tokens = 0;
+  int sms = 0;
 };
 
-/// By the first word of a card's name.
-constexpr std::array<std::pair<std::string_view, int>, 10> kKnownCards{{{"h20", 90},
-                                                                        {"h100", 90},
-                                                                        {"h200", 90},
-                                                                        {"h800", 90},
-                                                                        {"gh200", 90},
-                                                                        {"b100", 100},
-                                                                        {"b200", 100},
-                                                                        {"gb200", 100},
-                                                                        {"b300", 103},
-                                                                        {"gb300", 103}}};
+struct KnownCard {
+  std::string_view name;
+  int arch;
+  int sms;
+};
+
+/// Of two whose names start a card's, the earlier counts.
+constexpr std::array<KnownCard, 13> kKnownCards{{
+    {"h20", 90, 78},
+    {"h100-pcie", 90, 114},
+    {"h100", 90, 132},
+    {"h200", 90, 132},
+    {"h800", 90, 132},
+    {"gh200", 90, 132},
+    {"b100", 100, 148},
+    {"b200", 100, 148},
+    {"gb200", 100, 148},
+    {"b300", 103, 148},
+    {"gb300", 103, 148},
+    {"rtx-pro-6000-blackwell", 120, 188},
+    {"gb10", 121, 48},
+}};
 
 Target target_of(const ExplainFlags& options, const Profile& profile) {
   const std::string usual_card = profile.card.empty() ? "h200" : profile.card;
   const std::string card = options.card.empty() ? usual_card : card_of(options.card);
-  if (!options.arch.empty()) return {parse_arch(options.arch), card, 0};
-  if (card == usual_card) return {profile.arch, card, 0};
-  for (const auto& [family, arch] : kKnownCards) {
-    if (family == card.substr(0, card.find('-'))) return {arch, card, 0};
-  }
-  refuse("chord does not know the card '{}'. If it is an sm90, sm100 or sm103, say which with --arch", card);
+  const auto* known = std::ranges::find_if(
+      kKnownCards, [&](const KnownCard& k) { return (card + '-').starts_with(std::string(k.name) + '-'); });
+  const bool is_known = known != kKnownCards.end();
+  const int usual_sms = is_known ? known->sms : kUsualSms;
+  const int sms = options.sms > 0 ? options.sms : usual_sms;
+  if (!options.arch.empty()) return {parse_arch(options.arch), card, sms};
+  if (card == usual_card) return {profile.arch, card, sms};
+  if (!is_known) refuse("chord does not know the card '{}'. Say which architecture it has with --arch", card);
+  return {known->arch, card, sms};
 }
 
 ExitCode run(const ExplainFlags& options) {
@@ -84,7 +100,9 @@ Action explain_command(CLI::App& command) {
       ->required()
       ->check(CLI::Range(1, kMaxTokens));
   command.add_option("--card", o->card, "Such as h100-pcie (default: the profile's, or h200)");
-  command.add_option("--arch", o->arch, "sm90, sm100 or sm103, for a card that chord does not know");
+  command.add_option("--arch", o->arch, "Such as sm120, for a card that chord does not know");
+  command.add_option("--sms", o->sms, "Likewise for its SMs, which the heuristic goes by (default: 132)")
+      ->check(CLI::Range(1, 1024));
   command.add_option("--tables", o->tables, kTablesHelp);
   return [o] { return run(*o); };
 }

@@ -47,6 +47,7 @@ ExitCode run(int argc, char** argv) {
     actions[name] = command(subcommand);
     read_values_plainly(subcommand);
   };
+  add("qualify", "Check, tune and compare chord on this card, and say whether to use it", qualify_command);
   add("tune", "Measure schedules on the GPU, then write the table and its header", tune_command);
   add("generate", "Write the resolver headers from the tables", generate_command);
   add("verify", "Check the tables and headers, then the kernels against the reference", verify_command);

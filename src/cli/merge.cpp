@@ -2,6 +2,7 @@
 
 #include "commands.hpp"
 #include "locations.hpp"
+#include "qualify/report.hpp"
 #include "tables/shards.hpp"
 
 namespace chord::cli {
@@ -20,6 +21,10 @@ ExitCode run(const MergeFlags& options) {
   }
   std::erase_if(paths, names_a_block);
   const std::vector<Measurements> all = merge_files(paths, std::cerr);
+  std::vector<Report> reports;
+  for (const std::filesystem::path& path : paths) {
+    if (std::optional<Report> report = Report::read(path)) reports.push_back(std::move(*report));
+  }
   const Store store = tables_to_write(options.tables);
   for (const Unplaced& point : store.add(all)) std::cerr << point.notice();
   size_t points = 0;
@@ -28,6 +33,7 @@ ExitCode run(const MergeFlags& options) {
     for (const TableBlock& block : file.blocks) store.replace_block(file.arch, block);
     points += file.blocks.size();
   }
+  for (const Report& report : reports) points += report.add_to(store);
   fmt::print("Merged {} points into {}.\n", points, store.folder().string());
   return kSuccess;
 }
@@ -36,7 +42,10 @@ ExitCode run(const MergeFlags& options) {
 
 Action merge_command(CLI::App& command) {
   const auto o = std::make_shared<MergeFlags>();
-  command.add_option("files", o->files, "Shards from chord tune --shard, or measurement files")->required();
+  command
+      .add_option("files", o->files,
+                  "Shards from chord tune --shard, reports from chord qualify, or measurement files")
+      ->required();
   command.add_option("--tables", o->tables, kTablesHelp);
   return [o] { return run(*o); };
 }

@@ -1,12 +1,12 @@
 #include "search/tune.hpp"
 
-#include <chrono>
 #include <deque>
 #include <iostream>
 #include <utility>
 
 #include "base/error.hpp"
 #include "block.hpp"
+#include "budget.hpp"
 #include "commands.hpp"
 #include "deployment.hpp"
 #include "locations.hpp"
@@ -94,10 +94,7 @@ TuneResult measure(const TuneFlags& options, const Profile& profile, const Store
     backends.push_back(&workers.emplace_back(std::vector<std::string>{
         program_path(), "worker", std::to_string(device), std::to_string(options.sms)}));
   }
-  if (options.budget_seconds > 0) {
-    const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(options.budget_seconds);
-    settings.out_of_time = [end] { return std::chrono::steady_clock::now() >= end; };
-  }
+  if (options.budget_seconds > 0) settings.out_of_time = deadline_after(options.budget_seconds);
   return tune(backends, profile, store.folder(), std::cerr, settings);
 }
 
@@ -169,7 +166,7 @@ Action tune_command(CLI::App& command) {
   const auto o = std::make_shared<TuneFlags>();
   command.add_option("--profile", o->profile, kProfileHelp);
   o->model.add_to(command);
-  command.add_option("--arch", o->arch, "sm90, sm100 or sm103 (default: the profile's, or sm90)");
+  command.add_option("--arch", o->arch, "Such as sm120 (default: the profile's, or sm90)");
   command.add_option("--tables", o->tables, kTablesHelp);
   command.add_option("--layout", o->layouts, "Only these layouts")->delimiter(',');
   auto* tokens = command.add_option("--tokens", o->tokens, "These batch sizes in place of the profile's")
@@ -184,12 +181,7 @@ Action tune_command(CLI::App& command) {
                   ->check(CLI::PositiveNumber);
   auto* shard = command.add_option("--shard", o->shard, "Measure part i/n, such as 2/8, for chord merge");
   auto* budget =
-      command
-          .add_option("--budget", o->budget_seconds,
-                      "Stop after this long, such as 90s, 5m or 2h; a rerun resumes")
-          ->transform(CLI::AsNumberWithUnit(std::map<std::string, double>{{"s", 1}, {"m", 60}, {"h", 3600}})
-                          .description(""))
-          ->check(CLI::Range(0.001, 1e7));
+      add_budget(command, o->budget_seconds, "Stop after this long, such as 90s, 5m or 2h; a rerun resumes");
   auto* exhaustive =
       command.add_flag("--exhaustive", o->exhaustive, "Leave no candidate out; about twice as slow");
   auto* dry_run =

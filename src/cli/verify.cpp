@@ -1,3 +1,5 @@
+#include "verify.hpp"
+
 #include <iostream>
 
 #include "base/error.hpp"
@@ -29,13 +31,13 @@ bool report(const Findings& findings, const char* what) {
 }
 
 /// The table's entries for these problems, and the heuristic's schedules, which serve every other size.
-std::vector<Entry> entries_to_run(const Table& table, std::vector<Problem> problems) {
+std::vector<Entry> entries_to_run(const Table& table, std::vector<Problem> problems, int sms) {
   std::vector<Entry> entries = table.plain_entries();
   if (problems.empty()) return entries;
   std::erase_if(entries, [&](const Entry& e) { return std::ranges::count(problems, e.problem) == 0; });
   for (const Problem& problem : problems) {
     for (int64_t rows = 1; rows <= CHORD_MAX_ROWS; rows *= 2) {
-      entries.push_back({"", problem, rows, rows, heuristic_schedule(problem, rows, table.arch), false});
+      entries.push_back({"", problem, rows, rows, heuristic_schedule(problem, rows, table.arch, sms), false});
     }
   }
   return entries;
@@ -60,31 +62,36 @@ ExitCode run(const VerifyFlags& options) {
   Profile profile;
   if (!options.profile.empty() || !options.model.path.empty() || options.model.names_format())
     profile = options.model.profile(options.profile);
-  const std::vector<Problem> problems = profile.problems();
   const Store store = tables_to_read(options.tables);
   const bool tables_pass = report(check_tables(store), "table entries");
   if (options.tables_only) return tables_pass ? kSuccess : kCheckFailed;
 
-  int arch = 0;
   try {
-    arch = current_card().arch;
+    std::ignore = current_card();
   } catch (const Error& error) {
     if (error.status() != CHORD_UNSUPPORTED_DEVICE) throw;
     fmt::print("No kernel ran: {}.\n", error.what());
     return tables_pass ? kNoGpu : kCheckFailed;
   }
-  const Table table = store.table(arch);
-  const std::vector<Entry> entries = entries_to_run(table, problems);
-  if (entries.empty() && table.blocks.empty())
-    refuse("no table has entries for {}: give --profile to check the heuristic's schedules", arch_name(arch));
-  Findings findings = check_kernels(entries, profile.activation, arch, std::cerr);
-  if (const std::optional<BlockShape> shape = profile.block_shape())
-    check_block(*shape, profile.activation, findings);
-  if (problems.empty()) check_blocks(table, findings);
-  return report(findings, "kernel runs") && tables_pass ? kSuccess : kCheckFailed;
+  return kernels_pass(store, profile) && tables_pass ? kSuccess : kCheckFailed;
 }
 
 }  // namespace
+
+bool kernels_pass(const Store& store, const Profile& profile) {
+  const Card card = current_card();
+  const std::vector<Problem> problems = profile.problems();
+  const Table table = store.table(card.arch);
+  const std::vector<Entry> entries = entries_to_run(table, problems, card.sms);
+  if (entries.empty() && table.blocks.empty())
+    refuse("no table has entries for {}: give --profile to check the heuristic's schedules",
+           arch_name(card.arch));
+  Findings findings = check_kernels(entries, profile.activation, card.arch, std::cerr);
+  if (const std::optional<BlockShape> shape = profile.block_shape())
+    check_block(*shape, profile.activation, findings);
+  if (problems.empty()) check_blocks(table, findings);
+  return report(findings, "kernel runs");
+}
 
 Action verify_command(CLI::App& command) {
   const auto o = std::make_shared<VerifyFlags>();

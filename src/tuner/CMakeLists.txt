@@ -7,6 +7,7 @@ add_library(chord_tuner STATIC
   model/activation.cpp model/config.cpp model/expert_groups.cpp model/expert_names.cpp model/format.cpp
   model/shapes.cpp
   profile/activation_text.cpp profile/bench_case.cpp profile/profile.cpp profile/yaml_map.cpp
+  qualify/passes.cpp qualify/report.cpp qualify/verdict.cpp
   reference/reference.cpp
   results/coverage.cpp results/sweep_result.cpp
   search/journal.cpp search/probing.cpp search/progress.cpp search/space.cpp search/sweep.cpp search/tasks.cpp

@@ -42,9 +42,9 @@ TEST_F(Benchmarks, TheHeuristicIsTimedBesideAPinnedSchedule) {
   const Schedule pinned{common_math(), 8, 256, 2, 1, 1, 0, 0};
   const Json down = run(CHORD_LAYOUT_MASKED, {.schedule = pinned, .untuned = true})["projections"][1];
   EXPECT_EQ(down["schedule"], name_of(pinned));
-  EXPECT_EQ(
-      down["untuned"]["schedule"],
-      name_of(heuristic_schedule({CHORD_LAYOUT_MASKED, 4, 512, 256, bare_under_test().format}, 64, arch())));
+  EXPECT_EQ(down["untuned"]["schedule"],
+            name_of(heuristic_schedule({CHORD_LAYOUT_MASKED, 4, 512, 256, bare_under_test().format}, 64,
+                                       arch(), current_card().sms)));
   EXPECT_GT(down["untuned"]["us"], 0);
 }
 

@@ -9,7 +9,11 @@
 namespace chord {
 
 void GpuTest::SetUp() {
-  if (guarded(current_device) == CHORD_UNSUPPORTED_DEVICE) {
+  const chord_status status = guarded(current_device);
+  if (status == CHORD_INVALID_SETTING &&
+      std::string_view(chord_last_error()).find("asks for more") != std::string::npos)
+    GTEST_SKIP() << chord_last_error();
+  if (status == CHORD_UNSUPPORTED_DEVICE) {
     const char* required = std::getenv("CHORD_REQUIRE_GPU");
     if (required != nullptr && std::string_view(required) == "1")
       FAIL() << "CHORD_REQUIRE_GPU is set: " << chord_last_error();
@@ -39,10 +43,9 @@ std::vector<Schedule> each_kernel(int experts, int format) {
   for (const Variant& v : kVariants) {
     if (!runs_on(v, format, current_device().target.arch)) continue;
     for (const int stream_k : {0, 1}) {
-      Schedule s{v.math, v.max_block_m, v.block_n, 0, v.ctas_per_sm, 1, stream_k, stream_k};
-      s.stages = deepest_stages(s, {CHORD_LAYOUT_INDEXED, experts, 0, CHORD_MAX_DIMENSION, format},
-                                current_device().target.arch);
-      schedules.push_back(s);
+      schedules.push_back(nearest_runnable(
+          {v.math, v.max_block_m, v.block_n, kMaxStages, v.ctas_per_sm, 1, stream_k, stream_k},
+          {CHORD_LAYOUT_INDEXED, experts, 0, CHORD_MAX_DIMENSION, format}, current_device().target.arch));
     }
   }
   return schedules;

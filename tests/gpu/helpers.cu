@@ -55,9 +55,10 @@ void count_unlike_sevens(const uint16_t* matrix, int64_t rows, int width, float 
 }
 
 void hold_sms(int sms, Hold* hold, cudaStream_t stream) {
-  constexpr int kAllSharedMemory = 227 * 1024;
-  cudaFuncSetAttribute(hold_sm, cudaFuncAttributeMaxDynamicSharedMemorySize, kAllSharedMemory);
-  hold_sm<<<sms, 1, kAllSharedMemory, stream>>>(hold);
+  int all_shared_memory = 0;
+  cudaDeviceGetAttribute(&all_shared_memory, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0);
+  cudaFuncSetAttribute(hold_sm, cudaFuncAttributeMaxDynamicSharedMemorySize, all_shared_memory);
+  hold_sm<<<sms, 1, all_shared_memory, stream>>>(hold);
 }
 
 }  // namespace chord

@@ -84,7 +84,7 @@ TEST(BlockEntries, TheyAreStoredReplacedCheckedAndExplained) {
   EXPECT_THAT(check_tables(store).failures, testing::IsEmpty());
   EXPECT_THAT(diff_tables(before, after), HasSubstr("up to 1 tokens -> one launch up to 2 tokens"));
   const auto explained = [&](int tokens) {
-    return explain_block({{"t", after}}, {90, "h200", 0}, kKimi, tokens);
+    return explain_block({{"t", after}}, {90, "h200", 132}, kKimi, tokens);
   };
   EXPECT_THAT(explained(2), HasSubstr("runs in    one launch"));
   EXPECT_THAT(explained(3), HasSubstr("110 us in one launch and 100 us in several"));

@@ -60,7 +60,7 @@ class CliffBackend : public FakeBackend {
 };
 
 Resolver served_from(const fs::path& folder, const std::string& card = "h200") {
-  return resolver_over(read_table(folder, 90), card);
+  return resolver_over(read_table(folder, 90), card, 132);
 }
 
 std::set<std::pair<Problem, int64_t>> measured_sizes(const fs::path& folder) {

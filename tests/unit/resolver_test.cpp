@@ -116,7 +116,7 @@ TEST(Resolver, EveryFormatSurvivesATablesKeyAndHasAHeuristicThatRuns) {
     set_problem_fields(key, problem);
     EXPECT_EQ(problem_fields(key), problem) << key;
     for (const int64_t rows : {0, 8, 5000, CHORD_MAX_ROWS})
-      EXPECT_EQ(obstacle(heuristic_schedule(problem, rows, 90), problem, 90), std::nullopt) << key;
+      EXPECT_EQ(obstacle(heuristic_schedule(problem, rows, 90, 132), problem, 90), std::nullopt) << key;
   }
 }
 
@@ -147,19 +147,20 @@ TEST(Resolver, AFormatWithTablesCompilesOnlyTheVariantsThatItsEntriesUse) {
 
 TEST(Resolver, TheHeuristicKeepsFourStagesBesideASecondCta) {
   for (int rows = 1; rows < 8 * kGateUp.experts; ++rows) {
-    const Schedule s = heuristic_schedule(kGateUp, rows, 90);
+    const Schedule s = heuristic_schedule(kGateUp, rows, 90, 132);
     EXPECT_EQ(s.ctas_per_sm, 2) << rows;
     EXPECT_GE(s.stages, 4) << rows;
   }
   for (int64_t rows_per_expert = 1; rows_per_expert < 8; ++rows_per_expert) {
-    EXPECT_EQ(name_of(heuristic_schedule(kGateUp, rows_per_expert * kGateUp.experts, 90)),
+    EXPECT_EQ(name_of(heuristic_schedule(kGateUp, rows_per_expert * kGateUp.experts, 90, 132)),
               rows_per_expert < 4 ? "mma-m32-n128-s6-c2-p1-k1-e0" : "wgmma-m32-n256-s4-c2-p1-k1-e0");
   }
 }
 
 TEST(Resolver, TheHeuristicTakesTheWidestPanelsOnlyWhereALongCallFillsThem) {
   const auto block_n = [](int experts, int n, int arch = 90) {
-    return heuristic_schedule({CHORD_LAYOUT_INDEXED, experts, n, 7168}, int64_t{32} * experts, arch).block_n;
+    return heuristic_schedule({CHORD_LAYOUT_INDEXED, experts, n, 7168}, int64_t{32} * experts, arch, 132)
+        .block_n;
   };
   EXPECT_EQ(block_n(384, 512), 512);
   EXPECT_EQ(block_n(384, 768), 256);
@@ -169,7 +170,7 @@ TEST(Resolver, TheHeuristicTakesTheWidestPanelsOnlyWhereALongCallFillsThem) {
 
 TEST(Resolver, TheHeuristicLeavesEveryCtaSeveralItemsOfAShortK) {
   const auto panels = [](int experts, int n) {
-    return heuristic_schedule({CHORD_LAYOUT_INDEXED, experts, n, 256}, int64_t{80} * experts, 90)
+    return heuristic_schedule({CHORD_LAYOUT_INDEXED, experts, n, 256}, int64_t{80} * experts, 90, 132)
         .panels_per_item;
   };
   EXPECT_EQ(panels(384, 7168), 28);
@@ -179,12 +180,12 @@ TEST(Resolver, TheHeuristicLeavesEveryCtaSeveralItemsOfAShortK) {
 
 TEST(Resolver, TheHeuristicGivesFp8TheTallestTiles) {
   const int64_t rows = int64_t{400} * kGateUp.experts;
-  EXPECT_EQ(heuristic_schedule(kGateUp, rows, 90).block_m, 144);
-  EXPECT_EQ(heuristic_schedule(kGateUp.as(find_format("mxfp4", "fp8")), rows, 90).block_m, 184);
+  EXPECT_EQ(heuristic_schedule(kGateUp, rows, 90, 132).block_m, 144);
+  EXPECT_EQ(heuristic_schedule(kGateUp.as(find_format("mxfp4", "fp8")), rows, 90, 132).block_m, 184);
 }
 
 TEST(Resolver, Fp8NeedsHopper) {
-  EXPECT_THAT([] { heuristic_schedule(kGateUp.as(find_format("mxfp4", "fp8")), 8, 100); },
+  EXPECT_THAT([] { heuristic_schedule(kGateUp.as(find_format("mxfp4", "fp8")), 8, 100, 132); },
               fails_with("need WGMMA, which SM100 does not have"));
 }
 
@@ -199,7 +200,7 @@ TEST(Resolver, TheHeuristicAndEveryCandidateCanRun) {
       for (const int k : {32, 96, 256, 448, 512, 7168}) {
         const Problem problem{CHORD_LAYOUT_MASKED, experts, 520, k};
         for (const int64_t rows : {0, 1, 5000, CHORD_MAX_ROWS}) {
-          EXPECT_EQ(obstacle(heuristic_schedule(problem, rows, arch), problem, arch), std::nullopt);
+          EXPECT_EQ(obstacle(heuristic_schedule(problem, rows, arch, 132), problem, arch), std::nullopt);
           EXPECT_FALSE(first_candidates(problem, rows, arch).empty());
         }
         for (const Schedule& s : unpruned_candidates(problem, 1, arch)) {

@@ -171,7 +171,8 @@ chord_status chord_choose(chord_layout layout, const chord_packed* weights, int6
     chord_resolution& result = require(resolution, "resolution");
     chord::check_range(layout, CHORD_LAYOUT_INDEXED, CHORD_LAYOUT_LAYER, "layout");
     chord::check_range(rows, 0, CHORD_MAX_ROWS, "rows");
-    result = chord::current_device().resolver.resolve(problem, rows,
-                                                      chord::Options::of(settings, settings.schedule));
+    const chord::Resolver& resolver = chord::current_device().resolver;
+    result = resolver.resolve(problem, rows, chord::Options::of(settings, settings.schedule));
+    result.proven = resolver.is_proven(problem) ? 1 : 0;
   });
 }

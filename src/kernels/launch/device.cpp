@@ -19,13 +19,13 @@ namespace {
 Device open_device(int ordinal) {
   cudaDeviceProp properties{};
   check_cuda(cudaGetDeviceProperties(&properties, ordinal), "reading the GPU's properties");
-  const std::string name = static_cast<const char*>(properties.name);
-  const Target target{properties.major * 10 + properties.minor, card_of(name),
-                      properties.multiProcessorCount};
+  std::string name = static_cast<const char*>(properties.name);
+  Target target{properties.major * 10 + properties.minor, card_of(name), properties.multiProcessorCount};
   check_supported(name, target.arch);
+  const Environment& settings = environment();
+  if (settings.simulation) settings.simulation->apply(name, target);
   load_kernels(target.arch);
 
-  const Environment& settings = environment();
   const Table overlay = settings.tables.contains(target.arch) ? settings.tables.at(target.arch) : Table{};
   Resolver resolver(target, laid_over(overlay, builtin_entries(target.arch), target), settings.pins);
   std::vector<std::string> notices = overlay.notices();

@@ -100,7 +100,7 @@ void launch(const GemmCall& gemm, const RoutedRows& rows, const Schedule& schedu
   set_operands(params, gemm, rows);
   Schedule compiled = schedule;
   compiled.block_m = std::min(schedule.block_m, tallest_tile(variant, kKernelSets.at(kernel_set).general,
-                                                             architecture(target.arch).has_wgmma));
+                                                             architecture(target.code_arch).has_wgmma));
   apply_schedule(params, compiled, problem, rows.expected_rows, target.arch,
                  target.sms_within(gemm.context.sm_limit));
   set_workspace(params, gemm.context.workspace, target.sms);

@@ -16,12 +16,12 @@ std::string name_of(const BlockShape& s) {
 // blocks of few bytes, on cards like those that it was measured on.
 int heuristic_block_tokens(const BlockShape& s, const Target& target) {
   constexpr std::array<std::string_view, 5> kCards{"h100", "h200", "h200-nvl", "h800", "gh200"};
-  constexpr double kChannelsForAllSms = 132 * 32;  // in down; with fewer, some SMs read nothing
+  const double channels_for_all_sms = 32.0 * target.sms;  // in down; with fewer, some SMs read nothing
   if (std::ranges::count(kCards, target.card) == 0) return 0;
   const int halves = s.gated ? 2 : 1;
   const auto bytes = [&](int n, int k) { return static_cast<double>(expert_bytes(s.format, n, k)); };
   const double expert = bytes(halves * s.width, s.hidden) +
-                        bytes(s.hidden, s.width) * std::max(1.0, kChannelsForAllSms / s.hidden);
+                        bytes(s.hidden, s.width) * std::max(1.0, channels_for_all_sms / s.hidden);
   const double dense = 2.0 * s.hidden * ((s.has_router ? s.all_experts : 0) + (halves + 1) * s.shared_width);
   const double most_tokens = s.has_router ? 2 : 1;
   const double most_bytes = s.has_router ? 72e6 : 32e6;  // the router's GEMM is most of what it saves

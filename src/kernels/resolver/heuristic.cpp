@@ -6,8 +6,6 @@
 namespace chord {
 namespace {
 
-constexpr int kSms = 132;  // the limits below were fitted on such cards
-
 /// What decides a schedule.
 struct Load {
   double rows;  // of each expert
@@ -15,10 +13,11 @@ struct Load {
   bool in_fp8;
   packed::Extent extent;
   int64_t strips;  // of the experts that have rows
+  int sms;
 
   [[nodiscard]] bool is_long() const {
     constexpr int64_t kStepsOfEachSm = 60;
-    return strips * extent.steps >= kStepsOfEachSm * kSms && strips >= int64_t{2} * kSms;
+    return strips * extent.steps >= kStepsOfEachSm * sms && strips >= int64_t{2} * sms;
   }
   [[nodiscard]] bool fills_widest_panels() const {
     constexpr int kStripsThatHidePadding = 20;
@@ -27,7 +26,7 @@ struct Load {
   /// How many tiles times panels a schedule makes of it, for each CTA.
   [[nodiscard]] double waves(const Schedule& s) const {
     return static_cast<double>(strips) * packed::kStripChannels / s.block_n * std::ceil(rows / s.block_m) /
-           (kSms * s.ctas_per_sm);
+           (sms * s.ctas_per_sm);
   }
 };
 
@@ -92,11 +91,14 @@ bool prefers_evict_first(const Problem& problem, int64_t rows) {
          kShortStreamBytes;
 }
 
-Schedule heuristic_schedule(const Problem& problem, int64_t rows, int arch) {
+Schedule heuristic_schedule(const Problem& problem, int64_t rows, int arch, int sms) {
   const packed::Extent extent = packed::Extent::of(problem.n, problem.k);
-  const Load load{static_cast<double>(rows) / problem.experts, !is_grouped(problem.layout),
-                  kFormats.at(problem.format).rows == RowType::kFp8, extent,
-                  std::min<int64_t>(rows, problem.experts) * extent.strips};
+  const Load load{static_cast<double>(rows) / problem.experts,
+                  !is_grouped(problem.layout),
+                  kFormats.at(problem.format).rows == RowType::kFp8,
+                  extent,
+                  std::min<int64_t>(rows, problem.experts) * extent.strips,
+                  sms};
   Schedule s = shape_for(load);
   if (!runs_on(s.math, arch) && s.ctas_per_sm == 2) s.block_n = 128;  // which every format has
   if (has_short_k(problem)) {

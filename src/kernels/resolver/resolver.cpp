@@ -37,6 +37,7 @@ Resolver::Resolver(Target target, const std::vector<Entry>& entries, Pins pins)
                                      name_of(entry.schedule), name_of(runnable)));
       entry.schedule = runnable;
     }
+    has_builtin_measurements_ |= entry.measured && !entry.from_environment;
     shapes_.insert(entry.problem.shape());
     entries_[entry.problem].push_back(std::move(entry));
   }
@@ -47,6 +48,16 @@ Resolver::Resolver(Target target, const std::vector<Entry>& entries, Pins pins)
 
 bool Resolver::has_measurements() const {
   return std::ranges::any_of(entries_, [](const auto& group) { return group.second.front().measured; });
+}
+
+bool Resolver::is_proven(const Problem& problem) const {
+  if (has_builtin_measurements_) return true;
+  const auto is_tuned = [&](const Problem& one) {
+    const auto group = entries_.find(one);
+    return group != entries_.end() && is_exact(group->second.front());
+  };
+  return is_tuned(problem) ||
+         (problem.layout == CHORD_LAYOUT_LAYER && is_tuned(problem.in(CHORD_LAYOUT_INDEXED)));
 }
 
 const Entry* Resolver::entry_for(const Problem& problem, int64_t rows) const {
@@ -89,16 +100,21 @@ bool Resolver::is_borrowed(const Entry& entry, const Problem& problem) const {
 chord_resolution Resolver::look_up(const Problem& problem, int64_t rows) const {
   const Entry* e = best_entry(problem, rows);
   if (e == nullptr)
-    return {heuristic_schedule(problem, rows, target_.arch), CHORD_ORIGIN_HEURISTIC, "", 0, 0, 0};
+    return {
+        heuristic_schedule(problem, rows, target_.arch, target_.sms), CHORD_ORIGIN_HEURISTIC, "", 0, 0, 0, 0};
   Schedule schedule = e->schedule;
   if (e->problem.format != problem.format) {
     // The tile's shape matters more than the instruction family.
     if (variant_of(schedule, problem.format) == nullptr) schedule.math = main_math(target_.arch);
     schedule = nearest_runnable(schedule, problem, target_.arch);
   }
-  return {schedule,        is_borrowed(*e, problem) ? CHORD_ORIGIN_BORROWED : CHORD_ORIGIN_EXACT,
-          e->card.c_str(), e->rows_min,
-          e->rows_max,     e->from_environment ? 1 : 0};
+  return {schedule,
+          is_borrowed(*e, problem) ? CHORD_ORIGIN_BORROWED : CHORD_ORIGIN_EXACT,
+          e->card.c_str(),
+          e->rows_min,
+          e->rows_max,
+          e->from_environment ? 1 : 0,
+          0};
 }
 
 chord_resolution Resolver::resolve(const Problem& problem, int64_t rows, const Options& options) const {
@@ -113,7 +129,7 @@ chord_resolution Resolver::resolve(const Problem& problem, int64_t rows, const O
       refuse("context.schedule {} is not batch-invariant, which needs {} and no stream-K", name_of(given),
              name_of(main_math(target_.arch)));
     }
-    return {given, CHORD_ORIGIN_PINNED, "", 0, 0, 0};
+    return {given, CHORD_ORIGIN_PINNED, "", 0, 0, 0, 0};
   }
 
   chord_resolution result = look_up(problem, rows);

@@ -15,6 +15,7 @@ struct Target {
   int arch;
   std::string card;
   int sms;
+  int code_arch = arch;  // whose machine code runs, which is another only under CHORD_SIMULATE
 
   /// Those that a call with this chord_context.sm_limit may use.
   [[nodiscard]] int sms_within(int limit) const { return limit > 0 && limit < sms ? limit : sms; }
@@ -57,6 +58,9 @@ class Resolver {
   /// Whether any entry was measured, and so any card of this architecture has run the kernels.
   [[nodiscard]] bool has_measurements() const;
 
+  /// As chord_resolution.proven.
+  [[nodiscard]] bool is_proven(const Problem& problem) const;
+
   /// One line for each entry whose schedule no longer exists.
   [[nodiscard]] const std::vector<std::string>& notices() const { return notices_; }
 
@@ -69,6 +73,7 @@ class Resolver {
   std::map<Problem, std::vector<Entry>> entries_;  // best first
   std::set<Problem> shapes_;  // of the entries, so that an untuned call does not search every format
   std::vector<std::string> notices_;
+  bool has_builtin_measurements_ = false;
 };
 
 }  // namespace chord

@@ -97,7 +97,16 @@ Schedule nearest_runnable(Schedule s, const Problem& problem, int arch) {
   }
   s.block_m =
       std::clamp(round_up(s.block_m, kRowGroup), kRowGroup, variant_of(s, problem.format)->max_block_m);
-  s.stages = std::clamp(s.stages, kMinStages, deepest_stages(s, problem, arch));
+  // Where shared memory is short, the tile shrinks. If even the shortest does not fit, a CTA takes a whole
+  // SM.
+  const auto fits = [&](int block_m) {
+    Schedule shorter = s;
+    shorter.block_m = block_m;
+    return deepest_stages(shorter, problem, arch) >= kMinStages;
+  };
+  if (!fits(kRowGroup)) s.ctas_per_sm = 1;
+  while (s.block_m > kRowGroup && !fits(s.block_m)) s.block_m -= kRowGroup;
+  s.stages = std::max(kMinStages, std::min(s.stages, deepest_stages(s, problem, arch)));
   s.panels_per_item = std::clamp(s.panels_per_item, 1, kMaxPanelsPerItem);
   return s;
 }

@@ -61,8 +61,8 @@ std::string check_model(const char* weights, const char* activations, bool zero_
   return chord_format_name(format);
 }
 
-std::tuple<std::string, bool> entry_of(const std::string& layout, const Shape& shape, int64_t rows,
-                                       const std::string& format) {
+chord_resolution resolution_of(const std::string& layout, const Shape& shape, int64_t rows,
+                               const std::string& format) {
   const std::map<std::string, chord_layout> layouts{{"indexed", CHORD_LAYOUT_INDEXED},
                                                     {"contiguous", CHORD_LAYOUT_CONTIGUOUS},
                                                     {"masked", CHORD_LAYOUT_MASKED},
@@ -70,12 +70,22 @@ std::tuple<std::string, bool> entry_of(const std::string& layout, const Shape& s
   const chord_packed weights = with_no_memory(shape, format);
   chord_resolution resolution{};
   check(chord_choose(layouts.at(layout), &weights, rows, nullptr, &resolution));
+  return resolution;
+}
+
+std::tuple<std::string, bool> entry_of(const std::string& layout, const Shape& shape, int64_t rows,
+                                       const std::string& format) {
+  const chord_resolution resolution = resolution_of(layout, shape, rows, format);
   return {resolution.card, resolution.from_environment != 0};
 }
 
-std::tuple<std::string, std::string, bool> describe_device() {
+bool is_proven(const std::string& layout, const Shape& shape, const std::string& format) {
+  return resolution_of(layout, shape, 1, format).proven != 0;
+}
+
+std::tuple<std::string, std::string> describe_device() {
   const chord_device device = describe_current_gpu();
-  return {device.name, fmt::format("sm{}", device.arch), device.measured != 0};
+  return {device.name, fmt::format("sm{}", device.arch)};
 }
 
 }  // namespace
@@ -94,6 +104,7 @@ NB_MODULE(_native, module) {
              arg("max_tokens") = 0);
   module.def("indexed_block_size", &chord_indexed_block_size);
   module.def("entry_of", &entry_of);
+  module.def("is_proven", &is_proven);
   module.def("describe_device", &describe_device);
   define_launches(module);
 }

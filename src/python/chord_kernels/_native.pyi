@@ -168,5 +168,8 @@ def quantize_rows(
 def entry_of(layout: str, shape: Shape, rows: int, format: str, /) -> tuple[str, bool]:
     """The entry's card, or "" for none; and whether it is from CHORD_TABLES."""
 
-def describe_device() -> tuple[str, str, bool]:
-    """The current GPU's name and architecture, and whether any table entry for it was measured."""
+def is_proven(layout: str, shape: Shape, format: str, /) -> bool:
+    """Whether this GPU's architecture has built-in measurements, or the shape was tuned on this card."""
+
+def describe_device() -> tuple[str, str]:
+    """The current GPU's name and architecture."""

@@ -94,7 +94,7 @@ ProjectionResult Bench::run(const Scenario& scenario, bool with_untuned) {
     result.peers.push_back(peer.load(backend_.gemm(), scenario));
     contenders.emplace_back([&peer](double seconds) { return peer.sustained_us(seconds); });
   }
-  const Schedule untuned = heuristic_schedule(problem, scenario.rows(), report_.card.arch);
+  const Schedule untuned = heuristic_schedule(problem, scenario.rows(), report_.card.arch, report_.card.sms);
   if (with_untuned && untuned != schedule) contenders.push_back(checked(untuned, problem));
   const std::vector<Timing> timings = time_in_rounds(contenders, options_.seconds);
   result.time = timings.front();

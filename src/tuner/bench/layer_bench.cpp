@@ -101,7 +101,7 @@ Schedule resolved(const chord_packed& weights, const LayerCall& call) {
 
 Schedule untuned(const chord_packed& weights, const LayerCall& call) {
   return heuristic_schedule(problem_of(CHORD_LAYOUT_LAYER, weights), expected_rows(call),
-                            current_device().target.arch);
+                            current_device().target.arch, current_device().target.sms);
 }
 
 Graph graph_of(LayerCall call) {

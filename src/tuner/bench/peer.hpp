@@ -17,13 +17,18 @@ struct PeerKind {
   const char* title;
   const char* package;  // for pip
   const char* colour;   // in plots
+  bool (*serves)(int format);
 };
 
+constexpr bool is_in_fp8(int format) { return kFormats.at(format).rows == RowType::kFp8; }
+
 inline constexpr std::array kPeers{
-    PeerKind{"cutlass", "CUTLASS", "vllm", "#e69f00"},
-    PeerKind{"humming", "Humming", "'humming-kernels[cu13]'", "#d55e00"},
-    PeerKind{"humming_rows", "Humming with a scale for each row", "'humming-kernels[cu13]'", "#cc79a7"},
-    PeerKind{"marlin", "Marlin", "vllm", "#009e73"},
+    PeerKind{"cutlass", "CUTLASS", "vllm", "#e69f00",
+             [](int format) { return format == format_named("int4-g128-fp8"); }},
+    PeerKind{"humming", "Humming", "'humming-kernels[cu13]'", "#d55e00", [](int) { return true; }},
+    PeerKind{"humming_rows", "Humming with a scale for each row", "'humming-kernels[cu13]'", "#cc79a7",
+             is_in_fp8},
+    PeerKind{"marlin", "Marlin", "vllm", "#009e73", [](int format) { return !is_in_fp8(format); }},
 };
 
 const PeerKind& peer_named(const std::string& name);

@@ -7,11 +7,10 @@
 #include <mutex>
 
 #include "launch/launch_policy.hpp"
+#include "resolver/heuristic.hpp"
 
 namespace chord {
 namespace {
-
-constexpr int kSms = 132;
 
 struct MachineCode {
   std::string_view part;  // a kernel set's name, "layer", "block", "reordered", or the type of a layer's rows
@@ -55,7 +54,7 @@ void add_launches(Hash& hash, const Schedule& schedule, const Problem& problem, 
     if (is_layer && rows <= kSmallBatchRows) p.routing.kind = RoutingParams::Kind::kChoices;
     p.routing.used_slots = &kSlots;
     p.routing.slots_per_label = Divisor::of(8 << rows % 4);
-    apply_schedule(p, schedule, problem, rows, arch, kSms);
+    apply_schedule(p, schedule, problem, rows, arch, kUsualSms);
     const Rings& r = p.rings;
     hash.add({p.evict_first ? 1 : 0, p.early_weights ? 1 : 0, p.tile_per_block ? 1 : 0, p.block_m.value,
               p.work.panels.value, p.work.units_per_item.value, p.work.ctas.value, p.work.stream_k ? 1 : 0,
@@ -92,7 +91,7 @@ std::string compute_hash(int arch, int format, bool is_layer) {
     if (rows == RowType::kFp8) {
       hash.add_machine_code(kFormats.at(format).reorders_rows ? "reordered" : name_of(rows), arch);
       for (int count = 1; count <= CHORD_MAX_ROWS; count = next_count(count))
-        hash.add({quantize_blocks(count, kSms), warm_pieces(nullptr, 1 << 30, count / 32, count).bytes});
+        hash.add({quantize_blocks(count, kUsualSms), warm_pieces(nullptr, 1 << 30, count / 32, count).bytes});
     }
     for (int routes = 1; routes <= CHORD_MAX_ROWS; routes = next_count(routes))
       hash.add({sort_grid(routes).blocks, sort_grid(routes).warp_shift});

@@ -13,6 +13,7 @@ namespace {
 
 // A taller block_m costs only stages, so each of these is about the tallest at some depth of the ring.
 constexpr std::array kBlockMs{32, 64, 96, 144};
+constexpr std::array kBlockMsInLittleMemory{16, 32, 48, 64};
 constexpr std::array kEveryBlockM{16, 32, 40, 64, 96, 128, 144, 152};
 
 std::vector<int> block_ms(const Variant& variant, std::span<const int> wanted) {
@@ -26,6 +27,7 @@ std::vector<int> item_sizes(const Problem& problem) {
   return has_short_k(problem) ? std::vector{1, 4, 14, 28} : std::vector{1};
 }
 
+/// Before they are fitted to the card.
 std::vector<Schedule> every_shape(const Problem& problem, int64_t rows, int arch,
                                   std::span<const int> heights) {
   const int evict_first = prefers_evict_first(problem, rows) ? 1 : 0;
@@ -35,13 +37,22 @@ std::vector<Schedule> every_shape(const Problem& problem, int64_t rows, int arch
     for (const int block_m : block_ms(variant, heights)) {
       for (const int panels : item_sizes(problem)) {
         for (const int stream_k : {0, 1}) {
-          Schedule s{variant.math,        block_m, variant.block_n, 0,
-                     variant.ctas_per_sm, panels,  stream_k,        evict_first};
-          s.stages = preferred_stages(s, problem, arch);
-          schedules.push_back(s);
+          schedules.push_back({variant.math, block_m, variant.block_n, 0, variant.ctas_per_sm, panels,
+                               stream_k, evict_first});
         }
       }
     }
+  }
+  return schedules;
+}
+
+/// Several shapes may shrink to one.
+std::vector<Schedule> fitted(const std::vector<Schedule>& shapes, const Problem& problem, int arch) {
+  std::vector<Schedule> schedules;
+  for (const Schedule& shape : shapes) {
+    Schedule s = nearest_runnable(shape, problem, arch);
+    s.stages = preferred_stages(s, problem, arch);
+    if (std::ranges::count(schedules, s) == 0) schedules.push_back(s);
   }
   return schedules;
 }
@@ -67,9 +78,11 @@ bool suits(const Schedule& s, const Problem& problem, int64_t rows, int arch) {
 }  // namespace
 
 std::vector<Schedule> first_candidates(const Problem& problem, int64_t rows, int arch) {
-  std::vector<Schedule> schedules = every_shape(problem, rows, arch, kBlockMs);
+  constexpr int kLittleKib = 128;
+  std::vector<Schedule> schedules = every_shape(
+      problem, rows, arch, architecture(arch).shared_kib < kLittleKib ? kBlockMsInLittleMemory : kBlockMs);
   std::erase_if(schedules, [&](const Schedule& s) { return !suits(s, problem, rows, arch); });
-  return schedules;
+  return fitted(schedules, problem, arch);
 }
 
 std::vector<Schedule> variations(const Schedule& schedule, const Problem& problem, int arch) {
@@ -84,7 +97,7 @@ std::vector<Schedule> variations(const Schedule& schedule, const Problem& proble
 }
 
 std::vector<Schedule> unpruned_candidates(const Problem& problem, int64_t rows, int arch) {
-  return every_shape(problem, rows, arch, kEveryBlockM);
+  return fitted(every_shape(problem, rows, arch, kEveryBlockM), problem, arch);
 }
 
 }  // namespace chord

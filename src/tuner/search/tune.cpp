@@ -53,6 +53,7 @@ Point point_of(const Task& task, const Card& card, SweepResult result, Coverage 
                                   first.total_experts, draws.size(), traffic, fmt::join(sizes, ", "))},
                      {"seed", first.seed},
                      {"device", card.device},
+                     {"sms", card.sms},
                      {"driver", card.driver},
                      {"toolkit", card.toolkit},
                      {"kernel", code_hash(card.arch, problem.format, problem.layout == CHORD_LAYOUT_LAYER)}},
@@ -71,7 +72,7 @@ class Run {
         results_(tasks_.size()),
         probes_(tasks_.size()),
         sizes_(std::move(sizes)),
-        incumbents_(resolver_over(store.table(card.arch), card_of(card.device))),
+        incumbents_(resolver_over(store.table(card.arch), card_of(card.device), card.sms)),
         card_(card),
         exhaustive_(exhaustive),
         progress_(out, tasks_, card.arch) {}

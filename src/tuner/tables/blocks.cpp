@@ -58,8 +58,7 @@ std::string explain_block(const std::vector<NamedTable>& tables, const Target& t
   const auto way = [&](int most_tokens) {
     return labelled("runs in", tokens <= most_tokens ? "one launch" : "several launches");
   };
-  constexpr int kUsualSms = 132;
-  if (guarded([&] { std::ignore = BlockPlan(shape, tokens, target.arch, kUsualSms, false); }) != CHORD_OK)
+  if (guarded([&] { std::ignore = BlockPlan(shape, tokens, target.arch, target.sms, false); }) != CHORD_OK)
     return way(0) + labelled("reason", chord_last_error());
   for (const auto& [name, table] : tables) {
     if (const TableBlock* block = find_block(table, target.card, shape)) {

@@ -84,7 +84,7 @@ void estimate(const Store& from, const Store& to, const Profile& profile) {
            arch_name(profile.arch));
   }
   write_from(from, to, profile, kEstimateArch, kEstimateBasis,
-             [&](const Measurements& m) { return estimate_entries(m, profile.card); });
+             [&](const Measurements& m) { return estimate_entries(m, profile.card, profile.arch); });
 }
 
 }  // namespace chord

@@ -112,7 +112,7 @@ bool are_same(const std::vector<TableEntry>& some, const std::vector<TableEntry>
   return std::ranges::equal(some, others, {}, content, content);
 }
 
-std::vector<TableEntry> estimate_entries(const Measurements& basis, const std::string& card) {
+std::vector<TableEntry> estimate_entries(const Measurements& basis, const std::string& card, int arch) {
   std::map<int64_t, const Point*> newest;
   std::vector<int64_t> sizes;
   for (const Point& point : basis.points) newest[sizes.emplace_back(point.rows)] = &point;
@@ -122,7 +122,7 @@ std::vector<TableEntry> estimate_entries(const Measurements& basis, const std::s
     std::erase_if(trials, [](const TrialResult& trial) { return trial.schedule.math != CHORD_MATH_MMA; });
     for (const Schedule& schedule : fastest(trials, 1)) {
       Json record = key_of(basis.problem, card, assumed_range(rows, sizes, basis.problem.experts));
-      record["schedule"] = name_of(schedule);
+      record["schedule"] = name_of(nearest_runnable(schedule, basis.problem, arch));
       record["source"] = "estimated";
       record["basis"] = basis.card;
       entries.push_back(parse_entry(record));

@@ -17,7 +17,8 @@ std::vector<int64_t> sizes_of(const std::vector<TableEntry>& entries);
 /// In any order of their fields.
 bool are_same(const std::vector<TableEntry>& some, const std::vector<TableEntry>& others);
 
-/// Entries for a card that was not measured: each point's fastest mma.sync candidate, and no time.
-std::vector<TableEntry> estimate_entries(const Measurements& basis, const std::string& card);
+/// Entries for a card that was not measured: each point's fastest mma.sync candidate, fitted to `arch`, and
+/// no time.
+std::vector<TableEntry> estimate_entries(const Measurements& basis, const std::string& card, int arch);
 
 }  // namespace chord

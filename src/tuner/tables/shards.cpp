@@ -22,13 +22,16 @@ class Merger {
     try {
       const Json document = parse_json(text);
       if (document.contains("entries"))
-        refuse("it is a table, but only shards and measurements can be merged");
-      if (!document.contains("shard")) return add(parse_measurements(document), path, false);
-      check_format(document, kShardFormat);
-      const Shard shard = parse_shard(text_field(document, "shard"));
-      shards_[{text_field(document, "run"), shard.count}].insert(shard.index);
+        refuse("it is a table, but only shards, reports and measurements can be merged");
+      const bool is_shard = document.contains("shard");
+      if (!is_shard && !document.contains("report")) return add(parse_measurements(document), path, false);
+      check_format(document, is_shard ? kShardFormat : kReportFormat);
+      if (is_shard) {
+        const Shard shard = parse_shard(text_field(document, "shard"));
+        shards_[{text_field(document, "run"), shard.count}].insert(shard.index);
+      }
       for (const Json& part : array_field(document, "measurements"))
-        add(parse_measurements(part), path, true);
+        add(parse_measurements(part), path, is_shard);
     } catch (const std::exception& error) {
       refuse("{}: {}", path.string(), error.what());
     }

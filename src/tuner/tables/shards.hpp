@@ -7,6 +7,8 @@
 
 namespace chord {
 
+constexpr int kReportFormat = 1;
+
 struct Shard {
   int index = 1;  // from 1
   int count = 1;
@@ -22,8 +24,8 @@ Shard parse_shard(const std::string& text);
 std::filesystem::path write_shard(const std::filesystem::path& tables, const std::string& run,
                                   const Shard& shard, const std::vector<Measurements>& measurements);
 
-/// The points of shard files and of measurement files, whatever their order. Two different points of one size
-/// are refused, and a missing shard draws a warning.
+/// The points of shards, reports and measurement files, whatever their order. Two different points of one
+/// size are refused, and a missing shard draws a warning.
 std::vector<Measurements> merge_files(const std::vector<std::filesystem::path>& paths,
                                       std::ostream& warnings);
 

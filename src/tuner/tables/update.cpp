@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "resolver/builtin.hpp"
+#include "resolver/heuristic.hpp"
 #include "resolver/overlay.hpp"
 #include "tables/select.hpp"
 
@@ -17,6 +18,10 @@ bool holds(const Measurements& m, Point point) {
     return format_measurements({m.arch, m.card, m.problem, {kept}}) ==
            format_measurements({m.arch, m.card, m.problem, {point}});
   });
+}
+
+int sms_of(const Point& point) {
+  return point.provenance.contains("sms") ? size_field(point.provenance, "sms") : kUsualSms;
 }
 
 /// An earlier point of the newest one's size stays as long as it serves any rows.
@@ -37,8 +42,8 @@ std::string Unplaced::notice() const {
                      name_of(problem), rows);
 }
 
-Resolver resolver_over(const Table& table, const std::string& card) {
-  const Target target{table.arch, card, 0};
+Resolver resolver_over(const Table& table, const std::string& card, int sms) {
+  const Target target{table.arch, card, sms};
   return {target, laid_over(table, builtin_entries(table.arch), target)};
 }
 
@@ -97,7 +102,8 @@ std::vector<Unplaced> add_points(const Measurements& newer, Measurements& record
     RowRange& range = point.coverage->range;
     const RowRange territory = territory_of(point.rows, sizes_of(entries_of(table, card, problem)));
     range = {std::max(range.low, territory.low), std::min(range.high, territory.high)};
-    range = proven_range(*point.coverage, point.result, resolver_over(table, card), problem, point.rows);
+    range = proven_range(*point.coverage, point.result, resolver_over(table, card, sms_of(point)), problem,
+                         point.rows);
     if (range.empty()) unplaced.push_back({problem, point.rows});
     recorded.points.push_back(std::move(point));
     drop_superseded(recorded);

@@ -15,7 +15,7 @@ struct Unplaced {
 };
 
 /// What a card runs with this table laid over the built-in one.
-Resolver resolver_over(const Table& table, const std::string& card);
+Resolver resolver_over(const Table& table, const std::string& card, int sms);
 
 /// Refuses a card and problem of which the table has an entry that this build cannot run.
 void check_replaceable(const Table& table, const std::string& card, const Problem& problem);

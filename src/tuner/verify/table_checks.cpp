@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "resolver/heuristic.hpp"
 #include "results/code_hash.hpp"
 #include "tables/blocks.hpp"
 #include "tables/select.hpp"
@@ -34,7 +35,7 @@ void check_entries(const Table& table, Findings& findings) {
         fmt::format("{} of the {} entries for {} were measured on other kernel code: run chord tune", stale,
                     table.entries.size(), arch_name(table.arch)));
   }
-  const Resolver resolver({table.arch, "", 0}, table.plain_entries());
+  const Resolver resolver({table.arch, "", kUsualSms}, table.plain_entries());
   std::ranges::copy(table.notices(), std::back_inserter(findings.warnings));
   std::ranges::copy(resolver.notices(), std::back_inserter(findings.warnings));
 }
@@ -70,7 +71,8 @@ void check_estimates(const Table& table, const std::vector<Measurements>& all, F
     for (const auto& [entry, record] : table.entries) {
       if (entry.measured || basis.problem != entry.problem || record.value("basis", Json()) != basis.card)
         continue;
-      if (!current.contains(entry.card)) current[entry.card] = estimate_entries(basis, entry.card);
+      if (!current.contains(entry.card))
+        current[entry.card] = estimate_entries(basis, entry.card, table.arch);
       if (std::ranges::count(current[entry.card], content(record),
                              [](const TableEntry& e) { return content(e.record); }) == 0)
         ++outdated[entry.card];

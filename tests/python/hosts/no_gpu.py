@@ -229,5 +229,6 @@ def install():
     )
     for substitute in substitutes:
         setattr(_launch, substitute.__name__, _after_the_checks(substitute))
-    _native.describe_device = lambda: ("CPU", "sm90", True)
+    _native.describe_device = lambda: ("CPU", "sm90")
+    _native.is_proven = lambda layout, shape, format: True
     _native.entry_of = lambda *problem: ("", False)

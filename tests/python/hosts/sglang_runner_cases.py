@@ -1,6 +1,7 @@
 """SGLang's own MoE layer, loaders and dispatcher under `--moe-runner-backend chord`, against PyTorch."""
 
 import argparse
+import json
 import re
 import sys
 
@@ -10,7 +11,7 @@ import yaml
 
 import _chord_standin
 import reference
-from chord_kernels import _launch
+from chord_kernels import _launch, _native
 from chord_kernels.serving import plugins, profile
 from hosts.checkpoint import Checkpoint, auto_round_config, awq_config, gptq_config, quantization_config
 from hosts.environment import DEVICE
@@ -439,3 +440,39 @@ def test_the_server_writes_its_profile(all_to_all, layouts, tmp_path, monkeypatc
         load_layer(model)
     written = yaml.safe_load((tmp_path / "server.yaml").read_text())
     assert (written["model"]["experts"], written["ep"], written["layouts"]) == (32, 8, layouts)
+
+
+def write_report(folder, **fields):
+    key = {"device": _native.describe_device()[0], "kernels": "int4", "experts": 4, "n": 256, "k": 256}
+    (folder / "reports").mkdir()
+    (folder / "reports/one.json").write_text(json.dumps(key | {"verdict": "Marlin is faster."} | fields))
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_taken", "line"),
+    [
+        ({"wins": ["decode", "prefill"], "loses": []}, True, "is serving"),
+        ({"wins": ["decode"], "loses": ["prefill"]}, True, "found: Marlin is faster."),
+        ({"wins": [], "loses": ["decode", "prefill"]}, False, "found: Marlin is faster."),
+        ({"wins": [], "loses": ["decode"], "k": 512}, True, "is serving"),
+        ({"wins": [], "loses": ["decode"], "device": "Another"}, True, "is serving"),
+        ({}, False, "one.json is no report"),
+    ],
+)
+def test_the_verdict_of_qualify_reaches_the_log(fields, is_taken, line, log, tmp_path, monkeypatch):
+    write_report(tmp_path, **fields)
+    monkeypatch.setenv("CHORD_TABLES", str(tmp_path))
+    model = model_of("int4")
+    with server(model):
+        assert (create_layer(model).runner_backend.value == "chord") == is_taken
+        if is_taken:
+            load_layer(model)
+    assert line in log()[-1]
+
+
+def test_a_shape_that_was_not_measured_on_a_new_architecture_is_left(log, monkeypatch):
+    monkeypatch.setattr(_native, "is_proven", lambda layout, shape, format: shape != (4, 256, 128))
+    model = model_of("int4")
+    with server(model):
+        assert create_layer(model).runner_backend.is_marlin()
+    assert "Run `chord qualify`" in log()[0]

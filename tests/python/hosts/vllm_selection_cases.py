@@ -187,12 +187,17 @@ def test_a_gpu_with_no_binary_is_declined(log, monkeypatch):
     assert_declined({}, "SM80", log, monkeypatch)
 
 
-def test_an_unmeasured_gpu_is_declined_unless_the_user_opts_in(log, monkeypatch):
-    monkeypatch.setattr(_native, "describe_device", lambda: ("NVIDIA B200", "sm100", False))
-    with monkeypatch.context() as patch:
-        assert_declined({}, "no table was measured on sm100", log, patch)
-    monkeypatch.setenv("CHORD_ALLOW_UNMEASURED", "1")
+def test_on_an_unmeasured_architecture_only_tuned_shapes_are_taken(log, monkeypatch):
+    tuned = {("layer", (4, 256, 256), "int4"), ("layer", (4, 256, 128), "int4")}
+    monkeypatch.setattr(_native, "describe_device", lambda: ("NVIDIA B200", "sm100"))
+    monkeypatch.setattr(_native, "is_proven", lambda layout, shape, format: (layout, shape, format) in tuned)
     assert layout_of() == "layer"
+    assert layout_of(parallel=all_to_all("deepep_low_latency")) is None
+    assert "in the masked layout" in log()[-1]
+    assert layout_of(model=model(width=256)) is None
+    assert "not measured on the NVIDIA B200" in log()[-1]
+    monkeypatch.setenv("CHORD_ALLOW_UNMEASURED", "1")
+    assert layout_of(model=model(width=256)) == "layer"
 
 
 @only_stand_in

@@ -226,6 +226,7 @@ typedef struct chord_resolution {
   int64_t rows_min;
   int64_t rows_max;
   int32_t from_environment; /* the entry is from CHORD_TABLES */
+  int32_t proven; /* the architecture has built-in measurements, or this shape was tuned on this card */
 } chord_resolution;
 
 /* The schedule that a call with `rows` local routed rows would run on the current device. Only the shape and

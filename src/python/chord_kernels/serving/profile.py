@@ -56,7 +56,7 @@ def profile_of(
     """Layers that are alike share one. A second kind, such as a draft model's, gets FILE-2, and so on."""
     if not (name := os.environ.get(_VARIABLE)):
         return None
-    (gate_up, down), (card, arch, _) = projections, _native.describe_device()
+    (gate_up, down), (card, arch) = projections, _native.describe_device()
     checkpoint = down.checkpoint
     model: dict[str, Any] = {
         "experts": down.experts * ep,

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from chord_kernels import __version__, _native
+from chord_kernels.serving.card import losing_verdict
 from chord_kernels.serving.projection import Projection
 from chord_kernels.serving.support import Declined, Unknown, switched_on
 
@@ -21,7 +22,7 @@ def say_once(message: str, level: int = logging.INFO) -> None:
 
 
 def serving(layout: str, projections: Sequence[Projection]) -> None:
-    name, arch, _ = _native.describe_device()
+    name, arch = _native.describe_device()
     format, sources = projections[0].checkpoint.packed_format, set()
     for p in projections:
         for rows in _TYPICAL_ROWS:
@@ -39,6 +40,8 @@ def serving(layout: str, projections: Sequence[Projection]) -> None:
         kind += f" {weights.upper()}"
     rows_in = "" if weights == format else " with FP8 activations"
     say_once(f"chord {__version__} is serving {kind} MoE layers{rows_in} on the {name}, from {tables}")
+    if verdict := losing_verdict(projections[0]):
+        say_once(f"For these layers on the {name}, `chord qualify` found: {verdict.text}", logging.WARNING)
 
 
 def left(layer: Any, experts: int, engine: str, reason: Declined) -> None:

@@ -1,4 +1,4 @@
-"""Which layers and GPUs chord serves, in either engine."""
+"""Which layers chord serves, in either engine."""
 
 import contextlib
 import os
@@ -48,16 +48,3 @@ def type_name(dtype: object) -> str:
     """The library's name for a type of PyTorch's or Humming's."""
     name = str(dtype).removeprefix("torch.")
     return _TYPE_NAMES.get(name, name)
-
-
-def require_device(allow_unmeasured: bool, activations: str = "bf16") -> None:
-    try:
-        name, arch, measured = _native.describe_device()
-    except _native.UnsupportedDevice as error:
-        raise Declined(str(error)) from error
-    require(activations != "fp8" or arch == "sm90", f"chord has FP8 kernels for sm90, but not for {arch}")
-    require(
-        measured or allow_unmeasured or switched_on("CHORD_ALLOW_UNMEASURED"),
-        f"no table was measured on {arch}, the {name}'s architecture; "
-        "set CHORD_TABLES to a result of `chord tune`, or CHORD_ALLOW_UNMEASURED=1",
-    )

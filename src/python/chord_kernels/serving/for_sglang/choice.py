@@ -6,7 +6,6 @@ from sglang.srt.layers.moe.utils import get_moe_a2a_backend
 from sglang.srt.runtime_context import get_exec, get_model, get_parallel
 
 from chord_kernels.activations import Activation
-from chord_kernels.serving import support
 from chord_kernels.serving.checkpoint import MODELOPT_NVFP4, Checkpoint
 from chord_kernels.serving.support import require
 
@@ -33,7 +32,6 @@ def require_features(layer: Any, checkpoint: Checkpoint, activation: Activation)
     require(load not in _PROCESSED_LOADS, f"--load-format {load} holds weights in another kernel's form")
     require(get_model().weight_cache_mode == "off", "a weight cache shares its weights with other processes")
     _require_all_to_all(checkpoint)
-    support.require_device(allow_unmeasured=False, activations=checkpoint.activations)
 
 
 def _require_all_to_all(checkpoint: Checkpoint) -> None:

@@ -11,7 +11,7 @@ from sglang.srt.layers.quantization.unquant import UnquantizedFusedMoEMethod
 from sglang.srt.runtime_context import get_schedule
 
 from chord_kernels.activations import Activation
-from chord_kernels.serving import parameters, report, support
+from chord_kernels.serving import card, parameters, report, support
 from chord_kernels.serving.checkpoint import COMPRESSED_INT4, Checkpoint
 from chord_kernels.serving.for_sglang import checkpoints, choice, lora
 from chord_kernels.serving.for_sglang.activation import activation_of
@@ -102,6 +102,7 @@ class ChordMoEMethod(FusedMoEMethodBase):
             layer, functools.partial(self.loader.create_weights, layer=layer, **options)
         )
         self.projections = _projections(layer, checkpoint, activation)
+        card.require_served(_layouts(), self.projections)
         lora.require_served(layer, self.projections[1])
         if (checkpoint.format, checkpoint.activations) == ("int4", "fp8"):
             for scales in (getattr(layer, f"{p.prefix}_{checkpoint.scales}") for p in self.projections):

@@ -10,10 +10,11 @@ from vllm.model_executor.layers.quantization.utils.quant_utils import kMxfp8Dyna
 from vllm.platforms import current_platform
 
 from chord_kernels.activations import Activation
-from chord_kernels.serving import support
+from chord_kernels.serving import card, support
 from chord_kernels.serving.checkpoint import Checkpoint
 from chord_kernels.serving.for_vllm.activation import activation_of
 from chord_kernels.serving.for_vllm.standin import has_real_humming
+from chord_kernels.serving.projection import projections_of
 from chord_kernels.serving.support import Declined, require
 
 # A model's own subclass may look inside the method that it expects.
@@ -59,10 +60,14 @@ def accept(layer: Any, method: Any, checkpoint: Checkpoint, last_resort: bool) -
     if (activation := activation_of(layer, checkpoint.interleaved)) is None:
         raise Declined(f"chord does not have its activation, {moe.activation.value}")
     checkpoint.require_served_in(moe.in_dtype, moe.has_bias, activation)
-    _require_sizes(moe, method, checkpoint)
+    sizes = _served_sizes(moe, method, checkpoint)
     require(current_platform.is_cuda(), f"vLLM's platform is {current_platform.device_name}, not CUDA")
-    support.require_device(last_resort, checkpoint.activations)
+    card.require_served([layout_of(moe)], projections_of(checkpoint, *sizes, activation), last_resort)
     return activation
+
+
+def layout_of(moe: Any) -> str:
+    return "masked" if moe.use_batched_activation_format else "layer"
 
 
 def _setting(engine: Any, *path: str) -> Any:
@@ -118,8 +123,8 @@ def _require_features(layer: Any, moe: Any) -> None:
     require(not has_all_to_all or backend in _ALL_TO_ALLS, f"its all-to-all is {backend}")
 
 
-def _require_sizes(moe: Any, method: Any, checkpoint: Checkpoint) -> None:
-    """As `method` will pad them, and for the largest batch, so that no limit first shows while serving."""
+def _served_sizes(moe: Any, method: Any, checkpoint: Checkpoint) -> tuple[int, int, int]:
+    """As `method` will pad them. It checks the largest batch, so no limit first shows while serving."""
     hidden, width = method.maybe_roundup_sizes(
         moe.hidden_dim, moe.intermediate_size_per_partition, moe.in_dtype, moe.moe_parallel_config
     )
@@ -129,3 +134,4 @@ def _require_sizes(moe: Any, method: Any, checkpoint: Checkpoint) -> None:
     if moe.use_batched_activation_format:
         rows = moe.ep_size * moe.max_num_tokens * moe.num_local_experts
         support.require_served(**shape, top_k=1, max_tokens=rows)
+    return moe.num_local_experts, hidden, width

@@ -9,7 +9,7 @@ from vllm.model_executor.layers.fused_moe.fused_moe_method_base import FusedMoEM
 from chord_kernels.activations import Activation
 from chord_kernels.serving import parameters, report
 from chord_kernels.serving.checkpoint import Checkpoint
-from chord_kernels.serving.for_vllm import experts, kernels, standin
+from chord_kernels.serving.for_vllm import choice, experts, kernels, standin
 from chord_kernels.serving.profile import profile_of
 from chord_kernels.serving.projection import projections_of
 from chord_kernels.serving.support import Declined, declining_if_changed, require
@@ -31,7 +31,7 @@ class ChordMoEMethod(FusedMoEMethodBase):
         super().__init__(loader.moe)
         self.loader, self.checkpoint, self.activation = loader, checkpoint, activation
         self.last_resort = last_resort
-        self.layout = "masked" if self.moe.use_batched_activation_format else "layer"
+        self.layout = choice.layout_of(self.moe)
         self.experts_cls = _EXPERTS[self.layout]
 
     @property

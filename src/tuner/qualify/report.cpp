@@ -1,0 +1,80 @@
+#include "qualify/report.hpp"
+
+#include <cmath>
+
+#include "base/error.hpp"
+#include "tables/blocks.hpp"
+#include "tables/shards.hpp"
+
+namespace chord {
+namespace {
+
+std::filesystem::path place_of(const std::string& card, const Problem& gate_up) {
+  check_card(card);
+  return std::filesystem::path("reports") / fmt::format("{}-{}.json", card, name_of(gate_up));
+}
+
+Json record_of(const Comparison& c) {
+  const auto rounded = [](double us) { return std::round(us * 100) / 100; };
+  return {{"tokens", c.tokens},
+          {"chord_us", rounded(c.chord_us)},
+          {"peer", c.peer},
+          {"peer_us", rounded(c.peer_us)}};
+}
+
+}  // namespace
+
+std::filesystem::path write_report(const Store& store, const Profile& profile, const Card& card,
+                                   const std::vector<Comparison>& comparisons) {
+  const std::string name = card_of(card.device);
+  const Problem gate_up = profile.problem(CHORD_LAYOUT_INDEXED, false);
+  const Verdict verdict = verdict_of(comparisons);
+  Json head{{"format", kReportFormat}, {"report", name},  {"arch", arch_name(card.arch)},
+            {"device", card.device},   {"sms", card.sms}, {"driver", card.driver},
+            {"toolkit", card.toolkit}};
+  set_problem_fields(head, gate_up);
+  head.update({{"kernels", kFormats.at(profile.format).name},
+               {"verdict", verdict.text},
+               {"wins", verdict.wins},
+               {"loses", verdict.loses}});
+
+  Listing times{"times", {}};
+  for (const Comparison& c : comparisons) times.items.push_back(record_of(c));
+  Listing blocks{"blocks", {}};
+  const Table table = store.table(card.arch);
+  if (const std::optional<BlockShape> shape = profile.block_shape()) {
+    if (const TableBlock* block = find_block(table, name, *shape)) blocks.items.push_back(block->record);
+  }
+  Listing measurements{"measurements", {}};
+  for (const Measurements& m : store.measurements()) {
+    if (m.card == name && std::ranges::count(profile.problems(), m.problem) != 0)
+      measurements.items.push_back(parse_json(format_measurements(m)));
+  }
+  std::filesystem::path path = store.folder() / place_of(name, gate_up);
+  write_atomically(path, format_listing(head, {times, blocks, measurements}));
+  return path;
+}
+
+std::optional<Report> Report::read(const std::filesystem::path& path) {
+  Report report;
+  report.file_.text = read_file(path);
+  try {
+    const Json document = parse_json(report.file_.text);
+    if (!document.contains("report")) return std::nullopt;
+    check_format(document, kReportFormat);
+    report.file_.path = place_of(text_field(document, "report"), problem_fields(document));
+    report.arch_ = parse_arch(text_field(document, "arch"));
+    for (const Json& block : array_field(document, "blocks")) report.blocks_.push_back(parse_block(block));
+  } catch (const std::exception& error) {
+    refuse("{}: {}", path.string(), error.what());
+  }
+  return report;
+}
+
+size_t Report::add_to(const Store& store) const {
+  for (const TableBlock& block : blocks_) store.replace_block(arch_, block);
+  write_atomically(store.folder() / file_.path, file_.text);
+  return blocks_.size();
+}
+
+}  // namespace chord
