@@ -20,8 +20,8 @@ using testing::HasSubstr;
 using Tuner = GpuTest;
 using Checks = GpuTest;
 
-Schedule honest() { return {common_math(), 32, 256, 4, 1, 1, 0, 1}; }
-Schedule cheating() { return {common_math(), 32, 256, 5, 1, 1, 0, 1}; }
+Schedule honest() { return {common_math(), 32, 256, 2, 1, 1, 0, 1}; }
+Schedule cheating() { return {common_math(), 32, 256, 3, 1, 1, 0, 1}; }
 Problem long_problem() { return {CHORD_LAYOUT_INDEXED, 4, 512, 7168, bare_under_test().format}; }
 
 std::string faulty_worker() {

@@ -77,14 +77,17 @@ def test_chords_runner_agrees_with_the_default_one(tmp_path):
     assert verdict["agrees"]
 
 
-def test_two_adapters_and_none_agree_with_the_default_runner(tmp_path):
+def test_two_adapters_and_none_agree_with_marlin(tmp_path):
+    """With no flag, SGLang cannot load adapters for INT4 experts."""
     flags = ["--enable-lora", "--max-loras-per-batch", "3", "--lora-paths"]
     for seed, name in enumerate("ab"):
         adapters.write(engine_models.SMALL, tmp_path / name, seed)
         flags.append(f"{name}={tmp_path / name}")
     with (
         launch(tmp_path / "model", tmp_path / "chord.log", *flags, "--moe-runner-backend", "chord") as ours,
-        launch(tmp_path / "model", tmp_path / "default.log", *flags) as theirs,
+        launch(
+            tmp_path / "model", tmp_path / "default.log", *flags, "--moe-runner-backend", "marlin"
+        ) as theirs,
     ):
         found, wanted = (logprobs(server, lora_path=["a", "b", "a", None] * 2) for server in (ours, theirs))
         without = logprobs(theirs)
