@@ -56,6 +56,8 @@ def test_a_layers_time_leaves_out_the_dense_layer_and_the_hosts_gaps():
     starts = [step * 1000 + offset for step in range(2) for offset in (0, 30, 130, 231)]
     launches = {"attention": [(start, 9) for start in starts], "sampler": [(900, 50), (1900, 50)]}
     assert probes.periods(launches, layers=4, passes=2) == [100, 101, 100, 101]
+    launches["experts"] = [(35, 20), (200, 40)]  # one overlaps attention, and one runs into the next layer
+    assert probes.periods(launches, layers=4, passes=2, only_busy=True) == [25, 40, 9, 9]
     with pytest.raises(RuntimeError, match="no kernel ran once in each"):
         probes.periods(launches, layers=5, passes=2)
 

@@ -145,14 +145,18 @@ class _Engines:
         length = probes.PASSAGE_TOKENS if is_real else probes.PREFILL_TOKENS
         cases = {f"decode {batch}": (batch, 1, _DECODE_PASSES) for batch in _DECODE_BATCHES}
         cases[f"prefill {probes.PREFILL_TOKENS}"] = (probes.PREFILL_TOKENS // length, length, _PREFILL_PASSES)
+        busy = f"busy {probes.PREFILL_TOKENS}"
+        if self.options.lora and not is_real:  # vLLM's LoRA kernels take the host so long that the GPU waits
+            cases[busy] = cases[f"prefill {probes.PREFILL_TOKENS}"]
         for batch, length, _ in cases.values():
             self._on_all(lambda _, b=batch, n=length: (probes.warm_up, b, n))  # type: ignore[misc]
         progress("Timing, one engine at a time")
         rounds: dict[str, dict[str, list[list[float]]]] = {n: {c: [] for c in cases} for n in self.names}
         for seed in range(self.options.rounds):
             for case, shape in cases.items():
+                timer = probes.busy_layer_times if case == busy else probe
                 for name in self.names:
-                    rounds[name][case].append(self._on(name, probe, *shape, seed)[0])
+                    rounds[name][case].append(self._on(name, timer, *shape, seed)[0])
         return {
             name: {unit: {case: results.summary(times) for case, times in by_case.items()}}
             for name, by_case in rounds.items()

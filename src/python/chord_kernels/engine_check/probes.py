@@ -3,11 +3,14 @@
 import collections
 import dataclasses
 import itertools
+import math
 import random
 from pathlib import Path
 from typing import Any
 
 import torch
+
+Launches = dict[str, list[tuple[float, float]]]
 
 VOCABULARY = 2048  # of a generated model
 PREFILL_TOKENS, PASSAGE_TOKENS, LEAST_TOKENS = 8192, 1024, 32
@@ -150,13 +153,18 @@ def pass_times(batch: int, length: int, passes: int, seed: int) -> list[float]:
     return [busy_time(_launches(batch, length, passes, seed)) / passes]
 
 
-def layer_times(batch: int, length: int, passes: int, seed: int) -> list[float]:
+def layer_times(batch: int, length: int, passes: int, seed: int, only_busy: bool = False) -> list[float]:
     """The GPU's microseconds for each whole MoE layer of each forward pass, attention included."""
     layers = llm.llm_engine.model_config.hf_text_config.num_hidden_layers
-    return periods(_launches(batch, length, passes, seed), layers, passes)
+    return periods(_launches(batch, length, passes, seed), layers, passes, only_busy)
 
 
-def _launches(batch: int, length: int, passes: int, seed: int) -> dict[str, list[tuple[float, float]]]:
+def busy_layer_times(batch: int, length: int, passes: int, seed: int) -> list[float]:
+    """The same, without the time for which the GPU waits."""
+    return layer_times(batch, length, passes, seed, only_busy=True)
+
+
+def _launches(batch: int, length: int, passes: int, seed: int) -> Launches:
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as trace:
         if length == 1:
             generate(batch, 1, passes, seed)
@@ -171,19 +179,21 @@ def _launches(batch: int, length: int, passes: int, seed: int) -> dict[str, list
     return launches
 
 
-def busy_time(launches: dict[str, list[tuple[float, float]]]) -> float:
+def busy_time(launches: Launches, first: float = 0, last: float = math.inf) -> float:
     """From each kernel's (start, duration)s. Where kernels overlap, the time counts once."""
-    total = end = 0.0
+    total, end = 0.0, first
     for start, duration in sorted(itertools.chain(*launches.values())):
-        total, end = total + max(0, start + duration - max(start, end)), max(end, start + duration)
+        stop = min(start + duration, last)
+        total, end = total + max(0, stop - max(start, end)), max(end, stop)
     return total
 
 
-def periods(launches: dict[str, list[tuple[float, float]]], layers: int, passes: int) -> list[float]:
+def periods(launches: Launches, layers: int, passes: int, only_busy: bool = False) -> list[float]:
     """From each kernel's (start, duration)s. A kernel that runs once in every layer marks the time. Left out
     are the dense layer, and the last one, after which the GPU may wait for the host."""
     markers = [times for times in launches.values() if len(times) in (layers * passes, layers * (passes + 1))]
     if not markers:
         raise RuntimeError(f"no kernel ran once in each of {layers} layers of {passes} passes")
     starts = sorted(start for start, _ in max(markers, key=lambda times: sum(time for _, time in times)))
-    return [starts[i + 1] - starts[i] for i in range(len(starts)) if 0 < i % layers < layers - 1]
+    spans = [starts[i : i + 2] for i in range(len(starts)) if 0 < i % layers < layers - 1]
+    return [busy_time(launches, first, last) if only_busy else last - first for first, last in spans]
