@@ -65,6 +65,8 @@ ExitCode run(const QualifyFlags& options) {
   unsetenv("CHORD_TABLES");
   const Store store(std::filesystem::absolute(options.tables).lexically_normal());
   Profile profile = options.model.profile(options.profile);
+  if (std::ranges::count(profile.layouts, CHORD_LAYOUT_INDEXED) == 0)
+    profile.layouts.insert(profile.layouts.begin(), CHORD_LAYOUT_INDEXED);  // in which the peers are compared
   std::ignore = tuning_tasks(profile);  // refuses a size that is too large
   const std::vector<std::string> worker{program_path(), "worker", "0", "0"};
   const Card card = WorkerBackend(worker).card();
