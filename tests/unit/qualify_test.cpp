@@ -77,6 +77,7 @@ TEST_F(Qualifying, AMergedReportGivesTheTableAndKeepsTheVerdict) {
   };
   EXPECT_THAT(reading("\"rtx-pro", "\"../rtx-pro"), fails_with("is not a card name"));
   EXPECT_THAT(reading("\"blocks\"", "\"bricks\""), fails_with("bad.json"));
+  EXPECT_THAT(reading("\"wins\"", "\"gains\""), fails_with("wins"));
 }
 
 TEST(Verdicts, EachPhaseGoesByItsFastestPeer) {

@@ -63,6 +63,9 @@ std::optional<Report> Report::read(const std::filesystem::path& path) {
     if (!document.contains("report")) return std::nullopt;
     check_format(document, kReportFormat);
     report.file_.path = place_of(text_field(document, "report"), problem_fields(document));
+    // The engines would leave every layer for a copy that lacks these.
+    for (const char* key : {"device", "kernels", "verdict"}) std::ignore = text_field(document, key);
+    for (const char* key : {"wins", "loses"}) std::ignore = array_field(document, key);
     report.arch_ = parse_arch(text_field(document, "arch"));
     for (const Json& block : array_field(document, "blocks")) report.blocks_.push_back(parse_block(block));
   } catch (const std::exception& error) {
