@@ -177,6 +177,15 @@ def adapted_moe(x, w13, w2, local_ids, topk_weights, products, activation=(), bi
     return torch.where(local_ids[..., None] < 0, 0, chosen * topk_weights[..., None]).sum(1)
 
 
+def align_by_adapter(ids, slots, experts, block_size, sorted_ids, expert_ids, counts, most_slots):
+    """Writes a row of each result for each slot. `slots` has each token's."""
+    for slot in range(most_slots):
+        routes, labels, (count,) = align(torch.where(slots[:, None] == slot, ids, -1), experts, block_size)
+        sorted_ids.view(most_slots, -1)[slot, :count] = routes[:count]
+        expert_ids.view(most_slots, -1)[slot, : count // block_size] = labels[: count // block_size]
+        counts[slot] = count
+
+
 def add_lora_products(output, rows, a_stacks, b_stacks, routes, factors):
     """`routes` has each (route, slot, expert). With `factors`, each route has a row of its own."""
     for route, slot, expert in routes:

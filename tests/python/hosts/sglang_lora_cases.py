@@ -20,14 +20,17 @@ def moe_lora_align_block_size(
     max_num_m_blocks, sorted_token_ids, experts_ids, num_tokens_post_pad, adapter_enabled, lora_ids,
     cumsum_buffer=None, token_mask=None,
 ):  # fmt: skip
-    slots = req_to_lora.repeat_interleave(seg_indptr.diff())[:, None]
-    for slot in range(max_loras):
-        routes, experts, (count,) = reference.align(
-            torch.where(slots == slot, topk_ids, -1), num_experts, block_size
-        )
-        sorted_token_ids.view(max_loras, -1)[slot, :count] = routes[:count]
-        experts_ids.view(max_loras, -1)[slot, : count // block_size] = experts[: count // block_size]
-        num_tokens_post_pad[slot] = count
+    slots = req_to_lora.repeat_interleave(seg_indptr.diff())
+    reference.align_by_adapter(
+        topk_ids,
+        slots,
+        num_experts,
+        block_size,
+        sorted_token_ids,
+        experts_ids,
+        num_tokens_post_pad,
+        max_loras,
+    )
 
 
 def fused_moe_lora(

@@ -91,12 +91,16 @@ def moe_lora_align_block_size(
     expert_map=None,
 ):  # fmt: skip
     ids = topk_ids if expert_map is None else expert_map[topk_ids]
-    for slot in range(max_loras):
-        own = torch.where(token_lora_mapping[: len(ids), None] == slot, ids, -1)
-        routes, experts, (count,) = reference.align(own, num_experts, block_size)
-        sorted_token_ids.view(max_loras, -1)[slot, :count] = routes[:count]
-        experts_ids.view(max_loras, -1)[slot, : count // block_size] = experts[: count // block_size]
-        num_tokens_post_pad[slot] = count
+    reference.align_by_adapter(
+        ids,
+        token_lora_mapping[: len(ids)],
+        num_experts,
+        block_size,
+        sorted_token_ids,
+        experts_ids,
+        num_tokens_post_pad,
+        max_loras,
+    )
 
 
 def fused_moe_lora(

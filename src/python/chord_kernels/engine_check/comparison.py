@@ -143,20 +143,19 @@ class _Engines:
         is_real = self.options.text is not None
         unit, probe = ("pass", probes.pass_times) if is_real else ("layer", probes.layer_times)
         length = probes.PASSAGE_TOKENS if is_real else probes.PREFILL_TOKENS
-        cases = {f"decode {batch}": (batch, 1, _DECODE_PASSES) for batch in _DECODE_BATCHES}
-        cases[f"prefill {probes.PREFILL_TOKENS}"] = (probes.PREFILL_TOKENS // length, length, _PREFILL_PASSES)
-        busy = f"busy {probes.PREFILL_TOKENS}"
+        prefill = probes.PREFILL_TOKENS // length, length, _PREFILL_PASSES
+        cases = {f"decode {batch}": (probe, batch, 1, _DECODE_PASSES) for batch in _DECODE_BATCHES}
+        cases[f"prefill {probes.PREFILL_TOKENS}"] = (probe, *prefill)
         if self.options.lora and not is_real:  # vLLM's LoRA kernels take the host so long that the GPU waits
-            cases[busy] = cases[f"prefill {probes.PREFILL_TOKENS}"]
-        for batch, length, _ in cases.values():
+            cases[f"busy {probes.PREFILL_TOKENS}"] = (probes.busy_layer_times, *prefill)
+        for _, batch, length, _ in cases.values():
             self._on_all(lambda _, b=batch, n=length: (probes.warm_up, b, n))  # type: ignore[misc]
         progress("Timing, one engine at a time")
         rounds: dict[str, dict[str, list[list[float]]]] = {n: {c: [] for c in cases} for n in self.names}
         for seed in range(self.options.rounds):
-            for case, shape in cases.items():
-                timer = probes.busy_layer_times if case == busy else probe
+            for case, call in cases.items():
                 for name in self.names:
-                    rounds[name][case].append(self._on(name, timer, *shape, seed)[0])
+                    rounds[name][case].append(self._on(name, *call, seed)[0])
         return {
             name: {unit: {case: results.summary(times) for case, times in by_case.items()}}
             for name, by_case in rounds.items()
