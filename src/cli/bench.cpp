@@ -59,8 +59,7 @@ std::vector<Case> cases_of(const BenchFlags& options) {
       for (const BenchCase& bench_case : select_cases(profile, options.filter)) {
         if (!options.peers.empty() && bench_case.layout == CHORD_LAYOUT_LAYER) continue;
         const Draw draw = draw_of(profile, bench_case, parse_traffic(traffic));
-        for (const bool down : {false, true})
-          Scenario{profile.problem(bench_case.layout, down), down, {draw}}.check_size();
+        for (const Scenario& scenario : profile.projections(bench_case.layout, draw)) scenario.check_size();
         cases.push_back({profile, bench_case, trace ? trace->sample(draw) : draw});
       }
     }
@@ -70,10 +69,8 @@ std::vector<Case> cases_of(const BenchFlags& options) {
 
 void prepare_all(std::deque<Peer>& peers, const std::vector<Case>& cases) {
   std::vector<Scenario> scenarios;
-  for (const auto& [profile, bench_case, draw] : cases) {
-    for (const bool down : {false, true})
-      scenarios.push_back({profile.problem(bench_case.layout, down), down, {draw}});
-  }
+  for (const auto& [profile, bench_case, draw] : cases)
+    std::ranges::move(profile.projections(bench_case.layout, draw), std::back_inserter(scenarios));
   std::vector<std::future<void>> preparing;
   preparing.reserve(peers.size());
   for (Peer& peer : peers)

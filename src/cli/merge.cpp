@@ -20,11 +20,10 @@ ExitCode run(const MergeFlags& options) {
     if (names_a_block(path)) blocks.push_back(read_table_file(path));
   }
   std::erase_if(paths, names_a_block);
-  const std::vector<Measurements> all = merge_files(paths, std::cerr);
   std::vector<Report> reports;
-  for (const std::filesystem::path& path : paths) {
-    if (std::optional<Report> report = Report::read(path)) reports.push_back(std::move(*report));
-  }
+  const std::vector<Measurements> all = merge_files(
+      paths, std::cerr,
+      [&](const std::string& text, const Json& document) { reports.emplace_back(text, document); });
   const Store store = tables_to_write(options.tables);
   for (const Unplaced& point : store.add(all)) std::cerr << point.notice();
   size_t points = 0;

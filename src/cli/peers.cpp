@@ -19,10 +19,8 @@ std::vector<Comparison> compare(const PeerKind& kind, const Profile& profile, co
   const auto case_of = [](int size) { return BenchCase{CHORD_LAYOUT_INDEXED, "remote", size}; };
   const auto draw = [&](int size) { return draw_of(profile, case_of(size), Traffic::kUniform); };
   std::vector<Scenario> scenarios;
-  for (const int size : sizes) {
-    for (const bool down : {false, true})
-      scenarios.push_back({profile.problem(CHORD_LAYOUT_INDEXED, down), down, {draw(size)}});
-  }
+  for (const int size : sizes)
+    std::ranges::move(profile.projections(CHORD_LAYOUT_INDEXED, draw(size)), std::back_inserter(scenarios));
   peer.prepare(scenarios);
   Bench bench({kSeconds, false, std::nullopt, false}, peers);
   std::vector<Comparison> comparisons;

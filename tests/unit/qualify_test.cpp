@@ -67,13 +67,19 @@ TEST_F(Qualifying, AMergedReportGivesTheTableAndKeepsTheVerdict) {
   const std::filesystem::path file = write_report(Store(whole.path()), profile, backend.fake_card,
                                                   {{"Marlin 1", 8, 10, 20}, {"Marlin 1", 512, 30, 20}});
   const Store store(scratch.path());
-  store.add(merge_files({file}, messages));
-  EXPECT_EQ(Report::read(file).value().add_to(store), 0U);
+  std::vector<Report> reports;
+  const auto merge = [&](const std::filesystem::path& path) {
+    return merge_files({path}, messages, [&](const std::string& text, const Json& document) {
+      reports.emplace_back(text, document);
+    });
+  };
+  store.add(merge(file));
+  EXPECT_EQ(reports.at(0).add_to(store), 0U);
   EXPECT_EQ(read_file(table_path(scratch.path(), 120)), read_file(table_path(whole.path(), 120)));
   EXPECT_THAT(read_file(scratch.path() / "reports" / file.filename()), HasSubstr("decode-only"));
 
   const auto reading = [&](const std::string& from, const std::string& to) {
-    return [path = scratch.write("bad.json", replaced(read_file(file), from, to))] { Report::read(path); };
+    return [&, path = scratch.write("bad.json", replaced(read_file(file), from, to))] { merge(path); };
   };
   EXPECT_THAT(reading("\"rtx-pro", "\"../rtx-pro"), fails_with("is not a card name"));
   EXPECT_THAT(reading("\"blocks\"", "\"bricks\""), fails_with("bad.json"));

@@ -54,11 +54,8 @@ Bench::Bench(const BenchOptions& options, std::deque<Peer>& peers)
 const CaseResult& Bench::run(const Profile& profile, const BenchCase& bench_case, const Draw& draw) {
   const bool layer = bench_case.layout == CHORD_LAYOUT_LAYER;
   CaseResult result{profile.name, bench_case, draw.traffic, draw.expected_rows(), {}};
-  for (const bool down : {false, true}) {
-    result.projections.push_back(
-        run({profile.problem(layer ? CHORD_LAYOUT_INDEXED : bench_case.layout, down), down, {draw}},
-            options_.untuned && !layer));
-  }
+  for (const Scenario& scenario : profile.projections(layer ? CHORD_LAYOUT_INDEXED : bench_case.layout, draw))
+    result.projections.push_back(run(scenario, options_.untuned && !layer));
   if (layer) {
     const Schedules bare{result.projections[0].schedule, result.projections[1].schedule};
     const Recipe recipe = Recipe::with_activation(profile.format, profile.activation);

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "results/code_hash.hpp"
 #include "tables/measurements.hpp"
@@ -13,39 +12,39 @@ namespace {
 
 double tflops(const ProjectionResult& p) { return 1e-6 * p.work.flops / p.time.us; }
 double gigabytes_per_second(const ProjectionResult& p) { return 1e-3 * p.work.bytes / p.time.us; }
-double rounded(double value) { return std::round(value * 100) / 100; }
 
 using Peers = std::vector<PeerVersion>;
 
 Json spread_of(const Timing& time) {
-  return {{"us_range", {rounded(time.least_us), rounded(time.most_us)}}, {"sm_mhz", time.sm_mhz}};
+  return {{"us_range", {in_hundredths(time.least_us), in_hundredths(time.most_us)}}, {"sm_mhz", time.sm_mhz}};
 }
 
 Json record_of(const ProjectionResult& p, const Peers& peers) {
   Json record{{"name", p.name},
               {"n", p.problem.n},
               {"k", p.problem.k},
-              {"us", rounded(p.time.us)},
-              {"floor_us", rounded(p.floor_us)},
-              {"tflops", rounded(tflops(p))},
-              {"gb_per_s", rounded(gigabytes_per_second(p))},
+              {"us", in_hundredths(p.time.us)},
+              {"floor_us", in_hundredths(p.floor_us)},
+              {"tflops", in_hundredths(tflops(p))},
+              {"gb_per_s", in_hundredths(gigabytes_per_second(p))},
               {"schedule", name_of(p.schedule)},
               {"origin", p.origin}};
   if (p.regret)
     record["sweep"] = {{"best", name_of(p.regret->best)},
-                       {"regret_percent", rounded(100 * (p.regret->ratio - 1))}};
+                       {"regret_percent", in_hundredths(100 * (p.regret->ratio - 1))}};
   record.update(spread_of(p.time));
   if (p.untuned) {
-    record["untuned"] = {{"us", rounded(p.untuned->time.us)}, {"schedule", name_of(p.untuned->schedule)}};
+    record["untuned"] = {{"us", in_hundredths(p.untuned->time.us)},
+                         {"schedule", name_of(p.untuned->schedule)}};
     record["untuned"].update(spread_of(p.untuned->time));
   }
   for (size_t i = 0; i < peers.size(); ++i) {
     const PeerResult& peer = p.peers.at(i);
     Json& part = record["peers"][peers[i].kind.name];
-    part = {{"us", rounded(peer.time.us)},
+    part = {{"us", in_hundredths(peer.time.us)},
             {"schedule", peer.schedule},
             {"hint", peer.hint},
-            {"error", rounded(peer.error)}};
+            {"error", in_hundredths(peer.error)}};
     part.update(spread_of(peer.time));
   }
   return record;
@@ -54,19 +53,20 @@ Json record_of(const ProjectionResult& p, const Peers& peers) {
 double gigabytes_per_second(const HelperResult& h) { return 1e-3 * h.bytes / h.us; }
 
 Json record_of(const LayerResult& layer, double gemms_us) {
-  Json record{{"gemms_us", rounded(gemms_us)},
-              {"unfused_us", rounded(layer.unfused.us)},
+  Json record{{"gemms_us", in_hundredths(gemms_us)},
+              {"unfused_us", in_hundredths(layer.unfused.us)},
               {"gate_up_schedule", name_of(layer.schedules.gate_up)},
               {"down_schedule", name_of(layer.schedules.down)}};
   record.update(spread_of(layer.fused));
   if (const auto& untuned = layer.untuned) {
-    record["untuned"] = {{"us", rounded(untuned->time.us)},
+    record["untuned"] = {{"us", in_hundredths(untuned->time.us)},
                          {"gate_up_schedule", name_of(untuned->schedules.gate_up)},
                          {"down_schedule", name_of(untuned->schedules.down)}};
     record["untuned"].update(spread_of(untuned->time));
   }
   for (const HelperResult& h : layer.helpers)
-    record["helpers"][h.name] = {{"us", rounded(h.us)}, {"gb_per_s", rounded(gigabytes_per_second(h))}};
+    record["helpers"][h.name] = {{"us", in_hundredths(h.us)},
+                                 {"gb_per_s", in_hundredths(gigabytes_per_second(h))}};
   return record;
 }
 
@@ -96,11 +96,12 @@ Json record_of(const CaseResult& c, const Peers& peers) {
               {"size", c.bench_case.size},
               {"routing", name_of(c.traffic)},
               {"rows", c.rows},
-              {"us", rounded(c.us())},
-              {"floor_us", rounded(c.floor_us())}};
+              {"us", in_hundredths(c.us())},
+              {"floor_us", in_hundredths(c.floor_us())}};
   for (size_t i = 0; i < peers.size(); ++i)
-    record["peers"][peers[i].kind.name] = {{"us", rounded(c.peer_us(i))}, {"version", peers[i].version}};
-  if (c.untuned_us() > 0) record["untuned_us"] = rounded(c.untuned_us());
+    record["peers"][peers[i].kind.name] = {{"us", in_hundredths(c.peer_us(i))},
+                                           {"version", peers[i].version}};
+  if (c.untuned_us() > 0) record["untuned_us"] = in_hundredths(c.untuned_us());
   if (c.layer) record["layer"] = record_of(*c.layer, c.gemms_us());
   for (const ProjectionResult& projection : c.projections)
     record["projections"].push_back(record_of(projection, peers));
@@ -137,7 +138,7 @@ std::string worst_regret(const BenchReport& r) {
 }  // namespace
 
 Json record_of(const Timing& time) {
-  Json record{{"us", rounded(time.us)}};
+  Json record{{"us", in_hundredths(time.us)}};
   record.update(spread_of(time));
   return record;
 }
@@ -217,10 +218,10 @@ std::string format_json(const BenchReport& r) {
                {"driver", r.card.driver},
                {"toolkit", r.card.toolkit},
                {"kernel", code_hash(r.card.arch, 0, true)},
-               {"cublas_tflops", rounded(r.tflops)},
+               {"cublas_tflops", in_hundredths(r.tflops)},
                {"seconds", r.seconds}};
   for (const auto& [type, rate] : r.other_tflops)
-    heading[fmt::format("cublas_{}_tflops", name_of(type))] = rounded(rate);
+    heading[fmt::format("cublas_{}_tflops", name_of(type))] = in_hundredths(rate);
   return format_listing(heading, "cases", cases);
 }
 

@@ -1,6 +1,7 @@
 // A deployment to tune for: the model, its sharding, and the sizes that matter. docs/usage.md lists the keys.
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -68,6 +69,11 @@ struct Profile {
 
   /// A batch as this GPU meets it: it sees every token, and owns its share of the routes.
   [[nodiscard]] Draw draw(Traffic traffic, int token_count, uint64_t seed) const;
+
+  /// gate_up and down, on one draw.
+  [[nodiscard]] std::array<Scenario, 2> projections(chord_layout layout, const Draw& batch) const {
+    return {{{problem(layout, false), false, {batch}}, {problem(layout, true), true, {batch}}}};
+  }
 };
 
 std::vector<int> default_tokens();

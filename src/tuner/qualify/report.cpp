@@ -1,8 +1,7 @@
 #include "qualify/report.hpp"
 
-#include <cmath>
+#include <fmt/format.h>
 
-#include "base/error.hpp"
 #include "tables/blocks.hpp"
 #include "tables/shards.hpp"
 
@@ -15,11 +14,10 @@ std::filesystem::path place_of(const std::string& card, const Problem& gate_up) 
 }
 
 Json record_of(const Comparison& c) {
-  const auto rounded = [](double us) { return std::round(us * 100) / 100; };
   return {{"tokens", c.tokens},
-          {"chord_us", rounded(c.chord_us)},
+          {"chord_us", in_hundredths(c.chord_us)},
           {"peer", c.peer},
-          {"peer_us", rounded(c.peer_us)}};
+          {"peer_us", in_hundredths(c.peer_us)}};
 }
 
 }  // namespace
@@ -55,23 +53,13 @@ std::filesystem::path write_report(const Store& store, const Profile& profile, c
   return path;
 }
 
-std::optional<Report> Report::read(const std::filesystem::path& path) {
-  Report report;
-  report.file_.text = read_file(path);
-  try {
-    const Json document = parse_json(report.file_.text);
-    if (!document.contains("report")) return std::nullopt;
-    check_format(document, kReportFormat);
-    report.file_.path = place_of(text_field(document, "report"), problem_fields(document));
-    // The engines would leave every layer for a copy that lacks these.
-    for (const char* key : {"device", "kernels", "verdict"}) std::ignore = text_field(document, key);
-    for (const char* key : {"wins", "loses"}) std::ignore = array_field(document, key);
-    report.arch_ = parse_arch(text_field(document, "arch"));
-    for (const Json& block : array_field(document, "blocks")) report.blocks_.push_back(parse_block(block));
-  } catch (const std::exception& error) {
-    refuse("{}: {}", path.string(), error.what());
-  }
-  return report;
+Report::Report(const std::string& text, const Json& document)
+    : file_{place_of(text_field(document, "report"), problem_fields(document)), text},
+      arch_(parse_arch(text_field(document, "arch"))) {
+  // The engines would leave every layer for a copy that lacks these.
+  for (const char* key : {"device", "kernels", "verdict"}) std::ignore = text_field(document, key);
+  for (const char* key : {"wins", "loses"}) std::ignore = array_field(document, key);
+  for (const Json& block : array_field(document, "blocks")) blocks_.push_back(parse_block(block));
 }
 
 size_t Report::add_to(const Store& store) const {

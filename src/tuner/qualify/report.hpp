@@ -15,15 +15,14 @@ std::filesystem::path write_report(const Store& store, const Profile& profile, c
 /// What a report has beside its measurements, which merge_files() reads.
 class Report {
  public:
-  /// Nothing for another kind of file.
-  static std::optional<Report> read(const std::filesystem::path& path);
+  Report(const std::string& text, const Json& document);
 
   /// Adds its blocks, and a copy of it, from which the engines take the verdict. Returns how many blocks.
   [[nodiscard]] size_t add_to(const Store& store) const;
 
  private:
   FileText file_;  // its path is within a tables folder
-  int arch_ = 0;
+  int arch_;
   std::vector<TableBlock> blocks_;
 };
 

@@ -17,6 +17,8 @@ double product_of(const Times& us, double factor = 1) {
 
 }  // namespace
 
+double in_hundredths(double value) { return std::round(value * 100) / 100; }
+
 double as_stored(double value) { return std::stod(fmt::format("{:.4g}", value)); }
 
 double geometric_mean(const Times& us) {

@@ -35,6 +35,9 @@ struct SweepResult {
 /// Rounded to four digits.
 double as_stored(double value);
 
+/// As benchmarks and reports hold it.
+double in_hundredths(double value);
+
 /// Every draw counts the same, however many of its routes were local.
 double geometric_mean(const Times& us);
 

@@ -17,7 +17,7 @@ constexpr int kMostShards = 9999;
 
 class Merger {
  public:
-  void read(const std::filesystem::path& path) {
+  void read(const std::filesystem::path& path, const ReportReader& read_report) {
     const std::string text = read_file(path);
     try {
       const Json document = parse_json(text);
@@ -29,6 +29,8 @@ class Merger {
       if (is_shard) {
         const Shard shard = parse_shard(text_field(document, "shard"));
         shards_[{text_field(document, "run"), shard.count}].insert(shard.index);
+      } else if (read_report) {
+        read_report(text, document);
       }
       for (const Json& part : array_field(document, "measurements"))
         add(parse_measurements(part), path, is_shard);
@@ -106,10 +108,10 @@ std::filesystem::path write_shard(const std::filesystem::path& tables, const std
   return path;
 }
 
-std::vector<Measurements> merge_files(const std::vector<std::filesystem::path>& paths,
-                                      std::ostream& warnings) {
+std::vector<Measurements> merge_files(const std::vector<std::filesystem::path>& paths, std::ostream& warnings,
+                                      const ReportReader& read_report) {
   Merger merger;
-  for (const std::filesystem::path& path : paths) merger.read(path);
+  for (const std::filesystem::path& path : paths) merger.read(path, read_report);
   return merger.finish(warnings);
 }
 

@@ -1,6 +1,7 @@
 // Parts of a run that separate jobs measure, and putting them together. docs/tables.md gives the format.
 #pragma once
 
+#include <functional>
 #include <ostream>
 
 #include "tables/measurements.hpp"
@@ -24,9 +25,12 @@ Shard parse_shard(const std::string& text);
 std::filesystem::path write_shard(const std::filesystem::path& tables, const std::string& run,
                                   const Shard& shard, const std::vector<Measurements>& measurements);
 
+/// Is given the text of each report, and that text parsed.
+using ReportReader = std::function<void(const std::string&, const Json&)>;
+
 /// The points of shards, reports and measurement files, whatever their order. Two different points of one
 /// size are refused, and a missing shard draws a warning.
-std::vector<Measurements> merge_files(const std::vector<std::filesystem::path>& paths,
-                                      std::ostream& warnings);
+std::vector<Measurements> merge_files(const std::vector<std::filesystem::path>& paths, std::ostream& warnings,
+                                      const ReportReader& read_report = {});
 
 }  // namespace chord
