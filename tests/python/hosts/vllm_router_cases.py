@@ -28,7 +28,7 @@ def runner_of(layer, rule, shared=None):
     from vllm.model_executor.layers.fused_moe.router.router_factory import create_fused_moe_router
     from vllm.model_executor.layers.fused_moe.runner.moe_runner import MoERunner
 
-    experts = checkpoint_of(DEVICE).experts
+    experts = layer.moe_config.num_experts
     if dtype := rule.get("e_score_correction_bias"):
         rule = rule | {"e_score_correction_bias": torch.rand(experts, dtype=dtype, device=DEVICE) / 10}
     router = create_fused_moe_router(TOP_K, experts, **rule)
@@ -74,6 +74,20 @@ def test_chord_routes(tokens, launch, rule, monkeypatch):
     )
     checkpoint.check(forward(runner, x, logits, padding), x, weights, ids)
     assert len(calls) == 1
+
+
+@pytest.mark.parametrize(
+    ("experts", "tokens", "is_chords"), [(128, 1, True), (256, 8, False), (256, 9, True)]
+)
+def test_the_faster_router_runs_where_one_launch_cannot(experts, tokens, is_chords, monkeypatch):
+    checkpoint = checkpoint_of(DEVICE, shape=(experts, 256, 128))
+    runner, calls = runner_of(load_layer(checkpoint), {}, Shared()), spy(monkeypatch, "moe_from_logits")
+    x, logits = checkpoint.batch(tokens)[0], torch.randn(tokens, experts, device=DEVICE)
+    logits[0, checkpoint.rank * checkpoint.local] = 5  # never a batch with nothing to do
+    ids, weights = reference.route(logits, TOP_K, None, 1, True)
+    monkeypatch.setattr(runner.router, "select_experts", lambda **_: (weights, ids))
+    checkpoint.check(forward(runner, x, logits), x, weights, ids)
+    assert len(calls) == is_chords
 
 
 @pytest.mark.usefixtures("fp4_engine")

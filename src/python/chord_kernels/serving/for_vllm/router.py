@@ -14,6 +14,7 @@ from chord_kernels import operator
 from chord_kernels.serving.for_vllm import rule
 from chord_kernels.serving.for_vllm.internals import require_parameters
 
+_FEW_EXPERTS = 128
 _SIGNATURES = rule.SIGNATURES | {
     MoERunner._apply_quant_method: """self hidden_states router_logits shared_experts_input input_ids
         shared_experts_overlapping hidden_states_scale""",
@@ -51,9 +52,9 @@ def install() -> None:
 
 
 def _takes_logits(layer: Any, logits: Tensor) -> bool:
-    """Up to a block's size, vLLM's router is faster."""
+    """For a few tokens and many experts, vLLM's router is faster."""
     return (
-        len(logits) > rule.MOST_BLOCK_TOKENS
+        (len(logits) > rule.MOST_BLOCK_TOKENS or logits.shape[-1] <= _FEW_EXPERTS)
         and logits.dtype in (torch.float32, torch.bfloat16)
         and rule.can_route(layer, logits.shape[-1])
     )
