@@ -147,6 +147,19 @@ TEST_P(NeverSlower, AfterAnySequenceOfTuneMergeAndReplay) {
 
 INSTANTIATE_TEST_SUITE_P(Seeds, NeverSlower, testing::Range(0, 16));
 
+TEST(RetunedFiles, MergeIntoAnEmptyFolderAsTheSameTable) {
+  const Scratch owner, other;
+  std::ostringstream log;
+  for (const int seed : {1, 2, 3}) {  // as when the kernels change
+    CliffBackend gpu(seed);
+    gpu.feels_skew = false;
+    tune({&gpu}, untuned_ep8({256, 1024, 4096}), owner.path(), log);
+  }
+  const std::vector<fs::path> files(fs::directory_iterator(owner.path() / "measurements" / "h200"), {});
+  EXPECT_THAT(Store(other.path()).add(merge_files(files, log)), testing::IsEmpty());
+  EXPECT_EQ(format_table(read_table(other.path(), 90)), format_table(read_table(owner.path(), 90)));
+}
+
 TEST(OneSize, ReachesOnlyAsFarAsItWins) {
   CliffBackend gpu(1);
   gpu.feels_skew = false;  // so that one schedule is the best under both kinds of traffic

@@ -24,6 +24,7 @@ struct Measurements {
   Problem problem{};
   std::vector<Point> points;  // those with no coverage, by ascending rows; then the others, oldest first
   std::vector<TableEntry> inherited{};  // entries that the table had before there were measurements
+  bool is_whole = false;                // for a merge: all that one folder had recorded, and no more
 };
 
 /// As in Measurements.

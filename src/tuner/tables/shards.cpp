@@ -73,8 +73,10 @@ class Merger {
       }
       if (!is_new) points.clear();
     }
+    const size_t known = all.points.size();
     std::ranges::copy_if(m.points, std::back_inserter(all.points),
                          [&](const Point& point) { return !sizes[point.rows].empty(); });
+    if (all.points.size() > known) all.is_whole = known == 0 && !is_shard;
     // A measurements file keeps the order of its runs. The points of one run do not depend on each other.
     if (is_shard) std::ranges::stable_sort(all.points, {}, &Point::rows);
   }

@@ -81,9 +81,9 @@ std::vector<Unplaced> add_points(const Measurements& newer, Measurements& record
   std::vector<Point> unprobed;
   std::ranges::copy_if(newer.points, std::back_inserter(unprobed),
                        [](const Point& p) { return !p.coverage; });
-  // A file's probed points were raced against unprobed ones that it may since have dropped. Those that it
-  // kept would take over their ranges, so the file is adopted whole.
-  if (is_first && !unprobed.empty()) {
+  // A folder's points were raced against earlier ones that it may since have dropped. One at a time, they
+  // would lose their ranges for want of that proof.
+  if (is_first && (newer.is_whole || !unprobed.empty())) {
     recorded.points = newer.points;
     put_in_order(recorded.points);
     update_table();

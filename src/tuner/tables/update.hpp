@@ -25,7 +25,8 @@ void replace_in(Table& table, const std::string& card, const Problem& problem,
                 std::vector<TableEntry> entries);
 
 /// Adds the points of `newer` to `recorded`, and brings the table up to date. Each keeps only the rows at
-/// which it has beaten what the table runs by then. Returns those that keep none.
+/// which it has beaten what the table runs by then. Returns those that keep none. Where nothing is recorded,
+/// another folder's whole record is adopted as it is.
 std::vector<Unplaced> add_points(const Measurements& newer, Measurements& recorded, Table& table);
 
 }  // namespace chord
