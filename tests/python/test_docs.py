@@ -78,6 +78,22 @@ def test_a_command_succeeds_or_stops_only_for_lack_of_a_gpu(line, home):
     assert result.returncode in (0, NO_GPU), result.stderr
 
 
+def results():
+    """Those of chord's own commands."""
+    folder = ROOT / "docs/results"
+    files = (file for file in sorted(folder.rglob("*.json")) if "peer" not in json.loads(file.read_text()))
+    return [str(file.relative_to(folder).with_suffix("")) for file in files]
+
+
+@pytest.mark.parametrize("name", results())
+def test_measuring_a_result_again_stops_only_for_lack_of_a_gpu(name):
+    variables = {"CUDA_VISIBLE_DEVICES": "", "PATH": f"{PROGRAM.parent}:{os.environ['PATH']}"}
+    result = subprocess.run(
+        [ROOT / "scripts/measure", name], env=os.environ | variables, capture_output=True, text=True
+    )
+    assert result.returncode == NO_GPU, result.stderr
+
+
 @pytest.mark.parametrize("line", list(commands("chord-check-vllm")))
 def test_a_check_of_vllm_is_accepted(line, home, monkeypatch):
     monkeypatch.chdir(home)
