@@ -68,13 +68,14 @@ def home(tmp_path):
     return tmp_path
 
 
+def run_without_gpu(command, folder=None, **variables):
+    variables |= {"CUDA_VISIBLE_DEVICES": "", "PATH": f"{PROGRAM.parent}:{os.environ['PATH']}"}
+    return subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, text=True)
+
+
 @pytest.mark.parametrize("line", [*commands("chord"), *commands("chord-convert-routing")])
 def test_a_command_succeeds_or_stops_only_for_lack_of_a_gpu(line, home):
-    variables = {"HOME": str(home), "MODEL": "my-model", "CUDA_VISIBLE_DEVICES": ""}
-    variables["PATH"] = f"{PROGRAM.parent}:{os.environ['PATH']}"
-    result = subprocess.run(
-        ["bash", "-c", line], cwd=home, env=os.environ | variables, capture_output=True, text=True
-    )
+    result = run_without_gpu(["bash", "-c", line], home, HOME=str(home), MODEL="my-model")
     assert result.returncode in (0, NO_GPU), result.stderr
 
 
@@ -87,10 +88,7 @@ def results():
 
 @pytest.mark.parametrize("name", results())
 def test_measuring_a_result_again_stops_only_for_lack_of_a_gpu(name):
-    variables = {"CUDA_VISIBLE_DEVICES": "", "PATH": f"{PROGRAM.parent}:{os.environ['PATH']}"}
-    result = subprocess.run(
-        [ROOT / "scripts/measure", name], env=os.environ | variables, capture_output=True, text=True
-    )
+    result = run_without_gpu([ROOT / "scripts/measure", name])
     assert result.returncode == NO_GPU, result.stderr
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 from types import SimpleNamespace
+from unittest.mock import create_autospec
 
 import pytest
 import torch
@@ -84,8 +85,7 @@ def test_the_faster_router_runs_where_one_launch_cannot(experts, tokens, is_chor
     runner, calls = runner_of(load_layer(checkpoint), {}, Shared()), spy(monkeypatch, "moe_from_logits")
     x, logits = checkpoint.batch(tokens)[0], torch.randn(tokens, experts, device=DEVICE)
     logits[0, checkpoint.rank * checkpoint.local] = 5  # never a batch with nothing to do
-    ids, weights = reference.route(logits, TOP_K, None, 1, True)
-    monkeypatch.setattr(runner.router, "select_experts", lambda **_: (weights, ids))
+    ids, weights = reference.route(logits, TOP_K, softmax=True)
     checkpoint.check(forward(runner, x, logits), x, weights, ids)
     assert len(calls) == is_chords
 
@@ -128,7 +128,8 @@ def test_vllm_routes(tokens, case, monkeypatch):
     runner = runner_of(layer, case.get("rule", KIMI | BIASED), case.get("shared"))
     runner.router.set_capture_fn(case.get("capture"))
     x, weights, ids = checkpoint.batch(tokens)
-    monkeypatch.setattr(runner.router, "select_experts", lambda **_: (weights, ids))
+    select = create_autospec(runner.router.select_experts, return_value=(weights, ids))
+    monkeypatch.setattr(runner.router, "select_experts", select)
     logits = torch.zeros(tokens, checkpoint.experts, dtype=case.get("dtype"), device=DEVICE)
     checkpoint.check(forward(runner, x, logits), x, weights, ids)
 
