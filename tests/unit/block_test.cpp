@@ -60,10 +60,24 @@ TEST(BlockEntries, TheHeuristicTakesOnlyFewBytesOnKnownCards) {
   const Target h100{90, "h100", 132};
   BlockShape whole = kKimi;
   whole.width = whole.shared_width = 2048;
-  EXPECT_EQ(heuristic_block_tokens(kKimi, h100), 2);
+  EXPECT_EQ(heuristic_block_tokens(kKimi, h100), 4);
+  EXPECT_EQ(heuristic_block_tokens({0, 512, 512, 10, 2048, 128, 128, true, true}, h100), 8);
+  EXPECT_EQ(heuristic_block_tokens({0, 32, 32, 8, 1024, 512, 0, true, true}, h100), 2);
+  EXPECT_EQ(heuristic_block_tokens({0, 32, 32, 8, 1024, 512, 0, true, false}, h100), 1);
   EXPECT_EQ(heuristic_block_tokens(whole, h100), 0);
   EXPECT_EQ(heuristic_block_tokens(kKimi, {90, "h20", 78}), 0);
   EXPECT_EQ(heuristic_block_tokens(kKimi, {100, "b200", 148}), 0);
+}
+
+TEST(BlockEntries, TheHeuristicTakesNoSizeThatAMeasuredRaceLost) {
+  const Table table = Store(CHORD_SOURCE_DIR "/tables").table(90);
+  ASSERT_FALSE(table.blocks.empty());
+  for (const auto& [entry, record] : table.blocks) {
+    const Json& one_launch = record.at("one_launch_us");
+    const size_t tokens = heuristic_block_tokens(entry.shape, {90, entry.card, 132});
+    for (size_t i = 0; i < std::min(tokens, one_launch.size()); ++i)
+      EXPECT_LT(one_launch[i], record.at("several_us").at(i)) << name_of(entry.shape) << ", " << i + 1;
+  }
 }
 
 TEST(BlockEntries, TheyAreStoredReplacedCheckedAndExplained) {

@@ -12,8 +12,9 @@ std::string name_of(const BlockShape& s) {
                      suffix_of_format(s.format));
 }
 
-// One launch saves a fixed time, but reads memory about a tenth slower than the GEMMs do. So it gets only
-// blocks of few bytes, on cards like those that it was measured on.
+// One launch saves the time between the launches of the dense parts. But it reads memory about a tenth slower
+// than the GEMMs do, and each token adds steps. So the saving is a budget, in bytes, that the tokens use up.
+// The figures were fitted to races of 22 blocks on an H100, and hold on cards like it.
 int heuristic_block_tokens(const BlockShape& s, const Target& target) {
   constexpr std::array<std::string_view, 5> kCards{"h100", "h200", "h200-nvl", "h800", "gh200"};
   const double channels_for_all_sms = 32.0 * target.sms;  // in down; with fewer, some SMs read nothing
@@ -23,10 +24,14 @@ int heuristic_block_tokens(const BlockShape& s, const Target& target) {
   const double expert = bytes(halves * s.width, s.hidden) +
                         bytes(s.hidden, s.width) * std::max(1.0, channels_for_all_sms / s.hidden);
   const double dense = 2.0 * s.hidden * ((s.has_router ? s.all_experts : 0) + (halves + 1) * s.shared_width);
-  const double most_tokens = s.has_router ? 2 : 1;
-  const double most_bytes = s.has_router ? 72e6 : 32e6;  // the router's GEMM is most of what it saves
-  return static_cast<int>(
-      std::clamp((most_bytes - dense) / (expert * s.top_k * s.experts / s.all_experts), 0.0, most_tokens));
+  const double routed = expert * s.top_k * s.experts / s.all_experts;  // for each token
+  if (!s.has_router) return dense + routed <= 32e6 ? 1 : 0;            // the router is most of the saving
+
+  const double router_saving = 30e6 + 13e3 * std::min(s.hidden, 4096);  // cuBLAS is slow on a long row
+  const double shared_saving = s.shared_width == 0 ? 0 : 45e6;
+  constexpr double kTokenSteps = 5e6;
+  const double tokens = (router_saving + shared_saving - dense / 2) / (routed + kTokenSteps);
+  return static_cast<int>(std::clamp<double>(tokens, 0, CHORD_MAX_BLOCK_TOKENS));
 }
 
 BlockResolver::BlockResolver(Target target, const std::vector<BlockEntry>& entries)
