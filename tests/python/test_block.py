@@ -69,7 +69,7 @@ def test_the_shared_expert_has_the_activation_of_the_others(activation):
         block.check(block.rows(tokens))
 
 
-@pytest.mark.parametrize("tokens", [1, 7, 12])
+@pytest.mark.parametrize("tokens", [1, 7, 12, 300])
 @pytest.mark.parametrize("experts", [8, 127, 256])
 def test_a_gate_weighs_the_shared_expert(experts, tokens):
     block = Block(experts=experts)
@@ -112,7 +112,7 @@ def test_fewer_sms_give_the_same_result(sm_limit):
 
 def test_the_output_may_replace_x():
     block = Block()
-    for tokens in (4, 10):
+    for tokens in (4, 10, 300):
         x = block.rows(tokens)
         wanted = block.run(x)[0]
         assert torch.equal(block.run(x, outputs=x)[0], wanted)
@@ -166,6 +166,31 @@ def test_graphs_replay_on_several_streams_at_once():
                 graph.replay()
     torch.cuda.synchronize()
     assert all((found == one).all() for found, one in zip(outputs, wanted, strict=True))
+
+
+def test_graphs_of_several_launches_give_the_eager_bits_on_several_streams_at_once():
+    block, runs = Block(hidden=7168, shared=512), []
+    gate = block.dense(1, block.hidden)
+
+    def chain(x):
+        """Each call overwrites the rows that its shared expert reads."""
+        x = x.clone()
+        for _ in range(3):
+            block.run(x, shared_gate=gate, outputs=x)
+        return x
+
+    for tokens in (9, 16, 256, 257):
+        x, graph, stream = block.rows(tokens), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        wanted, differences = chain(x), torch.zeros((), dtype=torch.int64, device="cuda")
+        with torch.cuda.graph(graph, stream=stream):
+            differences += (chain(x) != wanted).any()
+        runs.append((graph, stream, differences, x, wanted))
+    for _ in range(100):
+        for graph, stream, *_ in runs:
+            with torch.cuda.stream(stream):
+                graph.replay()
+    torch.cuda.synchronize()
+    assert [differences.item() for _, _, differences, *_ in runs] == [0] * len(runs)
 
 
 def test_it_finishes_with_the_same_bits_beside_streams_that_fill_the_gpu():

@@ -173,3 +173,6 @@ def is_proven(layout: str, shape: Shape, format: str, /) -> bool:
 
 def describe_device() -> tuple[str, str]:
     """The current GPU's name and architecture."""
+
+def new_stream() -> int:
+    """The handle of a stream on the current GPU."""

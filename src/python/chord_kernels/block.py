@@ -6,10 +6,13 @@ import torch
 from torch import Tensor
 
 from chord_kernels import _launch, _native
+from chord_kernels._branch import beside
 from chord_kernels._checks import require_tensor
 from chord_kernels._launch import Weight
 from chord_kernels.operator import output_for, require_layer, require_rule
 from chord_kernels.weights import PackedWeight
+
+_MOST_TOKENS_BESIDE = 256  # more keep the GPU busy, so the shared expert gains nothing beside the routed ones
 
 
 def moe_block(
@@ -98,19 +101,31 @@ def block(
         gate_up, down, gate, even_if_slower, sm_limit,
     ):  # fmt: skip
         return
-    with torch.no_grad(), torch.autocast("cuda", enabled=False):
+
+    def run_routed(to: Tensor, add: Tensor | None = None) -> None:
         logits = torch.mm(x, router.T, out_dtype=torch.float32)
-        add = None if gate_up is None or down is None else _shared_output(x, w13, gate_up, down, gate)
-    _native.moe_from_logits(
-        out, ids, weights, x, w13, w2, logits, *routes, add, *rule, 0, False, sm_limit, None
-    )
+        _native.moe_from_logits(
+            to, ids, weights, x, w13, w2, logits, *routes, add, *rule, 0, False, sm_limit, None
+        )
+
+    with torch.no_grad(), torch.autocast("cuda", enabled=False):
+        if gate_up is None or down is None:
+            run_routed(out)
+        elif len(x) > _MOST_TOKENS_BESIDE:
+            run_routed(out, _shared_output(x, w13, gate_up, down, gate))
+        else:
+            routed = torch.empty_like(out)  # `out` may be x, which the shared expert reads meanwhile
+            with beside(x.device, lambda: _shared_output(x, w13, gate_up, down, gate)) as shared:
+                run_routed(routed)
+            torch.add(routed, shared, out=out)
 
 
 def _shared_output(x: Tensor, w13: Weight, gate_up: Tensor, down: Tensor, gate: Tensor | None) -> Tensor:
     activations = x.new_empty(len(x), down.shape[1])
     _native.activate(activations, x @ gate_up.T, w13)
-    out = activations @ down.T
-    return out if gate is None else out.mul_(torch.mm(x, gate.view(-1, 1), out_dtype=torch.float32).sigmoid())
+    if gate is not None:  # the activations are fewer than the outputs
+        activations.mul_(torch.mm(x, gate.view(-1, 1), out_dtype=torch.float32).sigmoid_())
+    return activations @ down.T
 
 
 _launch_block = _launch.as_operator(

@@ -1,0 +1,37 @@
+"""A second branch in a CUDA graph."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+from chord_kernels import _native
+
+
+@contextlib.contextmanager
+def beside(device: torch.device, work: Callable[[], Tensor]) -> Iterator[Tensor]:
+    """Gives the result of `work`, which a graph computes beside the body. Read it only after the body.
+
+    Outside a capture the two run in turn. The GPU then waits for the host, which a second stream would slow.
+    """
+    with torch.cuda.device(device):
+        if not torch.cuda.is_current_stream_capturing():
+            yield work()
+            return
+        main = torch.cuda.current_stream()
+        side = _side_of(main)
+        side.wait_stream(main)
+        try:
+            with torch.cuda.stream(side):
+                result = work()
+            yield result
+        finally:
+            main.wait_stream(side)
+
+
+@functools.cache
+def _side_of(main: torch.cuda.Stream) -> torch.cuda.Stream:
+    """cuBLAS has a workspace for each stream, so this cannot be of PyTorch's pool, which repeats them."""
+    return torch.cuda.ExternalStream(_native.new_stream(), main.device)
