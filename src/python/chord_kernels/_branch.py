@@ -34,4 +34,4 @@ def beside(device: torch.device, work: Callable[[], Tensor]) -> Iterator[Tensor]
 @functools.cache
 def _side_of(main: torch.cuda.Stream) -> torch.cuda.Stream:
     """cuBLAS has a workspace for each stream, so this cannot be of PyTorch's pool, which repeats them."""
-    return torch.cuda.ExternalStream(_native.new_stream(), main.device)
+    return torch.cuda.ExternalStream(_native.new_stream(), main.device)  # type: ignore[no-untyped-call]
