@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "errors.hpp"
+#include "stream.hpp"
 #include "tensor.hpp"
 
 namespace chord::python {
@@ -52,8 +53,7 @@ char* allocate_slab(bool capturing) {
     result = cudaMalloc(&memory, kSlabBytes);
   }
   check_cuda(result, "allocating counters");
-  cudaStream_t stream = nullptr;
-  check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
+  cudaStream_t stream = new_stream();
   const std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)> owner(stream, &cudaStreamDestroy);
   check_cuda(cudaMemsetAsync(memory, 0, kSlabBytes, stream), "zeroing counters");
   check_cuda(cudaStreamSynchronize(stream), "zeroing counters");

@@ -9,6 +9,7 @@
 
 #include "call.hpp"
 #include "launches.hpp"
+#include "stream.hpp"
 #include "weights.hpp"
 
 namespace chord::python {
@@ -88,13 +89,6 @@ std::tuple<std::string, std::string> describe_device() {
   return {device.name, fmt::format("sm{}", device.arch)};
 }
 
-/// On the current GPU. It is never destroyed.
-uintptr_t new_stream() {
-  cudaStream_t stream = nullptr;
-  check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
-  return reinterpret_cast<uintptr_t>(stream);
-}
-
 }  // namespace
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares it
@@ -113,7 +107,7 @@ NB_MODULE(_native, module) {
   module.def("entry_of", &entry_of);
   module.def("is_proven", &is_proven);
   module.def("describe_device", &describe_device);
-  module.def("new_stream", &new_stream);
+  module.def("new_stream", [] { return reinterpret_cast<uintptr_t>(new_stream()); });
   define_launches(module);
 }
 

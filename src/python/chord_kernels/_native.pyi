@@ -175,4 +175,4 @@ def describe_device() -> tuple[str, str]:
     """The current GPU's name and architecture."""
 
 def new_stream() -> int:
-    """The handle of a stream on the current GPU."""
+    """The handle of a stream on the current GPU. It is never destroyed."""
