@@ -14,7 +14,7 @@ std::string name_of(const BlockShape& s) {
 
 // One launch saves the time between the launches of the dense parts. But it reads memory about a tenth slower
 // than the GEMMs do, and each token adds steps. So the saving is a budget, in bytes, that the tokens use up.
-// The figures were fitted to races of 22 blocks on an H100, and hold on cards like it.
+// The figures were fitted to races of 22 blocks on an H100, and are used on cards like it.
 int heuristic_block_tokens(const BlockShape& s, const Target& target) {
   constexpr std::array<std::string_view, 5> kCards{"h100", "h200", "h200-nvl", "h800", "gh200"};
   const double channels_for_all_sms = 32.0 * target.sms;  // in down; with fewer, some SMs read nothing
@@ -27,7 +27,7 @@ int heuristic_block_tokens(const BlockShape& s, const Target& target) {
   const double routed = expert * s.top_k * s.experts / s.all_experts;  // for each token
   if (!s.has_router) return dense + routed <= 32e6 ? 1 : 0;            // the router is most of the saving
 
-  const double router_saving = 30e6 + 13e3 * std::min(s.hidden, 4096);  // cuBLAS is slow on a long row
+  const double router_saving = 30e6 + 13e3 * std::min(s.hidden, 4096);  // longer rows saved more
   const double shared_saving = s.shared_width == 0 ? 0 : 45e6;
   constexpr double kTokenSteps = 5e6;
   const double tokens = (router_saving + shared_saving - dense / 2) / (routed + kTokenSteps);
