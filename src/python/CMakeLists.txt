@@ -6,15 +6,16 @@ find_path(CHORD_DLPACK dlpack.h HINTS ${CMAKE_PREFIX_PATH} ${Python_SITELIB}
   PATH_SUFFIXES tvm_ffi/include/dlpack torch/include/ATen NO_DEFAULT_PATH REQUIRED)
 
 nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-  binding/call.cpp binding/counters.cpp binding/launches.cpp binding/layer_launches.cpp binding/module.cpp
-  binding/tensor.cpp binding/weights.cpp)
+  binding/call.cpp binding/counters.cpp binding/dense.cpp binding/launches.cpp binding/layer_launches.cpp
+  binding/module.cpp binding/tensor.cpp binding/weights.cpp)
 option(CHORD_LINT_BINDING "Compile each file of the binding apart, as clang-tidy needs" OFF)
 if(CHORD_LINT_BINDING)
   set_target_properties(_native PROPERTIES UNITY_BUILD OFF)
 endif()
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/src/kernels/include) # and no other of the library's
 target_include_directories(_native SYSTEM PRIVATE ${CHORD_DLPACK})
-target_link_libraries(_native PRIVATE $<LINK_ONLY:chord_core> chord_warnings CUDA::cudart_static fmt::fmt-header-only)
+target_link_libraries(_native PRIVATE $<LINK_ONLY:chord_core> chord_warnings CUDA::cudart_static fmt::fmt-header-only
+  ${CMAKE_DL_LIBS})
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL) # PyTorch has a CUDA runtime of its own
 
 set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN)

@@ -182,7 +182,7 @@ def test_graphs_of_several_launches_give_the_eager_bits_on_several_streams_at_on
     for tokens in (9, 16, 256, 257):
         x, graph, stream = block.rows(tokens), torch.cuda.CUDAGraph(), torch.cuda.Stream()
         wanted, differences = chain(x), torch.zeros((), dtype=torch.int64, device="cuda")
-        with torch.cuda.graph(graph, stream=stream):
+        with torch.cuda.graph(graph):  # all are captured on one stream
             differences += (chain(x) != wanted).any()
         runs.append((graph, stream, differences, x, wanted))
     for _ in range(100):
@@ -191,6 +191,28 @@ def test_graphs_of_several_launches_give_the_eager_bits_on_several_streams_at_on
                 graph.replay()
     torch.cuda.synchronize()
     assert [differences.item() for _, _, differences, *_ in runs] == [0] * len(runs)
+
+
+def test_several_launches_are_captured_with_no_warm_up():
+    program = """
+import blocks, torch
+block, graph = blocks.Block(), torch.cuda.CUDAGraph()
+x, gate = block.rows(20), block.dense(1, block.hidden)
+with torch.cuda.graph(graph):
+    out = block.run(x, shared_gate=gate)[0]
+graph.replay()
+assert torch.equal(out, block.check(x, shared_gate=gate))
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parent, check=True)
+
+
+def test_an_empty_batch_and_an_empty_shared_expert_add_nothing():
+    block = Block()
+    assert block.run(block.rows(0))[0].shape == (0, block.hidden)
+    empty = block.shared[0][:0], block.shared[1][:, :0].contiguous()
+    for tokens in (2, 20):
+        x = block.rows(tokens)
+        assert torch.equal(block.run(x, shared=empty)[0], block.run(x, shared=None)[0])
 
 
 def test_it_finishes_with_the_same_bits_beside_streams_that_fill_the_gpu():

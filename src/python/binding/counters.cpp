@@ -29,18 +29,6 @@ Pool& pool() {
   return instance;
 }
 
-/// Lets this thread allocate and synchronise while one of its streams is being captured.
-class RelaxedCapture {
- public:
-  RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
-  ~RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
-
- private:
-  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
-};
-
 // Not from PyTorch's allocator, whose current pool may be a graph's, or one that an engine discards to sleep.
 // A captured memset would run only when that one graph does, so the zeroing goes to a stream of its own.
 char* allocate_slab(bool capturing) {

@@ -184,6 +184,7 @@ void define_launches(nb::module_& module) {
   define(module, "quantize_rows", &quantize_rows);
   define(module, "activate", &activate);
   define_layer_launches(module);
+  define_dense_launch(module);
 }
 
 }  // namespace chord::python

@@ -7,5 +7,6 @@ namespace chord::python {
 
 void define_launches(nanobind::module_& module);
 void define_layer_launches(nanobind::module_& module);
+void define_dense_launch(nanobind::module_& module);
 
 }  // namespace chord::python

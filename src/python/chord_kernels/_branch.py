@@ -33,5 +33,5 @@ def beside(device: torch.device, work: Callable[[], Tensor]) -> Iterator[Tensor]
 
 @functools.cache
 def _side_of(main: torch.cuda.Stream) -> torch.cuda.Stream:
-    """cuBLAS has a workspace for each stream, so this cannot be of PyTorch's pool, which repeats them."""
+    """PyTorch's pool repeats its streams, so one of those might be `main`, or be in use elsewhere."""
     return torch.cuda.ExternalStream(_native.new_stream(), main.device)  # type: ignore[no-untyped-call]

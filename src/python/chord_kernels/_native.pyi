@@ -161,6 +161,9 @@ def block_in_one_launch(
 ) -> bool:
     """Whether it has run. It checks its arguments either way."""
 
+def dense(out: Tensor, x: Tensor, weights: Tensor, /) -> None:
+    """`x @ weights.T`, in the type of `out`."""
+
 def activate(out: Tensor, x: Tensor, weight: Weight, /) -> None: ...
 def quantize_rows(
     out: Tensor, out_scale: Tensor, x: Tensor, x_scale: Tensor | None, masked_m: Tensor | None, /

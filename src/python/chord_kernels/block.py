@@ -103,13 +103,13 @@ def block(
         return
 
     def run_routed(to: Tensor, add: Tensor | None = None) -> None:
-        logits = torch.mm(x, router.T, out_dtype=torch.float32)
+        logits = _dense(x, router, len(router), torch.float32)
         _native.moe_from_logits(
             to, ids, weights, x, w13, w2, logits, *routes, add, *rule, 0, False, sm_limit, None
         )
 
-    with torch.no_grad(), torch.autocast("cuda", enabled=False):
-        if gate_up is None or down is None:
+    with torch.no_grad():
+        if gate_up is None or down is None or not len(gate_up):
             run_routed(out)
         elif len(x) > _MOST_TOKENS_BESIDE:
             run_routed(out, _shared_output(x, w13, gate_up, down, gate))
@@ -122,10 +122,16 @@ def block(
 
 def _shared_output(x: Tensor, w13: Weight, gate_up: Tensor, down: Tensor, gate: Tensor | None) -> Tensor:
     activations = x.new_empty(len(x), down.shape[1])
-    _native.activate(activations, x @ gate_up.T, w13)
+    _native.activate(activations, _dense(x, gate_up, len(gate_up)), w13)
     if gate is not None:  # the activations are fewer than the outputs
-        activations.mul_(torch.mm(x, gate.view(-1, 1), out_dtype=torch.float32).sigmoid_())
-    return activations @ down.T
+        activations.mul_(_dense(x, gate, 1, torch.float32).sigmoid_())
+    return _dense(activations, down, len(down))
+
+
+def _dense(x: Tensor, weights: Tensor, width: int, dtype: torch.dtype | None = None) -> Tensor:
+    out = x.new_empty(len(x), width, dtype=dtype)
+    _native.dense(out, x, weights)
+    return out
 
 
 _launch_block = _launch.as_operator(
