@@ -12,7 +12,7 @@ from chord_kernels._launch import Weight
 from chord_kernels.operator import output_for, require_layer, require_rule
 from chord_kernels.weights import PackedWeight
 
-_MOST_TOKENS_BESIDE = 256  # an estimate of where the separate sum costs more than the overlap saves
+_MOST_TOKENS_BESIDE = 256  # above this, the separate sum costs about what the overlap saves
 
 
 def moe_block(
