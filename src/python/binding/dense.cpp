@@ -4,7 +4,6 @@
 #include <cublas_v2.h>
 #include <dlfcn.h>
 
-#include <algorithm>
 #include <map>
 
 #include "launches.hpp"
@@ -58,12 +57,11 @@ void dense(Object out_in, Object x_in, Object weights_in) {
   cublasHandle_t handle = handle_for(x.gpu());
   constexpr float kOne = 1;
   constexpr float kZero = 0;
-  const int stride = std::max(k, 1);
   call_cublas("cublasSetStream_v2", handle, x.stream());
   call_cublas("cublasSetWorkspace_v2", handle, workspace, kWorkspaceBytes);
   call_cublas("cublasGemmEx", handle, CUBLAS_OP_T, CUBLAS_OP_N, n, rows, k, &kOne, weights.data(), type_of(x),
-              stride, x.data(), type_of(x), stride, &kZero, out.data(), type_of(out), std::max(n, 1),
-              CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+              k, x.data(), type_of(x), k, &kZero, out.data(), type_of(out), n, CUBLAS_COMPUTE_32F,
+              CUBLAS_GEMM_DEFAULT);
 }
 
 }  // namespace

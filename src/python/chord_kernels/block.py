@@ -103,7 +103,7 @@ def block(
         return
 
     def run_routed(to: Tensor, add: Tensor | None = None) -> None:
-        logits = _dense(x, router, len(router), torch.float32)
+        logits = _dense(x, router, torch.float32)
         _native.moe_from_logits(
             to, ids, weights, x, w13, w2, logits, *routes, add, *rule, 0, False, sm_limit, None
         )
@@ -122,14 +122,14 @@ def block(
 
 def _shared_output(x: Tensor, w13: Weight, gate_up: Tensor, down: Tensor, gate: Tensor | None) -> Tensor:
     activations = x.new_empty(len(x), down.shape[1])
-    _native.activate(activations, _dense(x, gate_up, len(gate_up)), w13)
+    _native.activate(activations, _dense(x, gate_up), w13)
     if gate is not None:  # the activations are fewer than the outputs
-        activations.mul_(_dense(x, gate, 1, torch.float32).sigmoid_())
-    return _dense(activations, down, len(down))
+        activations.mul_(_dense(x, gate.view(1, -1), torch.float32).sigmoid_())
+    return _dense(activations, down)
 
 
-def _dense(x: Tensor, weights: Tensor, width: int, dtype: torch.dtype | None = None) -> Tensor:
-    out = x.new_empty(len(x), width, dtype=dtype)
+def _dense(x: Tensor, weights: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    out = x.new_empty(len(x), len(weights), dtype=dtype)
     _native.dense(out, x, weights)
     return out
 
