@@ -53,12 +53,15 @@ def fused_moe_lora(
 
 @pytest.fixture(autouse=True)
 def lora_kernels(monkeypatch):
+    """SGLang was imported as if there were no GPU, so its runner lacks the aligner on either device."""
+    from sglang.kernels.ops.lora.moe import fused_moe_lora_kernel, moe_lora_align
+    from sglang.srt.lora import lora_moe_runners
+
+    aligner = moe_lora_align.moe_lora_align_block_size
     if DEVICE == "cpu":
-        module = "sglang.srt.lora.lora_moe_runners"
-        monkeypatch.setattr(f"{module}.moe_lora_align_block_size", moe_lora_align_block_size, raising=False)
-        monkeypatch.setattr(
-            "sglang.kernels.ops.lora.moe.fused_moe_lora_kernel.fused_moe_lora", fused_moe_lora
-        )
+        aligner = moe_lora_align_block_size
+        monkeypatch.setattr(fused_moe_lora_kernel, "fused_moe_lora", fused_moe_lora)
+    monkeypatch.setattr(lora_moe_runners, "moe_lora_align_block_size", aligner, raising=False)
 
 
 class Adapted:
