@@ -13,6 +13,7 @@ if(CHORD_LINT_BINDING)
   set_target_properties(_native PROPERTIES UNITY_BUILD OFF)
 endif()
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/src/kernels/include) # and no other of the library's
+target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/src/cublas)
 target_include_directories(_native SYSTEM PRIVATE ${CHORD_DLPACK})
 target_link_libraries(_native PRIVATE $<LINK_ONLY:chord_core> chord_warnings CUDA::cudart_static fmt::fmt-header-only
   ${CMAKE_DL_LIBS})

@@ -18,7 +18,7 @@ add_library(chord_tuner STATIC
   verify/kernel_checks.cpp verify/table_checks.cpp
   worker/channel.cpp worker/child.cpp worker/worker.cpp
   workload/plan.cpp workload/routing.cpp)
-target_include_directories(chord_tuner PUBLIC .)
+target_include_directories(chord_tuner PUBLIC . ${PROJECT_SOURCE_DIR}/src/cublas)
 # Only the reference spends its time on the CPU. The rest, and what links it, is quicker to build like this.
 target_compile_options(chord_tuner PUBLIC $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O1>)
 set_source_files_properties(reference/reference.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

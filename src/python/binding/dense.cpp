@@ -1,11 +1,11 @@
 // Dense GEMMs, from the cuBLAS that PyTorch has loaded. PyTorch's own keep one workspace for each stream,
 // which all graphs captured on that stream share. These borrow theirs from the allocator, as every other
 // launch does.
-#include <cublas_v2.h>
 #include <dlfcn.h>
 
 #include <map>
 
+#include "dense_gemm.hpp"
 #include "launches.hpp"
 #include "operands.hpp"
 #include "stream.hpp"
@@ -13,23 +13,22 @@
 namespace chord::python {
 namespace {
 
-constexpr size_t kWorkspaceBytes = size_t{32} << 20;  // as NVIDIA advises for Hopper
-
-/// The arguments must have the types of the function's parameters.
-template <class... Args>
-void call_cublas(const char* name, Args... args) {
-  static void* const kTorch = dlopen("libtorch_cuda.so", RTLD_NOW | RTLD_NOLOAD);
-  auto* function = reinterpret_cast<cublasStatus_t (*)(Args...)>(dlsym(kTorch, name));
-  if (function == nullptr) throw std::runtime_error(dlerror());
-  if (const auto status = static_cast<int>(function(args...)); status != 0)
-    throw std::runtime_error(fmt::format("{} failed with status {}", name, status));
-}
+struct TorchsCublas {
+  template <class Signature, class... Args>
+  static void call(const char* name, Args... args) {
+    static void* const kTorch = dlopen("libtorch_cuda.so", RTLD_NOW | RTLD_NOLOAD);
+    auto* function = reinterpret_cast<Signature*>(dlsym(kTorch, name));
+    if (function == nullptr) throw std::runtime_error(dlerror());
+    if (const auto status = static_cast<int>(function(args...)); status != 0)
+      throw std::runtime_error(fmt::format("{} failed with status {}", name, status));
+  }
+};
 
 /// Of the current GPU. The GIL guards it.
 cublasHandle_t handle_for(int gpu) {
   static std::map<int, cublasHandle_t> handles;
   cublasHandle_t& handle = handles[gpu];
-  if (handle == nullptr) call_cublas("cublasCreate_v2", &handle);
+  if (handle == nullptr) TorchsCublas::call<decltype(cublasCreate_v2)>("cublasCreate_v2", &handle);
   return handle;
 }
 
@@ -52,16 +51,10 @@ void dense(Object out_in, Object x_in, Object weights_in) {
   out.require_shape({rows, n});
 
   Call call(x);
-  void* workspace = call.allocate(kWorkspaceBytes);
+  void* workspace = call.allocate(kCublasWorkspaceBytes);
   const RelaxedCapture relaxed;  // cuBLAS allocates when it starts
-  cublasHandle_t handle = handle_for(x.gpu());
-  constexpr float kOne = 1;
-  constexpr float kZero = 0;
-  call_cublas("cublasSetStream_v2", handle, x.stream());
-  call_cublas("cublasSetWorkspace_v2", handle, workspace, kWorkspaceBytes);
-  call_cublas("cublasGemmEx", handle, CUBLAS_OP_T, CUBLAS_OP_N, n, rows, k, &kOne, weights.data(), type_of(x),
-              k, x.data(), type_of(x), k, &kZero, out.data(), type_of(out), n, CUBLAS_COMPUTE_32F,
-              CUBLAS_GEMM_DEFAULT);
+  const DenseGemm gemm{x.data(), weights.data(), type_of(x), out.data(), type_of(out), rows, n, k};
+  gemm.launch(TorchsCublas{}, handle_for(x.gpu()), workspace, x.stream());
 }
 
 }  // namespace

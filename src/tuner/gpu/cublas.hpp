@@ -1,15 +1,12 @@
 // Dense GEMMs in 16 bits, from cuBLAS.
 #pragma once
 
-#include <cublas_v2.h>
-
 #include "base/row_type.hpp"
+#include "dense_gemm.hpp"
 #include "gpu/buffer.hpp"
 #include "gpu/shared_library.hpp"
 
 namespace chord {
-
-constexpr size_t kCublasWorkspaceBytes = size_t{32} << 20;  // as NVIDIA advises for Hopper
 
 class Cublas {
  public:
